@@ -15,6 +15,7 @@ import {
 } from '../api/names.ts';
 import type { AgentState } from '../api/wire/agent.ts';
 import type { AgentSettings } from '../api/wire/agent-settings.ts';
+import { keepHeapSmall } from '../platform/heap.ts';
 import { certify } from '../platform/http/certificate.ts';
 import { close, listen } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
@@ -59,7 +60,9 @@ export interface AgentOptions extends PcscdFolders {
 /** Runs the node agent until it is told to stop. */
 export async function runAgent(options: AgentOptions): Promise<void> {
   const { device, settings, node } = options;
+  keepHeapSmall();
   const kube = new Kube();
+  await kube.access();
   const certified = await certify({ subject: 'CN=hsm-secrets-agent' });
   const pod = { namespace: device.namespace, name: options.podName };
   let running: { rack: Rack; upkeep: Upkeep; reporter?: Loop } | undefined;

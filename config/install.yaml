@@ -5354,6 +5354,7 @@ spec:
     spec:
       containers:
         - args:
+            - --zap-log-level=error
             - --apply-strategy=server-side-apply
             - --target-label-selector=hsm.j5t.io/engine=hsm-secrets
             - --cache-flush-interval=0
@@ -5401,6 +5402,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=4
           image: hsm-secrets:0.1.0
           imagePullPolicy: IfNotPresent
           lifecycle:

@@ -23,8 +23,8 @@ export interface Cluster {
   server: string;
   /** Starts the controller manager and the scheduler. */
   startControllers: () => void;
-  /** Writes a kubeconfig that acts with this token. */
-  kubeconfigFor: (path: string, token: string) => string;
+  /** Writes credentials with this token into `folder`, as a Pod has them and as a kubeconfig. Gives their variables. */
+  actingAs: (folder: string, token: string) => Record<string, string>;
 }
 
 type Flags = Record<string, string | number | boolean>;
@@ -137,5 +137,9 @@ export async function startControlPlane(
     });
     start('kube-scheduler', { ...alone, kubeconfig: kubeconfigOf('scheduler') });
   }
-  return { kube, server, startControllers, kubeconfigFor: (path, token) => pki.kubeconfig(path, server, { token }) };
+  const actingAs: Cluster['actingAs'] = (folder, token) => ({
+    ...pki.account(folder, server, token),
+    KUBECONFIG: pki.kubeconfig(join(folder, 'kubeconfig'), server, { token }),
+  });
+  return { kube, server, startControllers, actingAs };
 }

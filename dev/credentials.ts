@@ -1,5 +1,5 @@
 import { generateKeyPairSync } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Certified, certify } from '../platform/http/certificate.ts';
 
@@ -52,6 +52,15 @@ export class Credentials {
     };
     writeFileSync(path, JSON.stringify(config, undefined, 2), { mode: 0o600 });
     return path;
+  }
+
+  /** Writes what a kubelet mounts for a ServiceAccount, and gives the environment that points a process at it. */
+  account(folder: string, server: string, token: string): Record<string, string> {
+    mkdirSync(folder, { recursive: true });
+    copyFileSync(this.path('ca.crt'), join(folder, 'ca.crt'));
+    writeFileSync(join(folder, 'token'), token, { mode: 0o600 });
+    const { hostname, port } = new URL(server);
+    return { HSM_SECRETS_ACCOUNT_DIR: folder, KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port };
   }
 
   async pair(name: string, subject: string, issuer?: Pair, hosts?: string[]): Promise<Pair> {

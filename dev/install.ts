@@ -54,6 +54,14 @@ export const shippedEngineFlags = (): string[] =>
     .join()
     .match(/(?<=^ +- )--(?!leader|engine).*$/gm) ?? [];
 
+/** The variables of the hooks' container that have a fixed value. */
+export function shippedHooksEnvironment(): Record<string, string> {
+  const [deployment = ''] = shipped('config/base', /^deployment/);
+  return Object.fromEntries(
+    [...deployment.matchAll(/\{ name: (\w+), value: (.*) \}$/gm)].map(([, name, value]) => [name, value]),
+  );
+}
+
 export async function createNodes(dir: string, kube: Kube, count: number, apiServers = 1): Promise<void> {
   const room = { cpu: '8', memory: '16Gi', pods: '110' };
   const status = { capacity: room, allocatable: room, conditions: [{ type: 'Ready', status: 'True' }] };

@@ -15,7 +15,7 @@ import { newPodIp } from './ports.ts';
 import type { Launch, Processes } from './processes.ts';
 import { lastingIp, serverLaunch } from './server-pod.ts';
 
-/** A kubeconfig is read once, so its token must outlast the stack. */
+/** Nothing here renews a ServiceAccount's own token, so it must outlast the stack. */
 export const LONG_TOKEN_SECONDS = 365 * 86_400;
 
 const isAgent = ({ spec }: WholePod): boolean => spec.containers[0].command[0] === 'hsm-secrets';
@@ -163,11 +163,7 @@ export class PodRunner {
       return mount ? `${flag}${this.#volumeFolder(pod, mount.name)}${path.slice(mount.mountPath.length)}` : argument;
     };
 
-    mkdirSync(this.#folderOf(pod), { recursive: true });
-    const kubeconfig = this.#cluster.kubeconfigFor(
-      join(this.#folderOf(pod), 'kubeconfig'),
-      await this.#token(pod, LONG_TOKEN_SECONDS),
-    );
+    const account = this.#cluster.actingAs(this.#folderOf(pod), await this.#token(pod, LONG_TOKEN_SECONDS));
     await this.#run(pod, ip, {
       command: process.execPath,
       args: [commandPath('hsm-secrets'), ...args.map(mounted)],
@@ -175,7 +171,7 @@ export class PodRunner {
       env: {
         ...process.env,
         ...environmentOf(pod, ip),
-        KUBECONFIG: kubeconfig,
+        ...account,
         SOFTHSM2_CONF: portsOf(this.#dir, spec.nodeName),
       },
     });

@@ -13,7 +13,14 @@ import { type Loop, terminated } from '../platform/schedule.ts';
 import { quoted } from '../platform/shell.ts';
 import { type Cluster, flagsOf, startControlPlane } from './control-plane.ts';
 import { runPlugins, SERVER_DIR } from './encryption.ts';
-import { createDevice, createNodes, installKinds, installOperator, shippedEngineFlags } from './install.ts';
+import {
+  createDevice,
+  createNodes,
+  installKinds,
+  installOperator,
+  shippedEngineFlags,
+  shippedHooksEnvironment,
+} from './install.ts';
 import { commandPath, DEV_DEVICE, infoPath, nodeName, readInfo, type StackInfo, SUPERVISOR } from './layout.ts';
 import { LONG_TOKEN_SECONDS, PodRunner } from './pod-runner.ts';
 import { freeAddress } from './ports.ts';
@@ -54,11 +61,11 @@ function writeCommands(dir: string): void {
 async function startOperator(dir: string, info: StackInfo, cluster: Cluster, processes: Processes): Promise<void> {
   const account = { namespace: OPERATOR_NAMESPACE, name: OPERATOR_ACCOUNT };
   const token = await cluster.kube.tokenFor(account, { expirationSeconds: LONG_TOKEN_SECONDS });
-  const KUBECONFIG = cluster.kubeconfigFor(join(dir, 'pki/operator.kubeconfig'), token);
+  const acting = cluster.actingAs(join(dir, 'pki/operator'), token);
   const own = (...args: string[]): Launch => ({
     command: process.execPath,
     args: [commandPath('hsm-secrets'), ...args],
-    env: { ...process.env, KUBECONFIG, HSM_SECRETS_SERVER_DIR: SERVER_DIR },
+    env: { ...process.env, ...shippedHooksEnvironment(), ...acting, HSM_SECRETS_SERVER_DIR: SERVER_DIR },
   });
 
   const addresses = { 'hook-address': info.hooks, 'api-address': info.api, 'metrics-address': info.metrics };
@@ -75,7 +82,7 @@ async function startOperator(dir: string, info: StackInfo, cluster: Cluster, pro
     ...shippedEngineFlags(),
     ...flagsOf({ 'metrics-address': await freeAddress(), 'health-probe-bind-address': await freeAddress() }),
   ];
-  processes.start('engine', command ? { command, args, env: { KUBECONFIG }, graceMs: 1000 } : own('dev', 'engine'));
+  processes.start('engine', command ? { command, args, env: acting, graceMs: 1000 } : own('dev', 'engine'));
 }
 
 /** A new stack is ready when every token is a member. One that has run before may have been left in any state. */

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { Fault } from '../api/fault.ts';
 import { CRDS, DAEMON_SETS, DEPLOYMENTS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
+import { keepHeapSmall } from '../platform/heap.ts';
 import { close, listen } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
@@ -46,6 +47,7 @@ function hostOf(hookUrl: string): string {
 /** Serves Metacontroller's hooks, the REST API and metrics until it is told to stop. */
 export async function runHooks(options: HooksOptions): Promise<void> {
   const { namespace, podName, hookUrl, engineLease } = options;
+  keepHeapSmall();
   const kube = new Kube();
   const metrics = new Metrics();
   let ready = false;

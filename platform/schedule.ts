@@ -1,25 +1,35 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import { logFault } from './log.ts';
 
+// These use plain timers: aborting a signal builds two errors with their stacks, which costs more than the wait is worth.
+
 /** Waits, and returns early once `signal` is aborted. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await delay(ms, undefined, { signal }).catch(() => undefined);
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', end);
+      resolve();
+    };
+    const timer = setTimeout(end, ms);
+    if (signal?.aborted) end();
+    else signal?.addEventListener('abort', end);
+  });
 }
 
 /** Settles as `work` does, or with `late()` after `ms`. The work itself goes on. */
 export async function within<T>(ms: number, work: Promise<T>, late: () => T): Promise<T> {
-  const timer = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
   try {
-    return await Promise.race([work, delay(ms, undefined, { signal: timer.signal }).then(late)]);
+    return await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, ms))).then(late)]);
   } finally {
-    timer.abort();
+    clearTimeout(timer);
   }
 }
 
 /** Repeats a step, one run at a time: on a timer, and at once when nudged. A failure is logged when it first appears. */
 export class Loop {
   #stopped = false;
-  #nudged = new AbortController();
+  #nudge = (): void => undefined;
   readonly #done: Promise<void>;
 
   constructor(name: string, everyMs: number, step: () => Promise<void>) {
@@ -27,7 +37,7 @@ export class Loop {
   }
 
   nudge(): void {
-    this.#nudged.abort();
+    this.#nudge();
   }
 
   /** Resolves once the step under way has finished. */
@@ -39,9 +49,9 @@ export class Loop {
 
   async #run(name: string, everyMs: number, step: () => Promise<void>): Promise<void> {
     let lastFailure: string | undefined;
-    await delay(0);
+    await pause(0);
     while (!this.#stopped) {
-      this.#nudged = new AbortController();
+      const nudged = new Promise<void>((resolve) => (this.#nudge = resolve));
       try {
         await step();
         lastFailure = undefined;
@@ -49,9 +59,9 @@ export class Loop {
         if (String(error) !== lastFailure) logFault(error, `${name} failed`);
         lastFailure = String(error);
         // A step that nudges itself and then fails must not spin.
-        await delay(100);
+        await pause(100);
       }
-      await pause(everyMs, this.#nudged.signal);
+      await within(everyMs, nudged, () => undefined);
     }
   }
 }

@@ -12,7 +12,7 @@ import {
 } from '../../api/wire/agent.ts';
 import { MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
 import type { Certified } from '../../platform/http/certificate.ts';
-import { answerFaults, bearerOf, newApp } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, newApp, sendJson } from '../../platform/http/server.ts';
 import type { Feed } from './feed.ts';
 
 export interface AgentServerOptions {
@@ -33,7 +33,7 @@ export function agentServer({ certified: { cert, key }, checkCaller, handlers, f
   app.post(`${CALL_ROUTE}/:name`, express.json({ limit: 2 * MAX_BACKUP_BYTES }), async (request, response) => {
     const { name } = request.params;
     if (!isCallName(name)) throw new Fault('NotFound', 'this agent has no such call; it may be of an older release');
-    response.json(await dispatch(handlers, name, request.body));
+    sendJson(response, await dispatch(handlers, name, request.body));
   });
   app.use(answerFaults((fault, response) => response.status(HTTP_STATUS[fault.outcome]).json(fault)));
   return createServer({ cert, key, minVersion: 'TLSv1.3', noDelay: true }, app);

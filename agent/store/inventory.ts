@@ -68,6 +68,15 @@ export class Inventory {
     this.debris = this.debris.filter((piece) => !gone.has(piece));
   }
 
+  /** Whether these are exactly its objects, and each is part of a record that was verified and is still trusted. */
+  accountsFor(handles: Set<Handle>): boolean {
+    let verified = 0;
+    for (const versions of this.records.values())
+      for (const { pieces, suspect } of versions)
+        if (!suspect && pieces.every(({ handle }) => handles.has(handle))) verified += pieces.length;
+    return verified === handles.size && verified === this.pieces.size;
+  }
+
   /** The paths of secrets. A damaged record's claim may be wrong, in which case that path has no versions. */
   paths(): Set<string> {
     const claimed = this.damaged.flatMap(({ claimedPath }) => claimedPath ?? []);

@@ -1,11 +1,13 @@
-import { Fault, isFault } from '../../api/fault.ts';
+import { attempt, Fault } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
-import { APPLICATION, type Value } from '../pkcs11/driver.ts';
+import { APPLICATION, type Handle, type Value } from '../pkcs11/driver.ts';
 import type { Session } from '../pkcs11/session.ts';
 import { type Held, Inventory, type Piece } from './inventory.ts';
 import { isFromNewerRelease, isSystemPath, type Label, parseLabel } from './label.ts';
 import { claimedPath, decodeRecord } from './record.ts';
 import { placeOf, upstreamRecord } from './upstream.ts';
+
+const RECORDS_PER_READ = 32;
 
 export interface ScanOptions {
   previous: Inventory;
@@ -26,11 +28,19 @@ function grouped<T>(entries: [string, T][]): Map<string, T[]> {
 }
 
 /** A search can come back short without an error. So when anything seems gone, or nothing is known, it is made twice. */
-async function listPieces(session: Session, { previous, handlesHold }: ScanOptions): Promise<Piece[]> {
+async function listHandles(session: Session, { previous, handlesHold }: ScanOptions): Promise<Set<Handle>> {
   const handles = new Set(await session.find('data'));
   if (!handlesHold || previous.pieces.size === 0 || [...previous.pieces.keys()].some((known) => !handles.has(known))) {
     for (const handle of await session.find('data')) handles.add(handle);
   }
+  return handles;
+}
+
+async function piecesOf(
+  session: Session,
+  handles: Set<Handle>,
+  { previous, handlesHold }: ScanOptions,
+): Promise<Piece[]> {
   // An object that another process is still creating has no label yet.
   const known = (handle: string): Piece | undefined =>
     handlesHold && previous.pieces.get(handle)?.label ? previous.pieces.get(handle) : undefined;
@@ -63,17 +73,15 @@ export interface Wreck {
   begun: boolean;
 }
 
-/** Reads a record's chunks, in order. A failed checksum is believed only the second time. */
-export async function readRecord(session: Session, pieces: Piece[]): Promise<SecretRecord | Wreck> {
-  for (let attempt = 0; ; attempt++) {
-    const values = await readValues(session, pieces);
+/** Reads a record's chunks, in order, unless `first` has them. A failed checksum is believed only the second time. */
+export async function readRecord(session: Session, pieces: Piece[], first?: Value[]): Promise<SecretRecord | Wreck> {
+  let values = first ?? (await readValues(session, pieces));
+  for (let tries = 1; ; tries++, values = await readValues(session, pieces)) {
     const bytes = Buffer.concat(values.filter((value) => Buffer.isBuffer(value)));
-    try {
-      return decodeRecord(bytes);
-    } catch (error) {
-      if (!isFault(error, 'RecordDamaged')) throw error;
-      if (attempt > 0) return { bytes, begun: values[0] === 'unreadable' || pieces[0]?.bytes !== 0 };
-    }
+    const record = attempt(() => decodeRecord(bytes));
+    if (!(record instanceof Fault)) return record;
+    if (record.reason !== 'RecordDamaged') throw record;
+    if (tries === 2) return { bytes, begun: values[0] === 'unreadable' || pieces[0]?.bytes !== 0 };
   }
 }
 
@@ -94,6 +102,7 @@ async function takeRecords(
   found: Inventory,
 ): Promise<void> {
   const verified = new Map([...previous.records.values()].flat().map((held) => [held.pieces[0]?.label, held]));
+  const unread: { label: Label | undefined; pieces: Piece[] }[] = [];
   for (const group of grouped(chunks.map((chunk) => [chunk[0].record, chunk])).values()) {
     const pieces = group.toSorted(([a], [b]) => a.index - b.index).map(([, piece]) => piece);
     const label = group.find(([{ index }]) => index === 0)?.[0];
@@ -101,14 +110,22 @@ async function takeRecords(
     if (before?.pieces.length === pieces.length && !before.suspect) {
       for (const [at, piece] of pieces.entries()) piece.bytes = before.pieces[at]?.bytes ?? 0;
       found.addRecord({ ...before, pieces });
-    } else if (label) {
-      const read = await readRecord(session, pieces);
-      if ('head' in read) found.addRecord(heldOf(read, pieces));
-      else if (read.begun) found.damaged.push({ label, pieces, claimedPath: claimedPath(read.bytes) });
-      else found.debris.push(...pieces);
     } else {
-      await readValues(session, pieces);
-      found.debris.push(...pieces);
+      unread.push({ label, pieces });
+    }
+  }
+  for (let at = 0; at < unread.length; at += RECORDS_PER_READ) {
+    const batch = unread.slice(at, at + RECORDS_PER_READ);
+    const values = await readValues(
+      session,
+      batch.flatMap(({ pieces }) => pieces),
+    );
+    for (const { label, pieces } of batch) {
+      const own = values.splice(0, pieces.length);
+      const read = label && (await readRecord(session, pieces, own));
+      if (read && 'head' in read) found.addRecord(heldOf(read, pieces));
+      else if (label && read?.begun) found.damaged.push({ label, pieces, claimedPath: claimedPath(read.bytes) });
+      else found.debris.push(...pieces);
     }
   }
 }
@@ -146,9 +163,8 @@ async function takeOthers(
   }
 }
 
-/** Takes stock of a token. Records are immutable, so only those not seen before are read. It writes nothing. */
-export async function scan(session: Session, options: ScanOptions): Promise<Inventory> {
-  const pieces = await listPieces(session, options);
+async function takeStock(session: Session, handles: Set<Handle>, options: ScanOptions): Promise<Inventory> {
+  const pieces = await piecesOf(session, handles, options);
   if (pieces.some(({ label }) => isFromNewerRelease(label))) {
     throw new Fault('TokenFailed', `token ${session.slot.serial} was written by a newer release; upgrade to read it`);
   }
@@ -163,6 +179,17 @@ export async function scan(session: Session, options: ScanOptions): Promise<Inve
   await takeRecords(session, chunks, options.previous, found);
   await takeOthers(session, others, options, found);
   for (const piece of pieces) found.addPiece(piece);
+  return found;
+}
+
+/**
+ * Takes stock of a token, and gives the previous inventory itself if that still holds. Records are immutable, so only
+ * those not seen before are read. It writes nothing.
+ */
+export async function scan(session: Session, options: ScanOptions): Promise<Inventory> {
+  const { previous, handlesHold } = options;
+  const handles = await listHandles(session, options);
+  const found = handlesHold && previous.accountsFor(handles) ? previous : await takeStock(session, handles, options);
   const { objects, bytes } = session.profile.limits;
   if (Math.min(objects, bytes) < Infinity) found.otherObjects = (await session.find('keys')).length;
   await session.confirm();

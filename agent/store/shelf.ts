@@ -40,9 +40,10 @@ export class Shelf {
   async scan(deep: boolean): Promise<void> {
     const handlesHold = this.#login === this.#session.logins && this.#session.profile.retiresHandles;
     this.#login = undefined;
-    this.inventory = await scan(this.#session, { previous: this.inventory, handlesHold, deep });
+    const previous = this.inventory;
+    this.inventory = await scan(this.#session, { previous, handlesHold, deep });
     this.#login = this.#session.logins;
-    this.#onScan();
+    if (this.inventory !== previous) this.#onScan();
   }
 
   /** Resolves once the whole record has been read back from the token itself. On failure, it takes back what it can. */

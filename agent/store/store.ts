@@ -1,8 +1,9 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Conflict, Usage } from '../../api/kinds/hsm-pool.ts';
-import { compareHeads, conflictsIn, type Head, type SecretRecord } from '../../api/record.ts';
+import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts';
 import type { Session } from '../pkcs11/session.ts';
 import type { World } from '../world.ts';
+import { Catalog } from './catalog.ts';
 import type { Held, Piece } from './inventory.ts';
 import { isSystemPath } from './label.ts';
 import { encodeRecord } from './record.ts';
@@ -29,9 +30,9 @@ const finite = (limit: number): number | undefined => (limit < Infinity ? limit 
 
 /** The versions of secrets on one token. */
 export class Store {
+  readonly #catalog = new Catalog();
   /** Each path's newest version. */
-  readonly heads = new Map<string, Head>();
-  readonly #conflicts = new Map<string, Conflict[]>();
+  readonly heads: ReadonlyMap<string, Head> = this.#catalog.heads;
   readonly #session: Session;
   readonly #shelf: Shelf;
   readonly #options: StoreOptions;
@@ -167,18 +168,17 @@ export class Store {
 
   usage(): Usage {
     const { objects, bytes } = this.#session.profile.limits;
-    let secrets = 0;
-    for (const { deleted } of this.heads.values()) if (!deleted) secrets++;
+    const { secrets } = this.#catalog;
     return { secrets, ...usedBy(this.#shelf.inventory), maxObjects: finite(objects), maxBytes: finite(bytes) };
   }
 
   conflicts(): Conflict[] {
-    return [...this.#conflicts.values()].flat();
+    return [...this.#catalog.conflicts.values()].flat();
   }
 
   /** The paths whose newest version is damaged, and the labels of damaged records whose path is not known. */
   damaged(): string[] {
-    const heads = [...this.heads.values()].filter(({ damaged }) => damaged).map(({ path }) => path);
+    const heads = [...this.#catalog.damaged];
     const { damaged } = this.#shelf.inventory;
     if (damaged.length === 0) return heads;
     const named = new Set([...this.heads.keys()].flatMap((path) => this.#versions(path).map(({ pieces }) => pieces)));
@@ -216,7 +216,7 @@ export class Store {
       .filter(({ damaged }) => !damaged)
       .flatMap(({ path }) => this.#versions(path).slice(1))
       .filter(({ upstream }) => !upstream);
-    const lost = ({ head }: Held): number => Number(this.#conflicts.has(head.path));
+    const lost = ({ head }: Held): number => Number(this.#catalog.conflicts.has(head.path));
     const ordered = earlier.toSorted((a, b) => lost(a) - lost(b) || a.head.writtenAt.localeCompare(b.head.writtenAt));
     const { debris, upstream } = this.#shelf.inventory;
     return [
@@ -303,18 +303,7 @@ export class Store {
   }
 
   #publish(paths: string[]): void {
-    const changed = paths.filter((path) => {
-      if (isSystemPath(path)) return false;
-      const versions = this.versions(path);
-      const [head, before] = [versions[0], this.heads.get(path)];
-      const conflicts = conflictsIn(versions).map(({ version }) => ({ path, version }));
-      if (conflicts.length > 0) this.#conflicts.set(path, conflicts);
-      else this.#conflicts.delete(path);
-      if (head) this.heads.set(path, head);
-      else this.heads.delete(path);
-      return head && before ? compareHeads(head, before) !== 0 : head !== before;
-    });
-    this.#options.onChange(changed);
+    this.#options.onChange(paths.filter((path) => !isSystemPath(path) && this.#catalog.set(path, this.versions(path))));
   }
 }
 

@@ -11,6 +11,7 @@ export const SyncRequest = z.object({
   children: ObjectMaps.nullish(),
   related: ObjectMaps.nullish(),
 });
+export type SyncRequest = z.infer<typeof SyncRequest>;
 
 export interface SyncAnswer {
   status: object;

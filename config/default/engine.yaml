@@ -12,8 +12,9 @@
       image: ghcr.io/metacontroller/metacontroller:v4.17.2
       imagePullPolicy: IfNotPresent
       command: [/usr/bin/metacontroller]
-      # Never add --zap-devel, or a log level above 4: both print Secrets.
+      # Never add --zap-devel, or a log level above 4: both print Secrets. At "info", every sync prints its parent.
       args:
+        - --zap-log-level=error
         - --apply-strategy=server-side-apply
         - --target-label-selector=hsm.j5t.io/engine=hsm-secrets
         - --cache-flush-interval=0

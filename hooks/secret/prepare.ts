@@ -55,6 +55,7 @@ function checkNotBehind(inputs: Inputs, parts: Part[], delivered: string, way: s
   for (const fetched of following(parts)) {
     const { path, version } = fetched.record.head;
     const [revision, data] = marks.get(path)?.split('#') ?? [];
+    if (revision === undefined) continue;
     if (!turnsBack(parseRevision(revision), fetched, markOf(inputs, fetched).endsWith(`#${data}`))) continue;
     const [holder, fix] = fetched.onServer
       ? ['server has', 'wait for it to catch up']

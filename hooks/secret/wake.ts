@@ -13,6 +13,12 @@ import { type Delivering, signalOf } from '../sources/gather.ts';
 import type { Pools } from '../sources/pools.ts';
 import { type Supplies, targetSignal } from './controller.ts';
 
+/**
+ * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So where there are
+ * more than a few, an outage must last before they hear of it. The HSMPool and the metrics show it at once.
+ */
+const OUTAGE_GRACE = { above: 100, ms: 30_000 };
+
 export interface Waking extends Supplies {
   pools: Pools;
   leads: () => boolean;
@@ -90,12 +96,30 @@ export function wakeDelivering<P extends Delivering>(
   written.onChange(resource, (keys) => waker.check(keys));
 
   let situation = situationOf(pools);
-  pools.on('change', (changed) => {
-    if (changed === 'everything') {
-      const before = situation;
-      situation = situationOf(pools);
-      return situation === before ? undefined : waker.check(parents.items.keys());
+  let grace: NodeJS.Timeout | undefined;
+  function onSituation(): void {
+    const before = situation;
+    situation = situationOf(pools);
+    if (situation === before) return;
+    const all = [...parents.items].map(([key, { spec }]) => ({
+      key,
+      cut: pools.find(spec.deviceRef)?.client.state.outage,
+    }));
+    const held = all.filter(({ cut }) => cut).length > OUTAGE_GRACE.above;
+    waker.check(all.flatMap(({ key, cut }) => (held && cut ? [] : key)));
+    if (held) {
+      grace ??= setTimeout(() => {
+        grace = undefined;
+        waker.check(parents.items.keys());
+      }, OUTAGE_GRACE.ms).unref();
+    } else {
+      clearTimeout(grace);
+      grace = undefined;
     }
+  }
+
+  pools.on('change', (changed) => {
+    if (changed === 'everything') return onSituation();
     const globs = byGlob.terms().filter((glob) => changed.some((path) => matcherOf(glob)(path)));
     const keys = [...changed.flatMap((path) => byPath.under(path)), ...globs.flatMap((glob) => byGlob.under(glob))];
     for (const parent of keys.flatMap((key) => parents.items.get(key) ?? [])) {

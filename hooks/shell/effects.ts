@@ -9,10 +9,12 @@ import type { Kube } from '../../platform/kube/client.ts';
 import { logFault } from '../../platform/log.ts';
 import type { Effect, Parent } from './controller.ts';
 
+type EventEffect = Extract<Effect, { effect: 'event' }>;
+
 export type EffectApi = Pick<Kube, 'create' | 'patch' | 'delete'>;
 
 /** The Event for a change of `Ready`. Passing through Unknown is not news. */
-export function transitionOf(before: Parent['status'], after: Parent['status']): Effect[] {
+export function transitionOf(before: Parent['status'], after: Parent['status']): EventEffect[] {
   const [was, is] = [readyOf(before), readyOf(after)];
   if (!is || is.status === 'Unknown' || (was?.status === is.status && was.reason === is.reason)) return [];
   return [
@@ -20,12 +22,7 @@ export function transitionOf(before: Parent['status'], after: Parent['status']):
   ];
 }
 
-function eventOf(
-  { type, reason, message }: Extract<Effect, { effect: 'event' }>,
-  about: Resource,
-  parent: Parent,
-  now: Date,
-): Manifest {
+function eventOf({ type, reason, message }: EventEffect, about: Resource, parent: Parent, now: Date): Manifest {
   const { name, namespace, uid } = parent.metadata;
   // A hook can be called twice with one cached status. The Event then has the same name, and is created once.
   const id = createHash('sha256')
@@ -71,6 +68,7 @@ export async function runEffects(
   parent: Parent,
   now: Date,
 ): Promise<boolean> {
+  if (effects.length === 0) return true;
   let refusal: string | undefined;
   const attempt = (effect: Effect): Promise<boolean> =>
     runEffect(kube, effect, about, parent, now).then(

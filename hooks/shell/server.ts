@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import express, { type Express } from 'express';
 import { Fault, HTTP_STATUS } from '../../api/fault.ts';
-import { answerFaults, bearerOf, newApp } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, newApp, sendJson } from '../../platform/http/server.ts';
 import { logFault } from '../../platform/log.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import type { Hook } from './shell.ts';
@@ -12,26 +12,23 @@ export const sameText = (a: string, b: string): boolean => timingSafeEqual(sha25
 /** What Metacontroller calls. Whoever can call a hook can read any secret, so every request needs the token. */
 export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'timeHook'>): Express {
   const app = newApp();
+  const [wanted, byName] = [sha256(token), new Map(hooks.map((hook) => [hook.name, hook]))];
   app.use((request, _response, next) => {
-    if (!sameText(bearerOf(request) ?? '', token)) throw new Fault('Unauthenticated', 'the hook token is required');
-    next();
+    if (timingSafeEqual(sha256(bearerOf(request) ?? ''), wanted)) return next();
+    throw new Fault('Unauthenticated', 'the hook token is required');
   });
-  for (const hook of hooks) {
-    app.post(
-      `/hooks/${hook.name}/customize`,
-      express.json({ limit: '32mb' }),
-      (request, response) => void response.json(hook.customize(request.body)),
-    );
-    app.post(`/hooks/${hook.name}/sync`, express.json({ limit: '32mb' }), async (request, response) => {
-      const stop = metrics.timeHook(hook.name);
-      response.on('close', () => stop(response.statusCode));
-      const answer = await hook.sync(request.body).catch((error: unknown) => {
-        throw logFault(error, 'a hook failed', { hook: hook.name });
-      });
-      if (answer.code === 200) response.json(answer.body);
-      else response.status(429).set('retry-after', `${answer.retryAfter}`).end();
+  app.post('/hooks/:name/:step', express.json({ limit: '32mb' }), async (request, response, next) => {
+    const [hook, { step }] = [byName.get(request.params.name), request.params];
+    if (hook && step === 'customize') return sendJson(response, hook.customize(request.body));
+    if (!hook || step !== 'sync') return next();
+    const stop = metrics.timeHook(hook.name);
+    response.on('close', () => stop(response.statusCode));
+    const answer = await hook.sync(request.body).catch((error: unknown) => {
+      throw logFault(error, 'a hook failed', { hook: hook.name });
     });
-  }
+    if (answer.code === 200) return sendJson(response, answer.body);
+    return void response.writeHead(429, { 'retry-after': `${answer.retryAfter}`, 'content-length': 0 }).end();
+  });
   // Metacontroller copies the body of a failure into an Event, so it holds the reason alone.
   app.use(
     answerFaults((fault, response) => response.status(HTTP_STATUS[fault.outcome]).type('text').send(fault.reason)),

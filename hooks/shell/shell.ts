@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { parse } from '../../api/fault.ts';
+import { attempt, isFault, parse } from '../../api/fault.ts';
 import { readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
+import { rateLimit } from '../rest/rate.ts';
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
@@ -12,6 +13,10 @@ import { type EffectApi, runEffects, transitionOf } from './effects.ts';
 /** Every change is pushed, so this only bounds how long a lost wake-up could matter. */
 const IDLE_SECONDS = 6 * 3600;
 const EFFECT_RETRY_SECONDS = 2;
+/** Events that repeat a change of `Ready`, for each kind and type. Past this, a change shows in the status alone. */
+const EVENT_LIMIT = { perSecond: 2, burst: 200 };
+/** Parents that were turned away come back at about this rate, and each within this time. */
+const RETURNS = { perSecond: 10, seconds: 30 };
 
 export type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
 
@@ -36,11 +41,33 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
   /** By uid. A cached status can lag by several writes, and would have one change announced once for each. */
   const announced = new LRUCache<string, string>({ max: 4096 });
 
+  const takeEvent = rateLimit(EVENT_LIMIT, 'Events');
+  /** By uid, the parents whose `fetch` was refused for now. */
+  const turnedAway = new LRUCache<string, true>({
+    max: RETURNS.perSecond * RETURNS.seconds,
+    ttl: 2000 * RETURNS.seconds,
+  });
+
   async function sync(body: unknown): Promise<HookAnswer> {
     const request = parse(SyncRequest, body, 'the request');
     const parent = parse(schema, request.parent ?? request.object, `the ${resource.kind}`);
+    turnedAway.delete(parent.metadata.uid);
     // Its children are the garbage collector's now.
     if (parent.metadata.deletionTimestamp) return { code: 429, retryAfter: IDLE_SECONDS };
+    try {
+      return await answer(request, parent);
+    } catch (error) {
+      if (!isFault(error, 'RateLimited')) throw error;
+      turnedAway.purgeStale();
+      const { size } = turnedAway.set(parent.metadata.uid, true);
+      return {
+        code: 429,
+        retryAfter: Math.ceil(Math.min(RETURNS.seconds, size / RETURNS.perSecond) * (1 - Math.random())),
+      };
+    }
+  }
+
+  async function answer(request: SyncRequest, parent: P): Promise<HookAnswer> {
     const observed = objectsIn(request.children);
 
     const now = new Date();
@@ -60,7 +87,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
     const news = leave || announced.get(uid) === verdict ? [] : transitionOf(parent.status, status);
     const done = await runEffects(
       kube,
-      [...effects, ...news],
+      [...effects, ...news.filter(({ type }) => !attempt(() => takeEvent(type)))],
       controller.resourceOf?.(parent) ?? resource,
       parent,
       now,

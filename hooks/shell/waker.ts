@@ -6,8 +6,13 @@ import { ANNOTATION } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import type { Watch } from '../../platform/kube/watch.ts';
 import { logFault } from '../../platform/log.ts';
+import { within } from '../../platform/schedule.ts';
 
 const CONCURRENCY = 8;
+/** More parents than this at once are a crowd, of which only this many are ever in Metacontroller's queue. */
+const CROWD = 32;
+/** How long a parent keeps its place among those, if Metacontroller does not get to it. */
+const PLACE_MS = 2000;
 const RETRY_MS = 1000;
 /** Behind a shared Metacontroller every replica wakes, and the last to hear of a change must cause an event too. */
 const REPLICA = randomBytes(2).toString('hex');
@@ -27,49 +32,86 @@ export interface Woken<P extends Stored> {
   waker: Waker<P>;
 }
 
-/** Only a watch event makes Metacontroller call a hook. So a parent that is behind gets an annotation. */
-export class Waker<P extends Stored> {
-  readonly #options: WakerOptions<P>;
-  readonly #queue = new Set<string>();
-  readonly #told = new Map<string, string>();
+/** Works through a set of keys, a few at a time. A key that waits already is not added again. */
+class Lane {
+  readonly #waiting = new Set<string>();
+  readonly #width: number;
+  readonly #work: (key: string) => Promise<unknown>;
   #running = 0;
 
-  constructor(options: WakerOptions<P>) {
-    this.#options = options;
+  constructor(width: number, work: (key: string) => Promise<unknown>) {
+    this.#width = width;
+    this.#work = work;
   }
 
-  /** Wakes those of these parents that are behind, once for each piece of news. */
-  check(keys: Iterable<string>): void {
-    if (!this.#options.leads()) return this.#told.clear();
-    for (const key of keys) this.#queue.add(key);
-    while (this.#running < CONCURRENCY && this.#running < this.#queue.size) void this.#drain();
+  add(keys: string[]): void {
+    for (const key of keys) this.#waiting.add(key);
+    for (let more = Math.min(this.#width - this.#running, this.#waiting.size); more > 0; more--) void this.#drain();
   }
 
   async #drain(): Promise<void> {
     this.#running++;
     // Lets the rest of the change that caused this be taken in first.
     await Promise.resolve();
-    for (const key of this.#queue) {
-      this.#queue.delete(key);
-      await this.#wake(key).catch((error: unknown) => {
-        this.#told.delete(key);
-        if (isFault(error, 'NotFound')) return;
-        logFault(error, 'could not wake a parent', { [this.#options.resource.kind]: key });
-        setTimeout(() => this.check([key]), RETRY_MS).unref();
-      });
+    for (const key of this.#waiting) {
+      this.#waiting.delete(key);
+      await this.#work(key);
     }
     this.#running--;
   }
+}
 
-  async #wake(key: string): Promise<void> {
+/**
+ * Only a watch event makes Metacontroller call a hook. So a parent that is behind gets an annotation. Metacontroller's
+ * queue has no priorities, so a crowd is let in as fast as it is served, and a single change never waits behind it.
+ */
+export class Waker<P extends Stored> {
+  readonly #options: WakerOptions<P>;
+  readonly #few = new Lane(CONCURRENCY, (key) => this.#wake(key));
+  readonly #crowd = new Lane(CROWD, (key) => this.#wakeAndWait(key));
+  readonly #told = new Map<string, string>();
+  readonly #onCaughtUp = new Map<string, () => void>();
+
+  constructor(options: WakerOptions<P>) {
+    this.#options = options;
+  }
+
+  /** Wakes those of these parents that are behind, once for each piece of news. Call it when a parent changes, too. */
+  check(keys: Iterable<string>): void {
+    if (!this.#options.leads()) return this.#told.clear();
+    const all = [...keys];
+    (all.length > CROWD ? this.#crowd : this.#few).add(all);
+  }
+
+  async #wakeAndWait(key: string): Promise<void> {
+    if (!(await this.#wake(key)) || !this.#told.has(key)) return;
+    await within(PLACE_MS, new Promise<void>((resolve) => this.#onCaughtUp.set(key, resolve)), () => undefined);
+    this.#onCaughtUp.delete(key);
+  }
+
+  /** Resolves to whether it has patched the parent. */
+  async #wake(key: string): Promise<boolean> {
     const { kube, resource, parents } = this.#options;
-    const parent = parents.get(key);
-    const news = parent && !parent.metadata.deletionTimestamp ? this.#options.news(parent) : undefined;
-    if (!parent || news === undefined) return void this.#told.delete(key);
-    if (this.#told.get(key) === news) return;
-    this.#told.set(key, news);
-    // The version makes the value new even when the news is old, as after A, B, A.
-    const value = `${parent.metadata.resourceVersion}-${news.slice(-8)}-${REPLICA}`;
-    await kube.patch(resource, parent.metadata, { metadata: { annotations: { [ANNOTATION.wake]: value } } });
+    try {
+      const parent = parents.get(key);
+      const news = parent && !parent.metadata.deletionTimestamp ? this.#options.news(parent) : undefined;
+      if (!parent || news === undefined) {
+        this.#told.delete(key);
+        this.#onCaughtUp.get(key)?.();
+        return false;
+      }
+      if (this.#told.get(key) === news) return false;
+      this.#told.set(key, news);
+      // The version makes the value new even when the news is old, as after A, B, A.
+      const value = `${parent.metadata.resourceVersion}-${news.slice(-8)}-${REPLICA}`;
+      await kube.patch(resource, parent.metadata, { metadata: { annotations: { [ANNOTATION.wake]: value } } });
+      return true;
+    } catch (error) {
+      this.#told.delete(key);
+      if (isFault(error, 'NotFound')) return false;
+      logFault(error, 'could not wake a parent', { [resource.kind]: key });
+      setTimeout(() => this.check([key]), RETRY_MS).unref();
+      return false;
+    }
   }
 }

@@ -6,6 +6,7 @@ import { ANNOTATION } from '../../api/names.ts';
 import type { Head, SecretRecord } from '../../api/record.ts';
 import type { SecretData } from '../../api/secret.ts';
 import type { Fetched, HsmSource, Outcome, Wanted } from './hsm.ts';
+import type { Turn } from './turnstile.ts';
 
 /** An object of any kind that delivers. */
 export interface Delivering extends Stored {
@@ -99,9 +100,10 @@ async function partOf(
   parent: Delivering,
   source: Source,
   paths: string[],
+  turn: Turn | undefined,
 ): Promise<Omit<Gathered, 'signal'>> {
   if (source.sealed) {
-    const { result, unforeseen } = await hsm.open(parent.metadata, parent.spec.deviceRef, source.sealed);
+    const { result, unforeseen } = await hsm.open(parent.metadata, parent.spec.deviceRef, source.sealed, turn);
     return {
       result: result instanceof Fault ? result : [{ source, records: [], opened: result }],
       unforeseen,
@@ -110,7 +112,7 @@ async function partOf(
   }
   // The streams may not have caught up with a forced rescan yet.
   const fresh = forcedSync(parent) !== undefined && source.version === undefined ? 'fresh' : undefined;
-  const wanted = paths.map((path) => wantedBy(parent, path, source.version));
+  const wanted = paths.map((path) => ({ ...wantedBy(parent, path, source.version), turn }));
   const outcomes = await Promise.all(
     wanted.map((each) => (source.generate ? withGenerated(hsm, parent, source, each) : hsm.fetch(each, fresh))),
   );
@@ -143,8 +145,14 @@ async function partOf(
 }
 
 /** Reads every source, or gives the fault of the first that fails. Nothing is delivered from a part of them. */
-export async function gather(hsm: HsmSource, parent: Delivering): Promise<Gathered> {
-  if (forcedSync(parent) !== undefined) await hsm.rescan(parent.spec.deviceRef);
+export const gather = (hsm: HsmSource, parent: Delivering): Promise<Gathered> =>
+  hsm.inTurn(parent.spec.deviceRef, (turn) => gatherInTurn(hsm, parent, turn));
+
+async function gatherInTurn(hsm: HsmSource, parent: Delivering, turn: Turn | undefined): Promise<Gathered> {
+  if (forcedSync(parent) !== undefined) {
+    await turn?.();
+    await hsm.rescan(parent.spec.deviceRef);
+  }
   const signal = signalOf(hsm, parent);
   const failed = (result: Fault): Gathered => ({ result, signal, unforeseen: false, deleted: false });
   const planned: [Source, string[]][] = [];
@@ -156,7 +164,7 @@ export async function gather(hsm: HsmSource, parent: Delivering): Promise<Gather
   if (planned.flatMap(([, paths]) => paths).length > MAX_PATHS)
     return failed(new Fault('InvalidSecret', `the sources name over ${MAX_PATHS} paths; narrow the glob`));
 
-  const parts = await Promise.all(planned.map(([source, paths]) => partOf(hsm, parent, source, paths)));
+  const parts = await Promise.all(planned.map(([source, paths]) => partOf(hsm, parent, source, paths, turn)));
   const unforeseen = parts.some((part) => part.unforeseen);
   const failures = parts.filter(({ result }) => result instanceof Fault);
   const failure = failures.find(({ deleted }) => !deleted) ?? failures[0];

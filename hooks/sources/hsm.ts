@@ -12,6 +12,7 @@ import type { Metrics } from '../metrics/metrics.ts';
 import { type DeviceRef, isGranted, requireGrant } from './access.ts';
 import type { PoolClient } from './pool-client.ts';
 import type { Pools } from './pools.ts';
+import type { Turn } from './turnstile.ts';
 
 /** Under Metacontroller's own limit for a hook. */
 const READ_MS = 8000;
@@ -23,6 +24,7 @@ export interface Wanted {
   path: string;
   deviceRef: DeviceRef | undefined;
   version?: number;
+  turn?: Turn;
 }
 
 /** Where a version is. With no head, only an agent can say whether there is one. */
@@ -57,6 +59,13 @@ function inTime<T>(doing: string, work: Promise<T>): Promise<T | Fault> {
   return within<T | Fault>(READ_MS, work, slow).catch((error: unknown) => Fault.from(error));
 }
 
+const isPinned = ({ head }: Located, { version }: Wanted): boolean =>
+  version !== undefined && version !== head?.version;
+
+/** Whether an earlier version is still kept changes with the head. */
+const recordKey = (found: Located, wanted: Wanted): string =>
+  `${found.pool}:${wanted.path}:${found.head?.id}${isPinned(found, wanted) ? `:${wanted.version}` : ''}`;
+
 const allPaths = ({ state }: PoolClient): Set<string> =>
   new Set(state.view.members.flatMap(({ heads }) => [...heads.keys()]));
 
@@ -79,6 +88,11 @@ export class HsmSource {
     this.#metrics = metrics;
   }
 
+  /** Runs `work`, which reads from this pool. If the pool keeps too many waiting, it fails with RateLimited. */
+  inTurn<T>(deviceRef: DeviceRef | undefined, work: (turn?: Turn) => Promise<T>): Promise<T> {
+    return this.#pools.find(deviceRef)?.client.turnstile.run(work) ?? work();
+  }
+
   /** From memory alone. */
   signal(wanted: Wanted): string {
     return signalOf(this.#locate(wanted));
@@ -89,7 +103,9 @@ export class HsmSource {
     const found = fresh ? attempt(() => this.#reach(wanted, wanted.path)) : this.#locate(wanted);
     const signal = signalOf(found);
     if (found instanceof Fault) return { result: found, signal, unforeseen: false };
-    const result = await inTime(
+    let result: Fetched | Fault | undefined = fresh ? undefined : this.#cached(found, wanted);
+    if (!result) await wanted.turn?.();
+    result ??= await inTime(
       `read "${wanted.path}"`,
       fresh ? found.client.call('read', { path: wanted.path }) : this.#read(found, wanted),
     );
@@ -137,6 +153,7 @@ export class HsmSource {
 
   async write(wanted: Wanted, change: Change, ifVersion: number | undefined): Promise<Written> {
     const [client, { path }] = [this.requireWrite(wanted), wanted];
+    await wanted.turn?.();
     const written = await inTime(
       `write "${path}"`,
       client.call('write', parse(Write, { path, change, ifVersion }, `the write to "${path}"`)),
@@ -165,6 +182,7 @@ export class HsmSource {
     { namespace, name }: ObjectName,
     deviceRef: DeviceRef | undefined,
     sealed: Record<string, string>,
+    turn?: Turn,
   ): Promise<Outcome<SecretData>> {
     const signal = this.sealSignal(deviceRef);
     const client = attempt(() => this.#pools.choose(deviceRef).client);
@@ -175,6 +193,7 @@ export class HsmSource {
       .digest('hex');
     const known = this.#opened.get(key);
     if (known) return { result: known, signal, unforeseen: false };
+    await turn?.();
     const reply = await inTime(
       'open the sealed values',
       client.call('openValues', { object: { namespace, name }, sealed }),
@@ -208,12 +227,17 @@ export class HsmSource {
     });
   }
 
-  async #read({ client, pool, head }: Located, { path, version }: Wanted): Promise<Fetched> {
-    // Whether an earlier version is still kept changes with the head.
-    const pinned = version !== undefined && version !== head?.version;
-    const key = `${pool}:${path}:${head?.id}${pinned ? `:${version}` : ''}`;
-    const record = head?.damaged ? undefined : this.#records.get(key);
-    if (record) return { record, pool, quorate: client.state.view.quorate };
+  #cached(found: Located, wanted: Wanted): Fetched | undefined {
+    const record = found.head?.damaged ? undefined : this.#records.get(recordKey(found, wanted));
+    return record && { record, pool: found.pool, quorate: found.client.state.view.quorate };
+  }
+
+  async #read(found: Located, wanted: Wanted): Promise<Fetched> {
+    // Another sync may have read it while this one waited for its turn.
+    const cached = this.#cached(found, wanted);
+    if (cached) return cached;
+    const [{ client, pool }, { path, version }] = [found, wanted];
+    const [key, pinned] = [recordKey(found, wanted), isPinned(found, wanted)];
     let reading = this.#reading.get(key);
     if (!reading) {
       this.#metrics.agentReads.inc();

@@ -6,6 +6,7 @@ import type { Kube } from '../../platform/kube/client.ts';
 import { Fleet } from '../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../platform/pool/link.ts';
 import { idOf, noQuorum, type PoolView, viewOf } from '../../platform/pool/view.ts';
+import { Turnstile } from './turnstile.ts';
 
 const TOKEN_SECONDS = 3600;
 
@@ -41,6 +42,7 @@ function outageOf(device: ObjectName, links: Link[], { view, tokens }: Omit<Pool
 
 /** The hooks' side of one pool. */
 export class PoolClient {
+  readonly turnstile = new Turnstile();
   readonly #device: ObjectName;
   readonly #fleet: Fleet;
   #state: PoolState | undefined;

@@ -12,6 +12,12 @@ export function bearerOf(request: Request): string | undefined {
   return /^Bearer (\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
 }
 
+/** For the busiest routes: express's own `json` parses and rebuilds the content type, and writes in two pieces. */
+export function sendJson(response: Response, body: unknown): void {
+  const text = JSON.stringify(body);
+  response.writeHead(200, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) }).end(text);
+}
+
 function faultOf(error: unknown): Fault {
   if (error instanceof Error && 'type' in error && error.type === 'entity.too.large' && 'limit' in error) {
     return new Fault('InvalidInput', `the request is larger than ${Number(error.limit)} bytes`);

@@ -1,13 +1,12 @@
 import type { IncomingMessage } from 'node:http';
-import { Agent } from 'node:https';
 import { type Duplex, Writable } from 'node:stream';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { z } from 'zod';
 import { Fault, parseJson } from '../../api/fault.ts';
 import type { Manifest } from '../../api/kube/object.ts';
 import { pathOf, type Resource, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { exchange, type Exchange, networkCause, type Reply, send } from '../http/client.ts';
+import { type Access, accessTo, type ClusterChoice, loadKubeconfig } from './access.ts';
 
 const TIMEOUT_MS = 15_000;
 const Status = z.object({ message: z.string() });
@@ -25,69 +24,40 @@ type Verb = keyof typeof CONTENT_TYPES;
 
 type Selection = Partial<Record<'namespace' | 'labelSelector' | 'fieldSelector', string>>;
 
-export interface KubeOptions {
-  kubeconfig?: string;
-  context?: string;
+export interface KubeOptions extends ClusterChoice {
   /** The admission policy tells the hooks' own writes from the engine's by this name. */
   fieldManager?: string;
 }
 
-/**
- * The Kubernetes API as paths and JSON. client-node finds the cluster and the credentials; its generated clients are
- * not used, because they open a new TLS connection for every request.
- */
+/** The Kubernetes API as paths and JSON. client-node's generated clients open a TLS connection for every request. */
 export class Kube {
-  readonly #config = new KubeConfig();
-  readonly #agent = new Agent({ keepAlive: true, timeout: 60_000 });
-  readonly #server: string;
-  readonly #proxied: boolean;
+  readonly #choice: ClusterChoice;
   readonly #fieldManager: string;
+  #access: Promise<Access> | undefined;
 
   constructor({ kubeconfig, context, fieldManager = 'hsm-secrets' }: KubeOptions = {}) {
-    try {
-      if (kubeconfig) this.#config.loadFromFile(kubeconfig);
-      else this.#config.loadFromDefault();
-    } catch {
-      throw new Fault('InvalidInput', `cannot read the kubeconfig ${kubeconfig ?? process.env['KUBECONFIG'] ?? ''}`);
-    }
-    if (context) this.#config.setCurrentContext(context);
-    const cluster = this.#config.getCurrentCluster();
-    if (!cluster)
-      throw new Fault('InvalidInput', `the kubeconfig has no context "${this.#config.getCurrentContext()}"`);
-    this.#server = cluster.server.replace(/\/$/, '');
-    this.#proxied = Boolean(cluster.proxyUrl) || !cluster.server.startsWith('https:');
+    this.#choice = { kubeconfig, context };
     this.#fieldManager = fieldManager;
+  }
+
+  /** Fails with InvalidInput if there is no usable kubeconfig, as every request then does. */
+  access(): Promise<Access> {
+    return (this.#access ??= accessTo(this.#choice));
   }
 
   /** Fails with NotFound, Conflict, Forbidden or KubernetesFailed. */
   async request<T>(verb: Verb, path: string, schema: z.ZodType<T>, body?: unknown): Promise<T> {
-    const method = verb === 'MERGE' || verb === 'APPLY' ? 'PATCH' : verb;
-    const url = new URL(this.#server + path);
-    if (method !== 'GET' && method !== 'DELETE') url.searchParams.set('fieldManager', this.#fieldManager);
-    if (verb === 'APPLY') url.searchParams.set('force', 'true');
-    const reply = await this.#reach(async () =>
-      exchange(url, {
-        ...(await this.#options(CONTENT_TYPES[verb])),
-        method,
-        body: body === undefined ? undefined : JSON.stringify(body),
-        signal: AbortSignal.timeout(TIMEOUT_MS),
-      }),
-    );
-    if (reply.status >= 300) throw refusalOf(reply, `${method} ${url.pathname}`);
-    return parseJson(schema, reply.body, `the answer to ${method} ${url.pathname}`);
+    return resultOf(await this.#exchange(verb, path, body), `${methodOf(verb)} ${path}`, schema);
   }
 
   stream(path: string, signal: AbortSignal): Promise<IncomingMessage> {
-    return this.#reach(async () => send(new URL(this.#server + path), { ...(await this.#options('')), signal }));
+    return this.#reach(path, '', (url, options) => send(url, { ...options, signal }));
   }
 
   async get<T>(resource: Resource, at: Partial<ObjectName>, schema: z.ZodType<T>): Promise<T | undefined> {
-    try {
-      return await this.request('GET', pathOf(resource, at), schema);
-    } catch (error) {
-      if (error instanceof Fault && error.reason === 'NotFound') return undefined;
-      throw error;
-    }
+    const path = pathOf(resource, at);
+    const reply = await this.#exchange('GET', path);
+    return reply.status === 404 ? undefined : resultOf(reply, `GET ${path}`, schema);
   }
 
   /** Every object that the selectors match, in one namespace or in all. */
@@ -137,7 +107,7 @@ export class Kube {
     const hangUp = new Writable({
       write: (text: Buffer, _encoding, done) => done(text.length > 0 ? void socket.destroy() : undefined),
     });
-    const channel = await new PortForward(this.#config)
+    const channel = await new PortForward(await loadKubeconfig(this.#choice))
       .portForward(namespace, name, [port], socket, hangUp, socket)
       .catch((error: unknown) => {
         const { message } = Status.catch({ message: '' }).parse(error);
@@ -151,19 +121,32 @@ export class Kube {
     if (typeof channel !== 'function') channel.on('close', () => socket.end());
   }
 
-  async #options(contentType: string): Promise<Exchange> {
-    const options: Exchange = { headers: { accept: 'application/json, */*', 'content-type': contentType } };
-    await this.#config.applyToHTTPSOptions(options);
-    return this.#proxied ? options : { ...options, agent: this.#agent };
+  #exchange(verb: Verb, path: string, body?: unknown): Promise<Reply> {
+    return this.#reach(path, CONTENT_TYPES[verb], (url, options) => {
+      if (verb !== 'GET' && verb !== 'DELETE') url.searchParams.set('fieldManager', this.#fieldManager);
+      if (verb === 'APPLY') url.searchParams.set('force', 'true');
+      const text = body === undefined ? undefined : JSON.stringify(body);
+      return exchange(url, { ...options, method: methodOf(verb), body: text }, TIMEOUT_MS);
+    });
   }
 
-  async #reach<T>(attempt: () => Promise<T>): Promise<T> {
+  async #reach<T>(path: string, contentType: string, ask: (url: URL, options: Exchange) => Promise<T>): Promise<T> {
+    const access = await this.access();
     try {
-      return await attempt();
+      const headers = { accept: 'application/json, */*', 'content-type': contentType };
+      return await ask(new URL(access.server + path), await access.optionsWith(headers));
     } catch (error) {
-      throw new Fault('KubernetesFailed', `cannot reach the API server at ${this.#server}: ${networkCause(error)}`);
+      throw new Fault('KubernetesFailed', `cannot reach the API server at ${access.server}: ${networkCause(error)}`);
     }
   }
+}
+
+const methodOf = (verb: Verb): string => (verb === 'MERGE' || verb === 'APPLY' ? 'PATCH' : verb);
+
+function resultOf<T>(reply: Reply, request: string, schema: z.ZodType<T>): T {
+  const [what = ''] = request.split('?');
+  if (reply.status >= 300) throw refusalOf(reply, what);
+  return parseJson(schema, reply.body, `the answer to ${what}`);
 }
 
 function refusalOf({ status, body }: Reply, what: string): Fault {

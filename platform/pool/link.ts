@@ -104,14 +104,16 @@ export class Link {
 
   async call<N extends CallName>(name: N, input: In<N>): Promise<Out<N>> {
     const options = { ...(await this.#options()), method: 'POST', body: JSON.stringify(input) };
-    const reply = await exchange(this.#url(`${CALL_ROUTE}/${name}`), {
-      ...options,
-      signal: AbortSignal.timeout(CALL_TIMEOUT_MS),
-    }).catch((error: unknown) => {
-      const cause = `the agent on node ${this.endpoint.node} did not answer (${networkCause(error)})`;
-      if (name !== 'write' || codeOf(error) === 'ECONNREFUSED') throw new Fault('AgentUnreachable', cause);
-      throw new Fault('WriteUnconfirmed', `${cause}, so the write may or may not have happened; read the path to see`);
-    });
+    const reply = await exchange(this.#url(`${CALL_ROUTE}/${name}`), options, CALL_TIMEOUT_MS).catch(
+      (error: unknown) => {
+        const cause = `the agent on node ${this.endpoint.node} did not answer (${networkCause(error)})`;
+        if (name !== 'write' || codeOf(error) === 'ECONNREFUSED') throw new Fault('AgentUnreachable', cause);
+        throw new Fault(
+          'WriteUnconfirmed',
+          `${cause}, so the write may or may not have happened; read the path to see`,
+        );
+      },
+    );
     const what = `the answer of the agent on node ${this.endpoint.node}`;
     if (reply.status !== 200) throw Fault.of(parseJson(FaultData, reply.body, what));
     return parseJson(CALLS[name].output, reply.body, what);

@@ -15,7 +15,7 @@ const withChildren = (pid) => [
   pid,
   ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean),
 ];
-const sumOver = (pid, of) => withChildren(pid).reduce((sum, each) => sum + of(each), 0);
+const sumOver = (pid, of) => (pid ? withChildren(pid) : []).reduce((sum, each) => sum + of(each), 0);
 
 export const residentOf = (pid) =>
   Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) / 1024;

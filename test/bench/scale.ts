@@ -3,13 +3,15 @@ import { readFileSync, statSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { NAMESPACES, SECRETS } from '../../api/kube/resource.ts';
+import { NAMESPACES, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import { manifest } from '../e2e/cluster.ts';
 import { eventually } from '../suite.ts';
 import { Arrivals, cpuSecondsOf, mebibytesOf, Named, spread } from './figures.ts';
 
 const [PER_NAMESPACE, CHANGES, FAN_OUT] = [100, 200, 1000];
+const PODS_PER_SECRET = 0.2;
+const UNSCHEDULED = { schedulerName: 'none', containers: [{ name: 'app', image: 'localhost/app' }] };
 const PATIENCE_MS = 1_800_000;
 const Readiness = z.object({
   metadata: Named,
@@ -62,11 +64,15 @@ export class Scale {
 
   async #prepare() {
     const { kube, resource, seed } = this.contender;
-    const namespaces = ['bystanders', ...new Set(this.keys.map((key) => key.split('/')[0]))];
+    const namespaces = [...new Set(this.keys.map((key) => key.split('/')[0]))];
+    const others = (count) => namesOf(count, (at) => `${namespaces[at % namespaces.length]}/other-${at}`);
     await inParallel(namespaces, (name) => kube.create(NAMESPACES, manifest(NAMESPACES, `/${name}`)));
-    await inParallel(
-      namesOf(this.bystanders, (at) => `bystanders/other-${at}`),
-      (key) => kube.create(SECRETS, manifest(SECRETS, key, { stringData: { other: 'x' } })),
+    await inParallel(others(this.bystanders), (key) =>
+      kube.create(SECRETS, manifest(SECRETS, key, { stringData: { other: 'x' } })),
+    );
+    // A Pod is refused until its namespace has a ServiceAccount.
+    await inParallel(others(this.bystanders * PODS_PER_SECRET), (key) =>
+      eventually(() => kube.create(PODS, manifest(PODS, key, { spec: UNSCHEDULED })).then(() => true)),
     );
     await inParallel(this.keys, (key) => Promise.all([seed(key), kube.create(resource, this.contender.manifest(key))]));
     const onChange = (parent) => {
@@ -79,15 +85,18 @@ export class Scale {
   }
 
   async #coldStart() {
-    const before = Object.fromEntries(
-      Object.keys(this.contender.parts).map((part) => [part, this.#pid(part) ? cpuSecondsOf(this.#pid(part)) : 0]),
-    );
+    const names = { ...this.contender.parts, 'API server': 'kube-apiserver', etcd: 'etcd' };
+    const cpu = () => Object.values(names).map((name) => cpuSecondsOf(this.contender.processes.pidOf(name)));
+    const before = cpu();
+    console.error(`${this.contender.name}: starting, in ${this.contender.dir}`);
     this.contender.release();
     await this.#allReady();
     this.#note('Cold start, s', seconds(performance.now() - this.arrivals.first));
     this.#note(
       'CPU in it, s',
-      this.#perPart((part) => (cpuSecondsOf(this.#pid(part)) - before[part]).toFixed(0)),
+      cpu()
+        .map((after, at) => `${Object.keys(names)[at]} ${(after - before[at]).toFixed(0)}`)
+        .join(', '),
     );
     this.#note(
       'Memory after it, MiB',

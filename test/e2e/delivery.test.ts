@@ -164,7 +164,7 @@ test('of HSMSecrets that race for one Secret, one wins, and the others report a 
 
 test('the admission policy stops the engine from taking over a Secret', async () => {
   await stack.kube.create(SECRETS, manifest(SECRETS, 'default/guarded', { data: encoded({ key: 'theirs' }) }));
-  const engine = new Kube({ kubeconfig: `${stack.dir}/pki/operator.kubeconfig`, fieldManager: 'metacontroller' });
+  const engine = new Kube({ kubeconfig: `${stack.dir}/pki/operator/kubeconfig`, fieldManager: 'metacontroller' });
   const child = manifest(
     SECRETS,
     'default/guarded',

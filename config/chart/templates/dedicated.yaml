@@ -212,6 +212,7 @@ spec:
         - name: metacontroller
           image: {{ toJson $.Values.engine.image }}
           args:
+            - --zap-log-level=error
             - --apply-strategy=server-side-apply
             - --target-label-selector=hsm.j5t.io/engine=hsm-secrets
             - --cache-flush-interval=0
@@ -257,6 +258,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=4
           imagePullPolicy: {{ toJson $.Values.image.pullPolicy }}
           lifecycle:
             preStop:

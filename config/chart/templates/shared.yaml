@@ -42,6 +42,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=4
           imagePullPolicy: {{ toJson $.Values.image.pullPolicy }}
           lifecycle:
             preStop:
