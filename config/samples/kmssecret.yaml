@@ -16,7 +16,7 @@ spec:
       template:
         includeAllSecrets: true
         data:
-          DATABASE_URL: postgres://{{ .DB_USER.Value }}:{{ .DB_PASSWORD.Value | urlquery }}@db/shop
+          DATABASE_URL: postgres://{{ .DB_USER.Value }}:{{ .DB_PASSWORD.Value | urlquery | replace "+" "%20" }}@db/shop
   managedKubeConfigMapReferences:
     - configMapName: shop
       configMapNamespace: default

@@ -6,4 +6,4 @@ spec:
   path: secret/shop/db
   template:
     data:
-      url: postgres://{{ .user }}:{{ .password | urlquery }}@db/shop
+      url: postgres://{{ .user }}:{{ .password | urlquery | replace "+" "%20" }}@db/shop
