@@ -41,6 +41,11 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
     await Promise.all([...this.#clients.values()].map((client) => client.settled()));
   }
 
+  stop(): void {
+    for (const watch of [this.devices, ...this.#pods, ...this.#daemonSets]) watch.stop();
+    for (const client of this.#clients.values()) client.follow([]);
+  }
+
   get active(): HSMDevice[] {
     return [...this.devices.items.values()].filter(
       ({ metadata }) => this.namespaces.includes(metadata.namespace) && !metadata.deletionTimestamp,

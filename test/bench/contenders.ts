@@ -49,23 +49,39 @@ export class Product {
 
   agentReads = async () => Number(/^hsm_secrets_agent_reads_total (\d+)/m.exec(await this.stack.metrics())[1]);
 
-  stop = () => this.stack?.stop();
+  async stop() {
+    this.pools?.stop();
+    await this.stack?.stop();
+  }
 }
 
-/** What reads from source.ts, and hears of a change by a patch of its object. */
-class Peer {
-  seed = () => undefined;
-
-  async start() {
+/** Another program, on a bare control plane. */
+export class Peer {
+  async startCluster() {
     this.dir = scratch();
     this.processes = new Processes(this.dir);
     this.processes.note('supervisor', process.pid);
     const cluster = await startControlPlane(this.dir, this.processes);
     this.kube = cluster.kube;
+    return { cluster, env: { KUBECONFIG: kubeconfigPath(this.dir) } };
+  }
+
+  async stop() {
+    this.processes.closed = true;
+    await this.processes.stopAll();
+  }
+}
+
+/** What reads from source.ts, and hears of a change by a patch of its object. */
+class Patched extends Peer {
+  seed = () => undefined;
+
+  async start() {
+    const { cluster, env } = await this.startCluster();
     for (const crd of this.crds()) await this.kube.create(CRDS, crd);
     await installKinds(this.dir);
     cluster.startControllers();
-    const [address, env] = [await freeAddress(), { KUBECONFIG: kubeconfigPath(this.dir) }];
+    const address = await freeAddress();
     this.source = `http://${address}`;
     const args = [
       '--import',
@@ -86,18 +102,14 @@ class Peer {
     await exchange(new URL(`${this.source}/${key}`), { method: 'PUT', body: JSON.stringify(password) });
     this.waking = this.kube.patch(this.resource, at(key), { metadata: { annotations: { 'force-sync': password } } });
   }
-
-  async stop() {
-    this.processes.closed = true;
-    await this.processes.stopAll();
-  }
 }
 
 /** A bare hook behind the same Metacontroller, with the same flags. */
-export class Floor extends Peer {
+export class Floor extends Patched {
   name = 'floor';
   resource = { apiVersion: 'bench.example/v1', kind: 'Floor', plural: 'floors' };
-  parts = { engine: 'engine' };
+  parts = { engine: 'engine', hooks: 'source' };
+  restarts = ['engine'];
   manifest = (key) => manifest(this.resource, key, { spec: {} });
 
   crds() {
@@ -127,10 +139,10 @@ export class Floor extends Peer {
 }
 
 /** External Secrets Operator with its webhook provider: 16 workers, 2,000 QPS, Secrets cached, and every change forced. */
-export class ExternalSecrets extends Peer {
+export class ExternalSecrets extends Patched {
   name = 'External Secrets';
   resource = { apiVersion: 'external-secrets.io/v1', kind: 'ExternalSecret', plural: 'externalsecrets' };
-  parts = { engine: 'engine' };
+  parts = { controller: 'engine' };
   crds = () => manifestsIn(readFileSync(process.env.ESO_CRDS, 'utf8'));
 
   manifest = (key) =>

@@ -1,4 +1,4 @@
-// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [product] [floor] [eso] [pool]
+// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { metacontrollerPath } from '../../dev/programs.ts';
@@ -6,26 +6,29 @@ import { Stack } from '../e2e/stack.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
 import { kmsEvents } from './kms.ts';
 import { delivery, failover } from './pool.ts';
-import { Scale } from './scale.ts';
+import { MEASURES, Scale } from './scale.ts';
+import { slowToken } from './slow.ts';
+import { measureUpstream, UPSTREAM_COUNT } from './upstream.ts';
 
 const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets };
-const number = (usual) => ({ type: 'string', default: `${usual}` });
+const NEEDS = { eso: ['ESO_BIN', 'ESO_CRDS'], upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'] };
+const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool'];
+const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { count: number(10_000), idle: number(300), bystanders: number(0) },
+  options: { count: text(10_000), idle: text(300), bystanders: text(0), measures: text(MEASURES) },
 });
-const options = Object.fromEntries(Object.entries(values).map(([name, text]) => [name, Number(text)]));
-const hasEso = process.env.ESO_BIN && process.env.ESO_CRDS;
-const chosen = positionals.length > 0 ? positionals : ['product', 'floor', ...(hasEso ? ['eso'] : []), 'pool'];
+const [count, idle, bystanders] = [values.count, values.idle, values.bystanders].map(Number);
+const options = { count, idle, bystanders, measures: values.measures.split(',').filter(Boolean) };
+const lacking = (name) => NEEDS[name]?.filter((variable) => !process.env[variable]) ?? [];
+const chosen = positionals.length > 0 ? positionals : RUNS.filter((name) => lacking(name).length === 0);
 
 const refusal =
   (!metacontrollerPath() && 'the benchmark needs the real Metacontroller; name it in METACONTROLLER_BIN') ||
-  (chosen.includes('eso') &&
-    !hasEso &&
-    "name External Secrets' program in ESO_BIN, and the file of its CRDs in ESO_CRDS") ||
-  (chosen.some((name) => !(name in CONTENDERS) && name !== 'pool') && 'choose among product, floor, eso and pool') ||
-  (!(options.count >= 1 && options.idle >= 1 && options.bystanders >= 0) &&
-    '--count, --idle and --bystanders are numbers');
+  (chosen.some((name) => !RUNS.includes(name)) && `choose among ${RUNS.join(', ')}`) ||
+  (chosen.flatMap(lacking).length > 0 && `set ${chosen.flatMap(lacking).join(' and ')}; see docs/performance.md`) ||
+  (options.measures.some((name) => !MEASURES.includes(name)) && `--measures are among ${MEASURES.join()}`) ||
+  (!(count >= 1 && idle >= 1 && bystanders >= 0) && '--count, --idle and --bystanders are numbers');
 if (refusal) {
   console.error(refusal);
   process.exit(2);
@@ -45,7 +48,24 @@ console.log(`${cpus().length} cores of ${cpus()[0].model}, Node.js ${process.ver
 const columns = {};
 for (const contender of chosen.flatMap((name) => (name in CONTENDERS ? new CONTENDERS[name]() : [])))
   columns[contender.name] = await new Scale(contender, options).run();
-print(`${options.count} Secrets, beside ${options.bystanders} others`, columns);
+print(`${count} Secrets, beside ${bystanders} others`, columns);
+
+if (chosen.includes('upstream')) {
+  const few = { count: UPSTREAM_COUNT, idle: Math.min(idle, 60), bystanders: 0, measures: ['changes', 'idle'] };
+  const own = await new Scale(new Product(), few).run();
+  print(`${few.count} Secrets`, { 'hsm-secrets': own, upstream: measureUpstream(few) });
+}
+
+if (chosen.includes('slow')) {
+  const product = new Product();
+  try {
+    await product.start();
+    product.release();
+    print('A token that takes 200 ms a call', { 'hsm-secrets': await slowToken(product) });
+  } finally {
+    await product.stop();
+  }
+}
 
 if (chosen.includes('pool')) {
   const stack = await new Stack().start({ nodes: 3, tokens: 3 });
@@ -57,5 +77,3 @@ if (chosen.includes('pool')) {
     await stack.stop();
   }
 }
-// The product's links to its agents would keep trying.
-process.exit(0);

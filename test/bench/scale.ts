@@ -1,5 +1,5 @@
 // One contender with many Secrets: cold start, changes, idling, restarts and memory.
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { z } from 'zod';
@@ -9,7 +9,9 @@ import { manifest } from '../e2e/cluster.ts';
 import { eventually } from '../suite.ts';
 import { Arrivals, cpuSecondsOf, mebibytesOf, Named, spread } from './figures.ts';
 
-const [PER_NAMESPACE, CHANGES, FAN_OUT] = [100, 200, 1000];
+/** A cold start comes before any of them. */
+export const MEASURES = ['changes', 'idle', 'restarts', 'fan-out'];
+const [PER_NAMESPACE, CHANGES, MEANWHILE, FAN_OUT] = [100, 200, 10, 1000];
 const PODS_PER_SECRET = 0.2;
 const UNSCHEDULED = { schedulerName: 'none', containers: [{ name: 'app', image: 'localhost/app' }] };
 const PATIENCE_MS = 1_800_000;
@@ -28,8 +30,8 @@ export class Scale {
   figures = {};
   #ready = new Set();
 
-  constructor(contender, { count, idle, bystanders }) {
-    Object.assign(this, { contender, idleSeconds: idle, bystanders });
+  constructor(contender, { count, idle, bystanders, measures }) {
+    Object.assign(this, { contender, idleSeconds: idle, bystanders, measures });
     this.keys = namesOf(count, (at) => `team-${Math.floor(at / PER_NAMESPACE)}/secret-${at}`);
   }
 
@@ -39,10 +41,12 @@ export class Scale {
       await contender.start();
       await this.#prepare();
       await this.#coldStart();
-      await this.#changes();
-      await this.#idle();
-      for (const part of Object.keys(contender.parts)) await this.#restart(part);
-      if (contender.agentReads) await this.#fanOut();
+      const wanted = (measure) => this.measures.includes(measure);
+      if (wanted('changes')) await this.#changes();
+      if (wanted('idle')) await this.#idle();
+      if (wanted('restarts'))
+        for (const part of contender.restarts ?? Object.keys(contender.parts)) await this.#restart(part);
+      if (wanted('fan-out') && contender.agentReads) await this.#fanOut();
       return this.figures;
     } finally {
       for (const watch of [this.parents, this.arrivals?.watch]) watch?.stop();
@@ -82,6 +86,7 @@ export class Scale {
     this.parents = new Watch(kube, { resource, schema: Readiness, onChange });
     this.arrivals = new Arrivals(kube);
     await Promise.all([this.parents.synced, this.arrivals.watch.synced]);
+    await this.#quiet();
   }
 
   async #coldStart() {
@@ -105,10 +110,15 @@ export class Scale {
     await this.#quiet();
   }
 
-  /** Waits until the API server has logged no write for a while. */
+  /** Waits until the contender and the API server have all but stopped working, or for a minute if they never do. */
   async #quiet() {
-    const logged = () => statSync(this.contender.processes.logPath('audit')).size;
-    for (let before = 0; logged() - before > 4096; await delay(3000)) before = logged();
+    const { parts, processes } = this.contender;
+    const names = [...Object.values(parts), 'kube-apiserver'];
+    const used = () => names.reduce((sum, name) => sum + cpuSecondsOf(processes.pidOf(name)), 0);
+    for (let [before, waits] = [-Infinity, 0]; used() - before > 0.4 && waits < 30; waits++) {
+      before = used();
+      await delay(2000);
+    }
   }
 
   async #change(key, value) {
@@ -119,11 +129,17 @@ export class Scale {
   }
 
   async #changes() {
-    const times = [];
-    for (let change = 0; change < CHANGES; change++) {
-      times.push(await this.#change(this.keys[(change * 37) % this.keys.length], `change-${change}`));
-      await delay(100);
+    const {
+      keys,
+      contender: { pollsEveryMs },
+    } = this;
+    const changes = [];
+    for (let change = 0; change < (pollsEveryMs ? keys.length : CHANGES); change++) {
+      changes.push(this.#change(keys[(change * 37) % keys.length], `change-${change}`));
+      if (!pollsEveryMs) await changes.at(-1);
+      await delay(pollsEveryMs ? pollsEveryMs / keys.length : 100);
     }
+    const times = await Promise.all(changes);
     this.#note(
       'Acknowledged write to Secret, median / p99, ms',
       spread(times.map((time) => time.arrived - time.acknowledged)),
@@ -162,16 +178,17 @@ export class Scale {
     );
   }
 
-  /** A process that is killed starts again a second later. */
+  /** A killed process starts again a second later. A queue's order is chance, so the last of several changes counts. */
   async #restart(part) {
-    const writes = this.arrivals.writes;
+    const [writes, began] = [this.arrivals.writes, performance.now()];
+    const keys = new Set(namesOf(MEANWHILE, (at) => this.keys[Math.floor((at * this.keys.length) / MEANWHILE)]));
     process.kill(this.#pid(part), 'SIGKILL');
-    const { began, arrived } = await this.#change(this.keys.at(-1), `without-${part}`);
+    const changes = await Promise.all([...keys].map((key) => this.#change(key, `without-${part}`)));
     await this.#quiet();
     await this.#allReady();
     this.#note(
-      `Killing the ${part}: a change waits, s; other Secrets rewritten`,
-      `${seconds(arrived - began)}; ${this.arrivals.writes - writes - 1}`,
+      `Killing the ${part}: changes wait, s; other Secrets rewritten`,
+      `${seconds(Math.max(...changes.map(({ arrived }) => arrived)) - began)}; ${this.arrivals.writes - writes - keys.size}`,
     );
   }
 
@@ -186,10 +203,13 @@ export class Scale {
       Promise.all(users.map((key) => this.arrivals.of(key, 'shared'))),
     ];
     const { began } = await this.#change(path, 'shared');
+    await delay(1000);
+    const other = await this.#change(this.keys.at(-1), 'meanwhile');
     const last = Math.max(...(await all));
     this.#note(
       `One path of ${users.length} objects changes: s; reads`,
-      `${seconds(last - began)}; ${(await contender.agentReads()) - reads}`,
+      `${seconds(last - began)}; ${(await contender.agentReads()) - reads - 1}`,
     );
+    this.#note('A change of another path meanwhile, ms', (other.arrived - other.acknowledged).toFixed(0));
   }
 }

@@ -95,6 +95,32 @@ test('a change of Ready is one Event, whichever older statuses the cache shows m
   assert.equal(created, ['InSync', 'NoToken', 'InSync']);
 });
 
+test('of a crowd that changes at once, only the first get Events, and those of one type use up no other', async () => {
+  const created = [];
+  let status = READY;
+  const hook = hookOf(
+    { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, fetch: () => undefined, decide: () => ({ status }) },
+    { create: async (_resource, { type }) => created.push(type) },
+  );
+  const sync = (uid) => hook.sync({ parent: { metadata: meta('shop/db', { uid }) } });
+  for (let each = 0; each < 1000; each++) assert.is((await sync(`${each}`)).code, 200);
+  assert.ok(created.length >= 200 && created.length < 500, `${created.length} Events`);
+  status = statusOf('False', 'NoToken');
+  await sync('0');
+  assert.is(created.at(-1), 'Warning');
+});
+
+test('a parent that is turned away is left as it is, and comes back the later, the more there are', async () => {
+  const fetch = () => Promise.reject(new Fault('RateLimited', ''));
+  const hook = hookOf({ name: 'test', resource: HSM_SECRETS, schema: HSMSecret, fetch }, {});
+  const answers = [];
+  for (let each = 0; each < 1000; each++)
+    answers.push(await hook.sync({ parent: { metadata: meta('shop/db', { uid: `${each}` }) } }));
+  const waits = answers.map(({ retryAfter }) => retryAfter);
+  assert.ok(answers.every(({ code }) => code === 429) && waits.every(Number.isInteger));
+  assert.equal([waits[0], Math.min(...waits), Math.max(...waits)], [1, 1, 30]);
+});
+
 test('an effect that fails is tried again soon', async () => {
   const effects = [{ effect: 'patch', resource: SECRETS, target: CHILD.metadata, resourceVersion: '1', patch: {} }];
   const { retryAfter } = await call(

@@ -1,5 +1,6 @@
 import pkcs11 from 'pkcs11js';
 import * as assert from 'uvu/assert';
+import { calls } from '../../../agent/pkcs11/timing.ts';
 import { FakeLibrary, FakeToken } from '../../fakes/token.ts';
 import { fails, suite } from '../../suite.ts';
 import { openStore, read, write } from './bench.ts';
@@ -50,3 +51,34 @@ test('that OpenSC cannot destroy stops no write, and keeps the tombstone above i
 });
 
 test.run();
+
+const rescans = suite('a rescan of SoftHSM');
+
+rescans('asks the same few calls however many secrets there are, and still sees another program at work', async () => {
+  const token = await softHsmToken();
+  const modules = [token.module(), token.module()];
+  const [store, other] = [await openStore(modules[0], token), await openStore(modules[1], token)];
+  try {
+    for (let each = 0; each < 100; each++) await write(other, `app-${each}`, { key: `${each}` });
+    const operations = async () => {
+      const made = [];
+      const note = (operation) => made.push(operation);
+      calls.on('call', note);
+      await store.rescan().finally(() => calls.off('call', note));
+      return made;
+    };
+    assert.is((await operations()).filter((operation) => operation === 'values').length, 4);
+    assert.equal(await operations(), ['find', 'confirm']);
+    assert.is(store.usage().secrets, 100);
+
+    store.changes.length = 0;
+    await other.purge((await write(other, 'app-1', {})).head);
+    await write(other, 'instead', { key: 'as many objects as before' });
+    await store.rescan();
+    assert.equal([store.changes.toSorted(), store.usage().secrets], [['app-1', 'instead'], 100]);
+  } finally {
+    await Promise.all(modules.map((module) => module.close()));
+  }
+});
+
+rescans.run();

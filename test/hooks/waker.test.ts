@@ -1,0 +1,79 @@
+import { setImmediate as turn } from 'node:timers/promises';
+import * as assert from 'uvu/assert';
+import { Fault } from '../../api/fault.ts';
+import { HSM_SECRETS } from '../../api/kube/resource.ts';
+import { Waker } from '../../hooks/shell/waker.ts';
+import { eventually, suite } from '../suite.ts';
+import { meta } from './objects.ts';
+
+const test = suite('waking parents');
+
+function behind(count, refusals = 0) {
+  const keys = Array.from({ length: count }, (_, at) => `shop/db-${at}`);
+  const parents = new Map(keys.map((key) => [key, { metadata: meta(key), news: 'new' }]));
+  const woken = [];
+  const patch = async (_resource, { namespace, name }) => {
+    if (refusals-- > 0) throw new Fault('KubernetesFailed', 'refused by the test');
+    woken.push(`${namespace}/${name}`);
+  };
+  const waker = new Waker({
+    kube: { patch },
+    resource: HSM_SECRETS,
+    parents,
+    leads: () => true,
+    news: ({ news }) => news,
+  });
+  const catchUp = (key) => ((parents.get(key).news = undefined), waker.check([key]));
+  return { keys, parents, woken, waker, catchUp };
+}
+
+test('a parent is woken once for each piece of news', async () => {
+  const { keys, parents, woken, waker } = behind(1);
+  for (const news of ['new', 'new', 'newer']) {
+    parents.get(keys[0]).news = news;
+    waker.check(keys);
+    await turn();
+  }
+  assert.is(woken.length, 2);
+});
+
+test('a crowd is let in as it catches up, and a single change goes past it', async () => {
+  const { keys, woken, waker, catchUp } = behind(1000);
+  waker.check(keys);
+  await turn();
+  assert.equal(woken, keys.slice(0, 32));
+  waker.check([keys.at(-1)]);
+  await turn();
+  assert.is(woken.at(-1), keys.at(-1));
+  for (let served = 0; served < woken.length; served++) {
+    catchUp(woken[served]);
+    await turn();
+    assert.ok(woken.length - (served + 1) <= 32 + 1);
+  }
+  assert.equal(woken.toSorted(), keys.toSorted());
+});
+
+test('those of a crowd whose news has passed before their turn are never woken', async () => {
+  const { keys, woken, waker, catchUp } = behind(1000);
+  waker.check(keys);
+  await turn();
+  for (const key of keys) catchUp(key);
+  await turn();
+  assert.is(woken.length, 32);
+});
+
+test('parents that never catch up do not keep the rest of a crowd out', async () => {
+  const { keys, woken, waker } = behind(40);
+  waker.check(keys);
+  await eventually(() => woken.length === 40);
+  assert.equal(woken, keys);
+});
+
+test('a wake-up that the API server refuses is made again', async () => {
+  const { keys, woken, waker } = behind(1, 1);
+  waker.check(keys);
+  await eventually(() => woken.length > 0);
+  assert.equal(woken, keys);
+});
+
+test.run();
