@@ -27,6 +27,8 @@ export class Poll<T> implements Polled {
   #good: T | undefined;
   #began = Date.now();
   #asked = false;
+  /** Some holder has no use for a read that began before this. */
+  #wantedSince = 0;
   #failures = 0;
   #stopped = false;
   #pause = new AbortController();
@@ -47,8 +49,9 @@ export class Poll<T> implements Polled {
     this.#pause.abort();
   }
 
-  /** Reads again, unless a read has begun since then. */
+  /** Reads again, unless a read has begun since then. The holders are woken when it ends, whatever it gives. */
   ensure(since: number): void {
+    this.#wantedSince = Math.max(this.#wantedSince, since);
     if (this.#began < since) this.refresh();
   }
 
@@ -59,9 +62,9 @@ export class Poll<T> implements Polled {
 
   async #run(): Promise<void> {
     while (!this.#stopped) {
-      const asked = await this.#read();
+      const awaited = await this.#read();
       const [ended, jitter] = [Date.now(), 0.9 + 0.1 * Math.random()];
-      if (asked) for (const hold of this.#holds) hold.wake();
+      if (awaited) for (const hold of this.#holds) hold.wake();
       while (!this.#stopped && Date.now() < this.#dueAt(ended, jitter)) {
         this.#pause = new AbortController();
         await pause(Math.min(LONGEST_PAUSE_MS, this.#dueAt(ended, jitter) - Date.now()), this.#pause.signal);
@@ -71,17 +74,16 @@ export class Poll<T> implements Polled {
 
   /** Resolves to whether anyone may be waiting for this result. */
   async #read(): Promise<boolean> {
-    const asked = this.#asked;
     [this.#began, this.#asked] = [Date.now(), false];
     const result = await this.#reading.read(this.#good).catch((error: unknown) => Fault.from(error));
     const mark = result === this.result ? this.mark : fingerprintOf(result);
-    const changed = mark !== this.mark;
+    const [changed, wanted] = [mark !== this.mark, this.readAt < this.#wantedSince];
     if (!(result instanceof Fault)) [this.#good, this.#failures] = [result, 0];
     else if (result.retry === 'retry') this.#failures++;
     else this.#failures = 0;
     if (result instanceof Fault && changed && !this.#stopped) logFault(result, 'reading from a server failed');
     [this.result, this.mark, this.readAt] = [result, mark, this.#began];
-    return changed || asked;
+    return changed || wanted;
   }
 
   #dueAt(ended: number, jitter: number): number {
