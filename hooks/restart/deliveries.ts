@@ -75,12 +75,16 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   }
 
   to(place: Place): Delivered[] {
+    const names: string[] = [];
     return this.#finders
       .flatMap((find) => find(place))
-      .flatMap(([{ metadata }, { checksum, at }]) =>
-        checksum && at
-          ? { name: `${place.kind} ${place.name} from ${keyOf(metadata).replace(/^\//, '')}`, checksum, at }
-          : [],
-      );
+      .flatMap(([{ metadata }, { checksum, at }]) => {
+        if (!checksum || !at) return [];
+        const name = `${place.kind} ${place.name} from ${keyOf(metadata).replace(/^\//, '')}`;
+        // Parents of two kinds can share a name and a target. A baseline holds one checksum for each name.
+        const twins = names.filter((other) => other === name).length;
+        names.push(name);
+        return { name: twins > 0 ? `${name} #${twins + 1}` : name, checksum, at };
+      });
   }
 }
