@@ -1,8 +1,17 @@
 import type { AggregatedDevice, HSMPoolStatus } from '../../api/kinds/hsm-pool.ts';
+import { MAX_MEMBERS } from '../../api/roster.ts';
 import { idOf, lagOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
 import type { PoolState } from '../sources/pool-client.ts';
 
 type Standing = Pick<AggregatedDevice, 'role' | 'health' | 'message' | 'lag'>;
+
+/** What keeps a token out that has no fault of its own. */
+function awaitedBy({ quorate, roster }: PoolView): string {
+  if (!quorate) return 'it joins once a majority of the pool is present';
+  if (roster && roster.members.length >= MAX_MEMBERS)
+    return `a pool has at most ${MAX_MEMBERS} members; unplug one, and give it up with \`kubectl hsm pool forget\``;
+  return "it is being taken in; if this lasts, the members may lack room for its secrets, and the log of the primary's agent says so";
+}
 
 export function standingOf(view: PoolView, replica: Replica): Standing {
   const { serial, damaged = [], syncError } = replica.state;
@@ -14,10 +23,8 @@ export function standingOf(view: PoolView, replica: Replica): Standing {
     };
   }
   const lag = lagOf(view, replica).size;
-  if (!view.members.includes(replica)) {
-    const waiting = view.quorate ? undefined : 'it joins once a majority of the pool is present';
-    return { role: 'Standby', health: 'Joining', lag, message: syncError ?? waiting };
-  }
+  if (!view.members.includes(replica))
+    return { role: 'Standby', health: 'Joining', lag, message: syncError ?? awaitedBy(view) };
   const role = view.members[0] === replica ? 'Primary' : 'ReadOnly';
   if (damaged.length > 0)
     return { role, lag, health: 'Damaged', message: `cannot read ${damaged.join(', ')}; see \`kubectl hsm history\`` };
