@@ -106,6 +106,7 @@ const REASONS = {
   ImportRefused: ['wait', 'invalid'],
   KmsKeyNotOpen: ['wait', 'unreachable'],
   MigrationFailed: ['retry', 'unreachable'],
+  ResourceAggregated: ['wait', 'invalid'],
   ResourceNotServed: ['retry', 'absent'],
 } as const satisfies Record<string, readonly [Retry, Outcome]>;
 

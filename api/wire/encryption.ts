@@ -67,7 +67,13 @@ export const Migrating = Attempt.extend({
 export type Migrating = z.infer<typeof Migrating>;
 
 /** It lies in the etcd that it describes, so a restore turns both back together. */
-export const Migrated = Attempt.extend({ key: KeyId, at: Timestamp, served: z.boolean() });
+export const Migrated = Attempt.extend({
+  key: KeyId,
+  at: Timestamp,
+  served: z.boolean(),
+  /** It is not served by kube-apiserver because another server has its group. */
+  aggregated: z.boolean().optional(),
+});
 export type Migrated = z.infer<typeof Migrated>;
 
 export interface State {

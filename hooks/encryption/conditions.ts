@@ -49,7 +49,13 @@ function migrationFaultsOf({ world, plan }: Judged): Fault[] {
   });
 }
 
-function unservedOf({ world: { wish, state } }: Judged): Fault | undefined {
+function aggregatedIn({ wish, state }: World): Fault | undefined {
+  const names = wish.resources.filter((name) => state.migrated.get(name)?.aggregated).join(', ');
+  const cause = `an aggregated API server stores ${names}, so kube-apiserver cannot encrypt that`;
+  return names ? new Fault('ResourceAggregated', `${cause}; remove it from spec.resources`) : undefined;
+}
+
+function unservedIn({ wish, state }: World): Fault | undefined {
   const names = wish.resources.filter((name) => state.migrated.get(name)?.served === false).join(', ');
   const fix = 'check its spelling in spec.resources, or rotate once its CRD is installed';
   return names ? new Fault('ResourceNotServed', `this cluster does not serve ${names}; ${fix}`) : undefined;
@@ -75,6 +81,8 @@ function encryptedOf({ parent, world, plan: { loaded, servers } }: Judged): Verd
     if (left.length > 0) return not('DecryptionInProgress', `not yet decrypted: ${left.join(', ')}`);
     return not('DecryptionCompleted', 'encryption is off, and everything is decrypted');
   }
+  const aggregated = aggregatedIn(world);
+  if (aggregated) return failing(aggregated);
   const left = resources.filter((name) => {
     const rotating = before?.status === 'True' && world.state.migrated.has(name);
     return !loaded.get(name)?.writer || !(migrated(name) || rotating);
@@ -104,7 +112,8 @@ export function conditionsOf(judged: Judged): Condition[] {
     .map(({ metadata }) => `Secret ${metadata.name} does not go; remove its finalizers`);
 
   const [encrypted, progress] = [encryptedOf(judged), progressOf(plan)];
-  const fault = keyFault ?? joined(blockers) ?? joined(migrationFaults) ?? (progress ? undefined : unservedOf(judged));
+  const unstored = progress ? undefined : (aggregatedIn(world) ?? unservedIn(world));
+  const fault = keyFault ?? joined(blockers) ?? joined(migrationFaults) ?? unstored;
   const ready: Verdict = fault ? failing(fault) : (progress ?? { ...encrypted, status: 'True' });
   const flags: [type: string, reason: string, message: string | undefined][] = [
     ['KeyControllerDegraded', 'Error', keyFault?.message],

@@ -5,10 +5,11 @@ import { entryName, entryOf } from '../../api/wire/encryption.ts';
 import { logFault } from '../../platform/log.ts';
 import { Loop, pause } from '../../platform/schedule.ts';
 import { type Supplies, wishIn } from './controller.ts';
+import { locate } from './locate.ts';
 import { observe } from './observe.ts';
 import { type Job, plan } from './plan.ts';
 import { afterPage, progressOf } from './progress.ts';
-import { locate, rewritePage } from './rewrite.ts';
+import { rewritePage } from './rewrite.ts';
 
 const RETRY_MS = 30_000;
 /** A request that began before the last server's reload may still be about to store under the old key. */
@@ -39,8 +40,10 @@ export function startMigration(supplies: Supplies, current: () => ClusterEncrypt
     let data: Record<string, string | null>;
     try {
       if (!progress.cursor) await pause(SETTLE_MS);
-      const resource = await locate(kube, job.resource);
-      const page = resource && (await rewritePage(kube, resource, progress.cursor, parent.spec.objectsPerSecond ?? 50));
+      const found = await locate(kube, job.resource);
+      const { objectsPerSecond = 50 } = parent.spec;
+      const page =
+        typeof found === 'string' ? found : await rewritePage(kube, found, progress.cursor, objectsPerSecond);
       data = afterPage(world.state, job, page, new Date());
     } catch (error) {
       failures.set(job.resource, { epoch: job.epoch, retryAt: Date.now() + RETRY_MS });

@@ -1,5 +1,6 @@
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { entryName, entryOf, type Migrating, type State } from '../../api/wire/encryption.ts';
+import type { Unstored } from './locate.ts';
 import { counts, type Job } from './plan.ts';
 import type { Page } from './rewrite.ts';
 
@@ -9,8 +10,9 @@ export function progressOf({ migrating }: State, job: Job): Migrating {
   return counts(record, job) ? record : { epoch: job.epoch, nodes: job.nodes, rewritten: 0, cursor: '' };
 }
 
-/** The change to the state Secret's data, once a page is done. There is no page of a resource that is not served. */
-export function afterPage(state: State, job: Job, page: Page | undefined, now: Date): Record<string, string | null> {
+/** The change to the state Secret's data, once a page is done. A resource that is not stored is done at once. */
+export function afterPage(state: State, job: Job, done: Page | Unstored, now: Date): Record<string, string | null> {
+  const page = typeof done === 'string' ? undefined : done;
   const { resource, epoch, nodes, key } = job;
   const attempt = { epoch, nodes, rewritten: progressOf(state, job).rewritten + (page?.rewritten ?? 0) };
   const running = entryName('migrating', resource);
@@ -18,8 +20,9 @@ export function afterPage(state: State, job: Job, page: Page | undefined, now: D
   // Migrating again for a server that has joined does not put off the next rotation.
   const before = state.migrated.get(resource);
   const at = before?.epoch === epoch ? before.at : timestampOf(now);
+  const aggregated = done === 'aggregated' || undefined;
   return {
     [running]: null,
-    [entryName('migrated', resource)]: entryOf({ ...attempt, key, at, served: page !== undefined }),
+    [entryName('migrated', resource)]: entryOf({ ...attempt, key, at, served: page !== undefined, aggregated }),
   };
 }

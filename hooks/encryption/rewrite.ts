@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { Fault, isFault, parseJson } from '../../api/fault.ts';
-import { CRDS, groupPath, pathOf, type Resource } from '../../api/kube/resource.ts';
+import { pathOf, type Resource } from '../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { networkCause } from '../../platform/http/client.ts';
 import type { Kube } from '../../platform/kube/client.ts';
@@ -11,38 +11,18 @@ import { pause } from '../../platform/schedule.ts';
 
 const [WORKERS, MAX_PAGE, ATTEMPTS] = [10, 100, 4];
 
-const Groups = z.object({
-  groups: z.array(z.object({ name: z.string(), versions: z.array(z.object({ groupVersion: z.string() })) })),
-});
-const Served = z.object({
-  resources: z.array(z.object({ name: z.string(), kind: z.string(), verbs: z.array(z.string()).nullish() })),
-});
 const Listed = z.object({
   metadata: z.object({ continue: z.string().default(''), remainingItemCount: z.int().optional() }).prefault({}),
   items: z.array(z.object({ metadata: z.object({ name: z.string(), namespace: z.string().default('') }) })).nullish(),
 });
 
-export type RewriteApi = Pick<Kube, 'request' | 'stream' | 'get' | 'patch'>;
+type RewriteApi = Pick<Kube, 'stream' | 'get' | 'patch'>;
 
 export interface Page {
   rewritten: number;
   /** Where to go on. It is empty at the end. */
   cursor: string;
   remaining: number | undefined;
-}
-
-/** How to reach a resource's objects. It is nothing for one that cannot have any. */
-export async function locate(kube: RewriteApi, name: string): Promise<Resource | undefined> {
-  const [plural = '', ...parts] = name.split('.');
-  const groups = parts.length > 0 ? (await kube.request('GET', '/apis', Groups)).groups : undefined;
-  const versions = groups ? groups.find((group) => group.name === parts.join('.'))?.versions : [{ groupVersion: 'v1' }];
-  for (const { groupVersion: apiVersion } of versions ?? []) {
-    const { resources } = await kube.request('GET', groupPath(apiVersion), Served);
-    const found = resources.find((each) => each.name === plural && each.verbs?.includes('patch'));
-    if (found) return { apiVersion, kind: found.kind, plural };
-  }
-  if (!(await kube.get(CRDS, { name }, z.unknown()))) return undefined;
-  throw new Fault('MigrationFailed', 'its CRD serves no version, so its objects cannot be reached; serve one');
 }
 
 async function listPage(

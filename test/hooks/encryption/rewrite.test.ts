@@ -2,7 +2,7 @@
 import { Readable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import { SECRETS } from '../../../api/kube/resource.ts';
-import { locate, rewritePage } from '../../../hooks/encryption/rewrite.ts';
+import { rewritePage } from '../../../hooks/encryption/rewrite.ts';
 import { fails, suite } from '../../suite.ts';
 import { outage } from '../objects.ts';
 
@@ -14,11 +14,10 @@ const page = (names, metadata) => [
 ];
 
 /** `lists` has the answer to each cursor, and `refusals` the reasons with which each object's writes fail in turn. */
-function fake({ lists = { '': page(['one']) }, refusals = {}, existing = [], documents = {} }) {
+function fake({ lists = { '': page(['one']) }, refusals = {}, existing = [] }) {
   const written = [];
   return {
     written,
-    request: async (_verb, path) => documents[path],
     get: async (_resource, { name }) => (existing.includes(name) ? {} : undefined),
     async stream(path) {
       const [statusCode, body] = lists[new URLSearchParams(path.split('?')[1]).get('continue')];
@@ -65,18 +64,6 @@ test('it is no faster than the rate', async () => {
   const began = Date.now();
   await rewritePage(fake({ lists: { '': page(Array(20).fill('one')) } }), SECRETS, '', 50);
   assert.ok(Date.now() - began > 300);
-});
-
-test('a resource is found in any version, and is taken to be empty only if it has no CRD', async () => {
-  const documents = {
-    '/apis': { groups: [{ name: 'a.io', versions: [{ groupVersion: 'a.io/v2' }, { groupVersion: 'a.io/v1' }] }] },
-    '/apis/a.io/v2': { resources: [] },
-    '/apis/a.io/v1': { resources: [{ name: 'things', kind: 'Thing', verbs: ['list', 'patch'] }] },
-  };
-  const kube = fake({ documents, existing: ['hidden.a.io'] });
-  assert.is((await locate(kube, 'things.a.io')).apiVersion, 'a.io/v1');
-  assert.is(await locate(kube, 'typos.b.io'), undefined);
-  await fails(locate(kube, 'hidden.a.io'), 'MigrationFailed', 'serves no version');
 });
 
 test.run();

@@ -155,6 +155,12 @@ test('a resource that is not served is named, and holds up nothing', () => {
   assert.equal(sync({ ...unserved, age: 1e7 }).events, ['KeyCreated']);
 });
 
+test("an aggregated API's resource is never called encrypted, and holds up nothing", () => {
+  const aggregated = { ...settled, mark: { served: false, aggregated: true } };
+  assert.equal(['Ready', 'Encrypted'].map(sync(aggregated).says), Array(2).fill('False ResourceAggregated'));
+  assert.equal(sync({ ...aggregated, age: 1e7 }).events, ['KeyCreated']);
+});
+
 test('no key is in status or in an Event', () => {
   const { status, effects } = sync({ file: handWritten('key1,2,id'), keys: '3' });
   for (const id of ['key1', 2, 3]) assert.not.match(JSON.stringify([status, effects]), materialOf(id));
