@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { Fault } from '../../api/fault.ts';
+import { attempt, Fault } from '../../api/fault.ts';
 import { ClusterEncryption } from '../../api/kinds/cluster-encryption.ts';
 import { HSMPool } from '../../api/kinds/hsm-pool.ts';
 import { Secret } from '../../api/kube/object.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_POOLS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, poolName } from '../../api/names.ts';
 import { KEK_BYTES } from '../../api/wire/kms-node.ts';
-import { seal } from '../../platform/envelope.ts';
 import type { Setup } from '../setup.ts';
 import type { Controller } from '../shell/controller.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
@@ -22,12 +21,8 @@ export type Supplies = Pick<Setup, 'kube' | 'pools' | 'install' | 'digest'> & {
 
 /** The pool's recipients with the recovery recipients, or why the pool has none. */
 async function recipientsOf({ kube, pools }: Supplies, { spec }: ClusterEncryption): Promise<string[] | Fault> {
-  let device;
-  try {
-    ({ device } = pools.choose(spec.deviceRef));
-  } catch (error) {
-    return Fault.from(error);
-  }
+  const device = attempt(() => pools.choose(spec.deviceRef).device);
+  if (device instanceof Fault) return device;
   const at = { namespace: device.metadata.namespace, name: poolName(device.metadata.name) };
   const { recipients = [] } = (await kube.get(HSM_POOLS, at, HSMPool))?.status ?? {};
   if (recipients.length > 0) return [...recipients, ...(device.spec.recoveryRecipients ?? [])];
@@ -43,6 +38,8 @@ async function mint({ kube, install }: Supplies, { id, mode, recipients }: NewKe
   if (mode === 'identity') return '';
   const key = randomBytes(KEK_BYTES);
   if (mode !== 'kms') return key.toString('base64');
+  // age takes over 3 MiB of heap, and most clusters never need it here.
+  const { seal } = await import('../../platform/envelope.ts');
   return seal('kek', key, recipients, `${id}`).then(
     (sealed) => sealed.toString('base64'),
     (error: unknown) => Fault.from(error),
