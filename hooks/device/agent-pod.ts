@@ -1,4 +1,5 @@
 import { basename, dirname } from 'node:path';
+import { CONTROL_PLANE_LABEL } from '../../api/kinds/cluster-encryption.ts';
 import type { HSMDevice } from '../../api/kinds/hsm-device.ts';
 import {
   AGENT_METRICS_PORT,
@@ -75,7 +76,7 @@ export function agentPodOf(
           : { configMap: { name: configMap } },
     })),
   ];
-  const taints = ['hsm-node', ...(nodePinFile ? ['node-role.kubernetes.io/control-plane'] : [])];
+  const taints = ['hsm-node', ...(nodePinFile ? [CONTROL_PLANE_LABEL] : [])];
   const probe = (path: string): object => ({ httpGet: { path, port: AGENT_METRICS_PORT }, timeoutSeconds: 5 });
   const container = {
     name: 'agent',

@@ -21,14 +21,14 @@ import {
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { ownerOf } from '../shell/children.ts';
 import { type AgentInstall, agentPodOf } from './agent-pod.ts';
+import type { NamedChild } from './named-children.ts';
 
-/** An HSMDevice's children: the kind of each, and its name. */
-export const CHILDREN: [Resource, (device: string) => string][] = [
-  [SERVICE_ACCOUNTS, agentAccountName],
-  [ROLES, agentAccountName],
-  [ROLE_BINDINGS, agentAccountName],
-  [DAEMON_SETS, daemonSetName],
-  [HSM_POOLS, poolName],
+export const CHILDREN: NamedChild[] = [
+  { resource: SERVICE_ACCOUNTS, nameOf: agentAccountName },
+  { resource: ROLES, nameOf: agentAccountName },
+  { resource: ROLE_BINDINGS, nameOf: agentAccountName },
+  { resource: DAEMON_SETS, nameOf: daemonSetName },
+  { resource: HSM_POOLS, nameOf: poolName },
 ];
 
 function rulesOf(device: string, { pinSecret }: AgentSettings): object[] {
@@ -67,7 +67,7 @@ export function childrenOf(device: HSMDevice, settings: AgentSettings, install: 
     ],
     [HSM_POOLS, { spec: {} }],
   ]);
-  return CHILDREN.map(([resource, nameOf]) => ({
+  return CHILDREN.map(({ resource, nameOf }) => ({
     apiVersion: resource.apiVersion,
     kind: resource.kind,
     metadata: {

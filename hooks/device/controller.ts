@@ -5,6 +5,7 @@ import { stateSecretName } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import type { Controller } from '../shell/controller.ts';
 import { CHILDREN } from './children.ts';
+import { occupantsOf } from './named-children.ts';
 import { type DeviceInputs, syncDevice } from './sync.ts';
 
 type Setup = Pick<DeviceInputs, 'namespaces' | 'install' | 'digest'>;
@@ -14,27 +15,17 @@ export function deviceController(kube: Pick<Kube, 'get'>, setup: Setup): Control
     name: 'hsmdevice',
     resource: HSM_DEVICES,
     schema: HSMDevice,
-    childKinds: CHILDREN.map(([resource]) => resource),
+    childKinds: CHILDREN.map(({ resource }) => resource),
     decide: syncDevice,
     async fetch(device, children, now) {
       const { namespace, name } = device.metadata;
-      const unobserved = CHILDREN.filter(([{ kind }]) => !children.some((child) => child['kind'] === kind));
-      const [state, ...occupants] = setup.namespaces.includes(namespace)
+      const [state, occupants = []] = setup.namespaces.includes(namespace)
         ? await Promise.all([
             kube.get(SECRETS, { namespace, name: stateSecretName(name) }, KubeObject),
-            ...unobserved.map(([resource, nameOf]) =>
-              kube.get(resource, { namespace, name: nameOf(name) }, KubeObject),
-            ),
+            occupantsOf(kube, device, CHILDREN, children),
           ])
         : [];
-      return {
-        ...setup,
-        device,
-        children,
-        occupants: occupants.filter((found) => found !== undefined),
-        hasStateSecret: state !== undefined,
-        now,
-      };
+      return { ...setup, device, children, occupants, hasStateSecret: state !== undefined, now };
     },
   };
 }

@@ -1,17 +1,18 @@
-import { Fault } from '../../api/fault.ts';
+import { attempt, Fault } from '../../api/fault.ts';
 import type { HSMDevice, HSMDeviceStatus } from '../../api/kinds/hsm-device.ts';
 import { HSMPool } from '../../api/kinds/hsm-pool.ts';
 import { readyOf } from '../../api/kinds/kind.ts';
-import { controllerOf, type KubeObject, type Manifest } from '../../api/kube/object.ts';
-import { HSM_POOLS, SECRETS } from '../../api/kube/resource.ts';
-import { ANNOTATION, appLabels, keyOf, poolName, stateSecretName } from '../../api/names.ts';
+import type { KubeObject, Manifest } from '../../api/kube/object.ts';
+import { HSM_DEVICES, HSM_POOLS, SECRETS } from '../../api/kube/resource.ts';
+import { appLabels, poolName, stateSecretName } from '../../api/names.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
-import { echoOf, findChild, holderOf, stamped } from '../shell/children.ts';
+import { echoOf, findChild, stamped } from '../shell/children.ts';
 import { exposure, failing, readiness, recheckFor, type Verdict } from '../shell/conditions.ts';
 import type { Decision, Effect } from '../shell/controller.ts';
 import type { Digest } from '../shell/digest.ts';
 import type { AgentInstall } from './agent-pod.ts';
 import { childrenOf } from './children.ts';
+import { beingWritten, conflictIn, unwrittenOf } from './named-children.ts';
 
 /** Nothing announces that the state Secret was deleted. */
 const RECHECK_SECONDS = 60;
@@ -19,7 +20,6 @@ const RECHECK_SECONDS = 60;
 export interface DeviceInputs {
   device: HSMDevice;
   children: KubeObject[];
-  /** What exists under the names of children that Metacontroller has not observed. */
   occupants: KubeObject[];
   hasStateSecret: boolean;
   namespaces: string[];
@@ -35,35 +35,17 @@ function stateSecretOf({ metadata: { name, namespace } }: HSMDevice): Effect {
 }
 
 function wantedChildren({ device, occupants, install, digest }: DeviceInputs): Manifest[] | Fault {
-  const taken = occupants.find((occupant) => controllerOf(occupant)?.uid !== device.metadata.uid);
-  if (taken) {
-    const what = `${String(taken['kind'])} ${keyOf(taken.metadata)}`;
-    return new Fault(
-      'Conflict',
-      `${what} belongs to ${holderOf(taken)}; delete it, or give this HSMDevice another name`,
-    );
-  }
-  try {
-    return childrenOf(device, settingsOf(device.spec), install).map((child) => stamped(child, digest));
-  } catch (error) {
-    return Fault.from(error);
-  }
+  return (
+    conflictIn(occupants, HSM_DEVICES, device) ??
+    attempt(() => childrenOf(device, settingsOf(device.spec), install).map((child) => stamped(child, digest)))
+  );
 }
 
 function verdictOf({ device, children }: DeviceInputs, wanted: Manifest[]): Verdict {
   const pool = findChild(children, { kind: HSM_POOLS.kind, metadata: { name: poolName(device.metadata.name) } });
   const ready = readyOf(HSMPool.safeParse(pool).data?.status);
-  // The API server rewrites some fields, such as quantities, so a child is judged by its stamp.
-  const stampOf = (child: Pick<Manifest, 'metadata'> | undefined): string | undefined =>
-    child?.metadata.annotations?.[ANNOTATION.applied];
-  const unwritten = wanted.find((child) => stampOf(findChild(children, child)) !== stampOf(child));
-  if (ready && !unwritten) return { status: ready.status, reason: ready.reason, message: ready.message };
-  const what = unwritten ? `${unwritten.kind} ${unwritten.metadata.name}` : "the pool's status";
-  return {
-    status: 'Unknown',
-    reason: 'Deploying',
-    message: `${what} is being written; if this lasts, see the SyncError Events`,
-  };
+  const mirrored = ready && { status: ready.status, reason: ready.reason, message: ready.message };
+  return unwrittenOf(wanted, children) ?? mirrored ?? beingWritten("the pool's status");
 }
 
 export function syncDevice(inputs: DeviceInputs): Decision<HSMDeviceStatus> {

@@ -1,14 +1,13 @@
 import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import type { Manifest } from '../../api/kube/object.ts';
-import { type Resource, SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS } from '../../api/kube/resource.ts';
+import { SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS } from '../../api/kube/resource.ts';
 import { configName, membersName, OPENBAO_PORT, RAFT_PORT, workloadName } from '../../api/wire/openbao-names.ts';
+import type { NamedChild } from '../device/named-children.ts';
 import { base64Of } from './kept.ts';
 import { labelsOf, metadataOf } from './marks.ts';
 import { CONFIG, CONFIG_FILE, DATA_VOLUME, podOf } from './pod.ts';
 
-interface Child {
-  resource: Resource;
-  nameOf: (server: string) => string;
+interface Child extends NamedChild {
   bodyOf: (server: OpenBaoServer, certificate: string) => object;
 }
 

@@ -1,7 +1,7 @@
 import { Fault } from '../../api/fault.ts';
 import { logFault } from '../../platform/log.ts';
 
-export interface Pace {
+interface Pace {
   /** After a success. */
   repeatMs: number;
   /** The longest wait after a failure. The first is a second. */

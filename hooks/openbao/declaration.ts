@@ -1,17 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
-import { pathOf, SUBJECT_ACCESS_REVIEWS } from '../../api/kube/resource.ts';
 import { accountSubject, keyOf } from '../../api/names.ts';
 import type { AppRoleLogin } from '../../api/wire/openbao.ts';
 import { workloadName } from '../../api/wire/openbao-names.ts';
+import { isAllowed } from '../rest/review.ts';
 import { base64Of, createSecret, liveSecret, textOf } from './kept.ts';
 import type { Up } from './members.ts';
 import type { Shares } from './shares.ts';
 import { poolOf, type Round } from './supplies.ts';
 
-const Judged = z.object({ status: z.object({ allowed: z.boolean() }) });
 /** With any of these, the server does not review tokens as its own ServiceAccount. */
 const OTHER_REVIEWER = ['kubernetes_host', 'token_reviewer_jwt', 'disable_local_ca_jwt'];
 
@@ -52,14 +50,8 @@ export const reviewsTokens = ({ spec }: OpenBaoServer): boolean =>
 /** Without this right, every Kubernetes login is refused with a bare "permission denied". */
 export async function requireReviewer({ kube, server }: Round): Promise<void> {
   const account = { namespace: server.metadata.namespace, name: workloadName(server.metadata.name) };
-  const spec = {
-    user: accountSubject(account),
-    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`],
-    resourceAttributes: { group: 'authentication.k8s.io', resource: 'tokenreviews', verb: 'create' },
-  };
-  const { apiVersion, kind } = SUBJECT_ACCESS_REVIEWS;
-  const { status } = await kube.request('POST', pathOf(SUBJECT_ACCESS_REVIEWS), Judged, { apiVersion, kind, spec });
-  if (status.allowed) return;
+  const reviewing = { group: 'authentication.k8s.io', resource: 'tokenreviews', verb: 'create' };
+  if (await isAllowed(kube, { user: accountSubject(account), namespace: account.namespace }, reviewing)) return;
   const [binding, subject] = ['-', ':'].map((joint) => `${account.namespace}${joint}${account.name}`);
   throw new Fault(
     'ReviewNotGranted',

@@ -1,10 +1,11 @@
 // The Secrets that outlive an OpenBaoServer. They are not children: a hook can be replayed, and would replace them.
 import { Fault, isFault } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
-import { SECRETS } from '../../api/kube/resource.ts';
+import { OPENBAO_SERVERS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import type { SecretData } from '../../api/secret.ts';
-import { isMarked, metadataOf, taken } from './marks.ts';
+import { taken } from '../device/named-children.ts';
+import { isMarked, metadataOf } from './marks.ts';
 import type { Round } from './supplies.ts';
 
 export const base64Of = (text: string): string => Buffer.from(text).toString('base64');
@@ -21,7 +22,7 @@ export const liveSecret = ({ kube, server }: Round, name: string): Promise<Secre
   kube.get(SECRETS, { namespace: server.metadata.namespace, name }, Secret);
 
 export function ownSecret({ server }: Round, secret: Secret | undefined): Secret | undefined {
-  if (secret && !isMarked(secret, server)) throw taken('Secret', secret);
+  if (secret && !isMarked(secret, server)) throw taken('Secret', secret, OPENBAO_SERVERS);
   return secret;
 }
 

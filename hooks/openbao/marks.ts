@@ -1,10 +1,9 @@
 import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import type { Manifest, Stored } from '../../api/kube/object.ts';
 import { OPENBAO_SERVERS } from '../../api/kube/resource.ts';
-import { ANNOTATION, keyOf } from '../../api/names.ts';
+import { ANNOTATION } from '../../api/names.ts';
 import { SERVER_LABEL } from '../../api/wire/openbao-names.ts';
-import { Fault } from '../../api/fault.ts';
-import { holderOf, ownerOf } from '../shell/children.ts';
+import { ownerOf } from '../shell/children.ts';
 
 export const labelsOf = ({ metadata }: OpenBaoServer): Record<string, string> => ({
   'app.kubernetes.io/name': 'openbao',
@@ -21,9 +20,3 @@ export const metadataOf = (server: OpenBaoServer, name: string): Manifest['metad
 
 export const isMarked = (object: Stored, server: OpenBaoServer): boolean =>
   object.metadata.annotations[ANNOTATION.owner] === ownerOf(OPENBAO_SERVERS, server);
-
-export const taken = (kind: string, object: Stored): Fault =>
-  new Fault(
-    'Conflict',
-    `${kind} ${keyOf(object.metadata)} belongs to ${holderOf(object)}; delete it, or give this OpenBaoServer another name`,
-  );

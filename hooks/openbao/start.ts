@@ -1,12 +1,12 @@
-import { createHash } from 'node:crypto';
 import { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
-import { KubeObject, Secret, type Stored } from '../../api/kube/object.ts';
+import { Secret, type Stored } from '../../api/kube/object.ts';
 import { OPENBAO_SERVERS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import { SERVER_LABEL, tlsName } from '../../api/wire/openbao-names.ts';
 import { Watch } from '../../platform/kube/watch.ts';
+import { occupantsOf } from '../device/named-children.ts';
+import { fingerprintOf } from '../remote/shared.ts';
 import type { Setup, Started } from '../setup.ts';
-import { findChild } from '../shell/children.ts';
 import type { Controller } from '../shell/controller.ts';
 import { hookOf, sameJson } from '../shell/shell.ts';
 import { Waker } from '../shell/waker.ts';
@@ -46,10 +46,7 @@ export async function startOpenBao({ kube, pools, digest, leads }: Setup): Promi
       const findings = tenders.findingsOf(server);
       // A fixed time, so that the same news keeps the same name.
       const status = findings && statusOf({ server, findings, certificate: certificateOf(server), now: new Date(0) });
-      if (!status || sameJson(status, server.status)) return undefined;
-      return createHash('sha256')
-        .update(JSON.stringify([status, server.status]))
-        .digest('hex');
+      return !status || sameJson(status, server.status) ? undefined : fingerprintOf(status, server.status);
     },
   });
 
@@ -72,15 +69,7 @@ export async function startOpenBao({ kube, pools, digest, leads }: Setup): Promi
     childKinds: [...new Set(CHILDREN.map(({ resource }) => resource))],
     decide: syncServer,
     async fetch(server, children, now) {
-      const { namespace } = server.metadata;
-      const found = await Promise.all(
-        CHILDREN.map(async ({ resource, nameOf }) => {
-          const metadata = { namespace, name: nameOf(server.metadata.name) };
-          const observed = findChild(children, { kind: resource.kind, metadata });
-          return observed ? undefined : kube.get(resource, metadata, KubeObject);
-        }),
-      );
-      const occupants = found.filter((occupant) => occupant !== undefined);
+      const occupants = await occupantsOf(kube, server, CHILDREN, children);
       const [findings, certificate] = [tenders.findingsOf(server), certificateOf(server)];
       return { server, children, occupants, findings, certificate, digest, now };
     },

@@ -3,11 +3,11 @@ import type { Condition } from '../../api/kinds/kind.ts';
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../api/kinds/openbao-server.ts';
 import { OPENBAO_PORT, serviceHost, sharesName, tlsName } from '../../api/wire/openbao-names.ts';
 import { memberUrl } from '../../platform/openbao/member.ts';
+import { deploying } from '../device/named-children.ts';
 import { condition, failing, readiness, type Verdict } from '../shell/conditions.ts';
 import { activeOf, isDown, isUnsealed, isUp } from './members.ts';
 import type { Findings } from './tender.ts';
 
-export const deploying = (message: string): Verdict => ({ status: 'Unknown', reason: 'Deploying', message });
 const holds = (reason: string, message: string): Verdict => ({ status: 'True', reason, message });
 const suspended = (what: string): Fault => new Fault('Suspended', `${what} while spec.suspend is set`);
 
@@ -48,7 +48,7 @@ function phaseOf(server: OpenBaoServer, ready: Verdict, sealed: boolean | undefi
   return sealed ? 'Sealed' : 'Pending';
 }
 
-export interface StatusInputs {
+interface StatusInputs {
   server: OpenBaoServer;
   findings: Findings;
   certificate: string | undefined;

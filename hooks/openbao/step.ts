@@ -2,7 +2,7 @@ import { Fault } from '../../api/fault.ts';
 import { activeOf, isDown, isUnsealed, isUp, type Seen, type Up } from './members.ts';
 import { type Shares, sharesKeyOf } from './shares.ts';
 
-export type Step =
+type Step =
   | { step: 'refuse'; fault: Fault }
   | { step: 'initialise'; member: Up }
   | { step: 'serve'; unseal: Up[]; active: Up | undefined };

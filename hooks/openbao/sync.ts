@@ -1,19 +1,18 @@
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../api/kinds/openbao-server.ts';
-import { controllerOf, type KubeObject } from '../../api/kube/object.ts';
-import { ANNOTATION } from '../../api/names.ts';
-import { echoOf, findChild, stamped } from '../shell/children.ts';
+import type { KubeObject } from '../../api/kube/object.ts';
+import { OPENBAO_SERVERS } from '../../api/kube/resource.ts';
+import { conflictIn, deploying, unwrittenOf } from '../device/named-children.ts';
+import { echoOf, stamped } from '../shell/children.ts';
 import { backoff, failing, readiness, type Verdict } from '../shell/conditions.ts';
 import type { Decision } from '../shell/controller.ts';
 import type { Digest } from '../shell/digest.ts';
 import { childrenOf } from './children.ts';
-import { taken } from './marks.ts';
-import { deploying, statusOf } from './status.ts';
+import { statusOf } from './status.ts';
 import type { Findings } from './tender.ts';
 
 export interface ServerInputs {
   server: OpenBaoServer;
   children: KubeObject[];
-  /** What exists under the names of children that Metacontroller has not observed. */
   occupants: KubeObject[];
   /** Absent until a round has ended for this generation. */
   findings: Findings | undefined;
@@ -34,22 +33,11 @@ export function syncServer(inputs: ServerInputs): Decision<OpenBaoServerStatus> 
   }
 
   const kept = children.map(echoOf);
-  const foreign = occupants.find((occupant) => controllerOf(occupant)?.uid !== server.metadata.uid);
-  if (foreign) {
-    const verdict = failing(taken(String(foreign['kind']), foreign));
-    return { status: status(verdict), kept, recheckSeconds: backoff(server, now) };
-  }
+  const conflict = conflictIn(occupants, OPENBAO_SERVERS, server);
+  if (conflict) return { status: status(failing(conflict)), kept, recheckSeconds: backoff(server, now) };
   // The Pods would mount whatever Secret has the certificate's name.
   if (!certificate) return { status: status(), kept };
 
   const wanted = childrenOf(server, certificate).map((child) => stamped(child, digest));
-  const unwritten = wanted.find(
-    (child) =>
-      findChild(children, child)?.metadata.annotations[ANNOTATION.applied] !==
-      child.metadata.annotations?.[ANNOTATION.applied],
-  );
-  const obstacle =
-    unwritten &&
-    deploying(`${unwritten.kind} ${unwritten.metadata.name} is being written; if this lasts, see the SyncError Events`);
-  return { status: status(obstacle), children: wanted };
+  return { status: status(unwrittenOf(wanted, children)), children: wanted };
 }

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { HSMPool } from '../../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';
+import { fingerprintOf } from '../remote/shared.ts';
 import type { Controller } from '../shell/controller.ts';
 import { sameJson } from '../shell/shell.ts';
 import { Waker, type Woken } from '../shell/waker.ts';
@@ -51,10 +51,7 @@ export function wakePools(kube: Kube, pools: Pools, leads: () => boolean): Woken
     news(pool) {
       // A fixed time, so that the same news keeps the same name.
       const { status } = syncPool(inputsOf(pools, pool, new Date(0)));
-      if (!pool.status || sameJson(status, pool.status)) return undefined;
-      return createHash('sha256')
-        .update(JSON.stringify([status, pool.status]))
-        .digest('hex');
+      return !pool.status || sameJson(status, pool.status) ? undefined : fingerprintOf(status, pool.status);
     },
   });
   pools.on('change', checkSoon);

@@ -28,7 +28,7 @@ export class Hold {
   }
 }
 
-/** A key for `Shared`, from anything that is JSON. It stays in memory, since it may derive from a credential. */
+/** A name for anything that is JSON. It is not keyed, so one that derives from a credential stays in memory. */
 export const fingerprintOf = (...parts: unknown[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
 

@@ -1,23 +1,16 @@
 import { createHash } from 'node:crypto';
-import { decodeJwt, jwtVerify, SignJWT } from 'jose';
+import { decodeJwt } from 'jose/jwt/decode';
+import { SignJWT } from 'jose/jwt/sign';
+import { jwtVerify } from 'jose/jwt/verify';
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
-import { pathOf, type Resource, SUBJECT_ACCESS_REVIEWS, TOKEN_REVIEWS } from '../../api/kube/resource.ts';
-import { APP_NAME, GROUP, keyOf, type ObjectName } from '../../api/names.ts';
-import { REST_LIMITS, type Right } from '../../api/wire/routes.ts';
+import { APP_NAME, GROUP, type ObjectName } from '../../api/names.ts';
+import { type ReplyOf, REST_LIMITS, type Right } from '../../api/wire/routes.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { rateLimit } from './rate.ts';
+import { isAllowed, userOf } from './review.ts';
 
 const SESSION_SECONDS = 1800;
-
-const Reviewed = z.object({
-  status: z.object({
-    authenticated: z.boolean().optional(),
-    user: z.object({ username: z.string().optional() }).optional(),
-  }),
-});
-const Judged = z.object({ status: z.object({ allowed: z.boolean() }) });
 
 export interface Caller {
   user: string;
@@ -63,10 +56,7 @@ export class Callers {
     return callerOf(payload.sub);
   }
 
-  async exchange(
-    accountToken: string,
-    address: string,
-  ): Promise<{ token: string; expires_at: string; token_type: 'Bearer' }> {
+  async exchange(accountToken: string, address: string): Promise<ReplyOf<'signIn'>> {
     const { user, namespace } = await this.#review(accountToken, address);
     const expiry = new Date(Date.now() + SESSION_SECONDS * 1000);
     const unsigned = new SignJWT({ namespace })
@@ -80,21 +70,12 @@ export class Callers {
     };
   }
 
-  async authorize({ user, namespace }: Caller, verb: Right, device: ObjectName): Promise<void> {
-    const groups = ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${namespace}`];
-    const resourceAttributes = {
-      group: GROUP,
-      resource: 'hsmdevices',
-      subresource: 'secrets',
-      verb,
-      name: device.name,
-      namespace: device.namespace,
-    };
-    const { status } = await this.#ask(SUBJECT_ACCESS_REVIEWS, Judged, { user, groups, resourceAttributes });
-    if (status.allowed) return;
+  async authorize(caller: Caller, verb: Right, { namespace, name }: ObjectName): Promise<void> {
+    const secrets = { group: GROUP, resource: 'hsmdevices', subresource: 'secrets', namespace, name };
+    if (await isAllowed(this.#kube, caller, { ...secrets, verb })) return;
     const role = { list: 'reader', get: 'reader', update: 'writer', delete: 'writer', administer: 'admin' }[verb];
-    const fix = `bind it to ClusterRole hsm-secrets-${role} in namespace ${device.namespace}`;
-    throw new Fault('Forbidden', `${user} may not ${verb} secrets of HSMDevice ${keyOf(device)}; ${fix}`);
+    const fix = `bind it to ClusterRole hsm-secrets-${role} in namespace ${namespace}`;
+    throw new Fault('Forbidden', `${caller.user} may not ${verb} secrets of HSMDevice ${namespace}/${name}; ${fix}`);
   }
 
   async #review(token: string, address: string): Promise<Caller> {
@@ -102,17 +83,8 @@ export class Callers {
     const known = this.#reviewed.get(digest);
     if (known) return known;
     this.#countReview(address);
-    const { status } = await this.#ask(TOKEN_REVIEWS, Reviewed, { token });
-    const caller = callerOf(status.authenticated ? status.user?.username : undefined);
+    const caller = callerOf(await userOf(this.#kube, token));
     this.#reviewed.set(digest, caller);
     return caller;
-  }
-
-  #ask<T>(review: Resource, schema: z.ZodType<T>, spec: object): Promise<T> {
-    return this.#kube.request('POST', pathOf(review), schema, {
-      apiVersion: review.apiVersion,
-      kind: review.kind,
-      spec,
-    });
   }
 }

@@ -1,4 +1,5 @@
 import { DEPLOYMENTS, type Resource } from '../../api/kube/resource.ts';
+import { fingerprintOf } from '../remote/shared.ts';
 import type { Setup, Started } from '../setup.ts';
 import type { Controller } from '../shell/controller.ts';
 import { hookOf, sameJson } from '../shell/shell.ts';
@@ -16,7 +17,7 @@ export function startRestarts({ kube, leads }: Setup, workloads: Workloads, deli
     const baseline = baselineOf(workload);
     return !optsIn(workload) || sameJson(baseline, currentOf(deliveredTo(workload)))
       ? undefined
-      : Buffer.from(JSON.stringify(baseline)).toString('hex');
+      : fingerprintOf(baseline);
   }
 
   const wakers = workloads.kinds.map(({ resource, parents, byUse }) => {

@@ -1,0 +1,55 @@
+// What a parent needs whose children have fixed names, as an HSMDevice's and an OpenBaoServer's do.
+import { Fault } from '../../api/fault.ts';
+import { controllerOf, KubeObject, type Manifest, type Stored } from '../../api/kube/object.ts';
+import type { Resource } from '../../api/kube/resource.ts';
+import { ANNOTATION, keyOf } from '../../api/names.ts';
+import type { Kube } from '../../platform/kube/client.ts';
+import { findChild, holderOf } from '../shell/children.ts';
+import type { Verdict } from '../shell/conditions.ts';
+
+export interface NamedChild {
+  resource: Resource;
+  nameOf: (parent: string) => string;
+}
+
+/** What exists under the names of children that Metacontroller has not observed. */
+export async function occupantsOf(
+  kube: Pick<Kube, 'get'>,
+  { metadata: { namespace, name } }: Stored,
+  named: NamedChild[],
+  observed: KubeObject[],
+): Promise<KubeObject[]> {
+  const found = await Promise.all(
+    named.map(async ({ resource, nameOf }) => {
+      const metadata = { namespace, name: nameOf(name) };
+      return findChild(observed, { kind: resource.kind, metadata })
+        ? undefined
+        : kube.get(resource, metadata, KubeObject);
+    }),
+  );
+  return found.filter((occupant) => occupant !== undefined);
+}
+
+export const taken = (kind: string, object: Stored, parent: Resource): Fault =>
+  new Fault(
+    'Conflict',
+    `${kind} ${keyOf(object.metadata)} belongs to ${holderOf(object)}; delete it, or give this ${parent.kind} another name`,
+  );
+
+export function conflictIn(occupants: KubeObject[], resource: Resource, parent: Stored): Fault | undefined {
+  const foreign = occupants.find((occupant) => controllerOf(occupant)?.uid !== parent.metadata.uid);
+  return foreign && taken(String(foreign['kind']), foreign, resource);
+}
+
+export const deploying = (message: string): Verdict => ({ status: 'Unknown', reason: 'Deploying', message });
+
+export const beingWritten = (what: string): Verdict =>
+  deploying(`${what} is being written; if this lasts, see the SyncError Events`);
+
+/** The API server rewrites some fields, such as quantities, so a child is judged by its stamp. */
+export function unwrittenOf(wanted: Manifest[], observed: KubeObject[]): Verdict | undefined {
+  const stampOf = (child: Pick<Manifest, 'metadata'> | undefined): string | undefined =>
+    child?.metadata.annotations?.[ANNOTATION.applied];
+  const unwritten = wanted.find((child) => stampOf(findChild(observed, child)) !== stampOf(child));
+  return unwritten && beingWritten(`${unwritten.kind} ${unwritten.metadata.name}`);
+}
