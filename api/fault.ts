@@ -6,7 +6,7 @@ import { z } from 'zod';
  * - `retry`: nothing announces the repair, so try again on a timer.
  * - `stall`: only a changed request can help.
  */
-export type Retry = 'wait' | 'retry' | 'stall';
+type Retry = 'wait' | 'retry' | 'stall';
 
 /** The kind of answer that a fault is, for HTTP statuses and exit codes. */
 export type Outcome =

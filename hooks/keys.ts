@@ -5,7 +5,7 @@ import { SECRETS } from '../api/kube/resource.ts';
 import { APP_NAME, keyOf, type ObjectName } from '../api/names.ts';
 import type { Kube } from '../platform/kube/client.ts';
 
-export interface Keys {
+interface Keys {
   /** What Metacontroller shows the hooks. */
   hookToken: string;
   digestKey: string;
@@ -19,17 +19,14 @@ async function createOnce(
   at: ObjectName,
   make: () => Promise<Record<string, string>>,
 ): Promise<(key: string) => string> {
-  if (!(await kube.get(SECRETS, at, Secret))) {
+  let secret = await kube.get(SECRETS, at, Secret);
+  if (!secret) {
     const metadata = { ...at, labels: { 'app.kubernetes.io/name': APP_NAME } };
-    await kube.create(SECRETS, {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata,
-      immutable: true,
-      stringData: await make(),
-    });
+    const stringData = await make();
+    await kube.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata, immutable: true, stringData });
+    // Another replica may have been first.
+    secret = await kube.get(SECRETS, at, Secret);
   }
-  const secret = await kube.get(SECRETS, at, Secret);
   return (key) => {
     const value = atob(secret?.data[key] ?? '').trim();
     if (value.length >= 16) return value;

@@ -24,7 +24,7 @@ const Shipped = z.looseObject({
 });
 
 /** How Metacontroller reaches the hooks. */
-export interface Registration {
+interface Registration {
   namespace: string;
   url: string;
   token: string;

@@ -27,7 +27,7 @@ export function selects(
   return Object.entries(matchLabels).every(([key, value]) => labels[key] === value) && matchExpressions.every(holds);
 }
 
-export const ClusterHSMSecretSpec = z
+const ClusterHSMSecretSpec = z
   .object({ namespaceSelector: LabelSelector.describe('The namespaces to deliver to. `{}` is all.'), ...deliverySpec })
   .meta(DELIVERY_RULES);
 

@@ -10,7 +10,7 @@ export const UsbMatch = z.object({
 });
 export type UsbMatch = z.infer<typeof UsbMatch>;
 
-export const Discovery = z
+const Discovery = z
   .object({
     // Upstream changed this field from an object to a list, and a CRD cannot type both. So the API server stores
     // anything here, and the HSMDevice's hook checks it.
@@ -93,7 +93,7 @@ export const Pkcs11 = z.object({
 
 const Glob = z.string().min(1).max(256);
 
-export const Grant = z.object({
+const Grant = z.object({
   namespaces: z
     .array(Glob.regex(/^[a-z0-9*-]+$/))
     .min(1)

@@ -16,7 +16,7 @@ export type Usage = z.infer<typeof Usage>;
 export const PinState = z.enum(['Accepted', 'Rotating', 'Untried', 'Refused', 'FinalTry', 'Locked']);
 export type PinState = z.infer<typeof PinState>;
 
-export const Role = z.enum(['Primary', 'ReadOnly', 'Standby']);
+const Role = z.enum(['Primary', 'ReadOnly', 'Standby']);
 
 export const AggregatedDevice = z.object({
   devicePath: z.string().describe('The device node, or the slot.'),
@@ -85,7 +85,7 @@ export const HSMPoolStatus = z.object({
 });
 export type HSMPoolStatus = z.infer<typeof HSMPoolStatus>;
 
-export const HSMPoolSpec = z.object({
+const HSMPoolSpec = z.object({
   gracePeriod: z.string().optional().describe(compatibility('Members are never dropped by time.')),
   mirroring: Mirroring,
 });

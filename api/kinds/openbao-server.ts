@@ -42,7 +42,7 @@ const Host = z
   .max(253)
   .regex(/^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'not a host name or an IPv4 address');
 
-export const OpenBaoServerSpec = z.object({
+const OpenBaoServerSpec = z.object({
   replicas: z.int32().min(1).max(7).optional().describe('The number of members. The default is 1. It can only grow.'),
   image: z.string().min(1).max(512).optional().describe(`It must have \`bao\`. The default is \`${DEFAULT_IMAGE}\`.`),
   imagePullSecrets: z

@@ -1,15 +1,13 @@
 import { z } from 'zod';
+import { deliveryStatus } from './delivery.ts';
 import { commonStatus } from './kind.ts';
 
 /** The status of a kind that is supplied by polling a server. */
 export const polledStatus = {
   ...commonStatus,
-  observedSource: z.string().optional().describe('The state of the sources that this status describes. Opaque.'),
+  observedSource: deliveryStatus.observedSource,
   sourceTime: z.string().optional().describe('When that state was read. No earlier read is ever delivered over it.'),
-  forceSync: z
-    .string()
-    .optional()
-    .describe('The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.'),
+  forceSync: deliveryStatus.forceSync,
 };
 export type PolledStatus = z.infer<z.ZodObject<typeof polledStatus>>;
 

@@ -40,7 +40,7 @@ export function idOf(key: Key): number | undefined {
 }
 
 /** The id of the file that a key needs on each node, if our plugin serves it. */
-export function sealedIdOf(key: Key): number | undefined {
+function sealedIdOf(key: Key): number | undefined {
   const id = idOf(key);
   return id && key.mode === 'kms' && key.provider.endpoint.endsWith(socketPath('/', id)) ? id : undefined;
 }

@@ -34,15 +34,10 @@ export function tokenStatusOf(pool: PoolReply): TokenStatusReply {
 
 export function tokenInfoOf(pool: PoolReply): TokenInfoReply {
   const infos = bySerial(pool).flatMap(([name, { deviceInfo }]) => {
-    const { label = '', manufacturer = '', model = '', firmware = '', 'token-serial': serial = '' } = deviceInfo ?? {};
-    return deviceInfo
-      ? [
-          [
-            name,
-            { Label: label, Manufacturer: manufacturer, Model: model, SerialNumber: serial, FirmwareVersion: firmware },
-          ],
-        ]
-      : [];
+    if (!deviceInfo) return [];
+    const { label = '', manufacturer = '', model = '', firmware = '', 'token-serial': serial = '' } = deviceInfo;
+    const info = { Label: label, Manufacturer: manufacturer, Model: model, SerialNumber: serial };
+    return [[name, { ...info, FirmwareVersion: firmware }]];
   });
   return { deviceInfos: Object.fromEntries(infos) };
 }

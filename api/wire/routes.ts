@@ -108,20 +108,16 @@ const administering = <Body, Reply>(
 
 const TABLE = {
   health: reading('/health', 'none', rest.HealthReply, 'Whether every pool has its majority', 'Health check completed'),
-  signIn: administering(
-    '',
-    rest.SignInRequest,
-    rest.SignInReply,
-    "Exchange a ServiceAccount's token for a bearer of 30 minutes",
-    '',
-    {
-      path: '/auth/token',
-      right: 'none',
-      message: undefined,
-      bodyBytes: 64 * 1024,
-      codes: { invalid: 'INVALID_REQUEST', unauthenticated: 'TOKEN_GENERATION_FAILED' },
-    },
-  ),
+  signIn: {
+    method: 'post',
+    path: '/auth/token',
+    right: 'none',
+    summary: "Exchange a ServiceAccount's token for a bearer of 30 minutes",
+    codes: { invalid: 'INVALID_REQUEST', unauthenticated: 'TOKEN_GENERATION_FAILED' },
+    bodyBytes: 64 * 1024,
+    body: rest.SignInRequest,
+    reply: rest.SignInReply,
+  } satisfies RouteSpec,
   info: reading('/info', 'list', rest.InfoReply, 'What this service is', 'API information', { anyDevice: true }),
   devices: reading(
     '/hsm/devices',

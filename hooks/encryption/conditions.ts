@@ -11,7 +11,7 @@ import type { World } from './world.ts';
 const GRACE_MS = 60_000;
 const MAX_NAMED = 5;
 
-export interface Judged {
+interface Judged {
   parent: ClusterEncryption;
   world: World;
   plan: Plan;

@@ -1,4 +1,4 @@
-import { Fault, type Reason } from '../../api/fault.ts';
+import { attempt, Fault, type Reason } from '../../api/fault.ts';
 import { type ConfigFile, hashOf, parseFile } from '../../api/wire/encryption-file.ts';
 import type { NodeReport } from '../../api/wire/encryption.ts';
 import type { ServerLease, World } from './world.ts';
@@ -30,11 +30,8 @@ export interface Survey {
 const forgetting = (node: string): string => `if it is gone for good, run \`kubectl hsm encryption forget ${node}\``;
 
 function fileIn(report: NodeReport | undefined): ConfigFile | Fault | undefined {
-  try {
-    return report?.file === undefined ? undefined : parseFile(Buffer.from(report.file, 'base64'), 'config.yaml');
-  } catch (error) {
-    return Fault.from(error);
-  }
+  const encoded = report?.file;
+  return encoded === undefined ? undefined : attempt(() => parseFile(Buffer.from(encoded, 'base64'), 'config.yaml'));
 }
 
 function obstacleOf(

@@ -40,7 +40,7 @@ export interface World {
 
 const SECONDS: Partial<Record<string, number>> = { s: 1, m: 60, h: 3600, d: 86_400 };
 
-export const secondsIn = (duration: string): number =>
+const secondsIn = (duration: string): number =>
   [...duration.matchAll(/(\d+)(.)/g)].reduce(
     (sum, [, count, unit = '']) => sum + Number(count) * (SECONDS[unit] ?? 0),
     0,

@@ -20,6 +20,8 @@ export interface Listing {
 }
 
 const bearer = (token: string): Call['headers'] => ({ authorization: `Bearer ${token}` });
+const isExpiry = ({ status, body }: Reply): boolean =>
+  status === 401 || (status === 403 && body.includes('"TokenError"'));
 
 /** One identity at a server that speaks Infisical's API. */
 export class KmsClient {
@@ -85,7 +87,7 @@ export class KmsClient {
       if (response.statusCode === 200 && response.headers['content-type']?.startsWith('text/event-stream'))
         return response;
       const reply = await this.server.read(response, signal, 2 ** 20);
-      if (this.#isExpiry(reply) || reply.status >= 500) throw this.#refusal(reply, 'stream events');
+      if (isExpiry(reply) || reply.status >= 500) throw this.#refusal(reply, 'stream events');
       const cause = reply.body.includes('not available on your current plan')
         ? 'its plan has no event subscriptions'
         : `it answered ${reply.status}; the identity needs the right to subscribe, and a project has few streams`;
@@ -138,13 +140,9 @@ export class KmsClient {
     return id;
   }
 
-  #isExpiry(reply: Reply): boolean {
-    return reply.status === 401 || (reply.status === 403 && reply.body.includes('"TokenError"'));
-  }
-
   #refusal(reply: Reply, doing: string): Fault {
     const { origin } = this.server;
-    if (this.#isExpiry(reply))
+    if (isExpiry(reply))
       return new Fault(
         'TokenExpired',
         `${origin} refuses even a new token; check the identity's lifetimes and use limits`,

@@ -6,7 +6,7 @@ import type { Hold } from '../remote/shared.ts';
 import type { Credential } from './client.ts';
 import { awsProof, azureToken, gcpIdToken, gcpSignedJwt } from './cloud.ts';
 
-export interface Identity {
+interface Identity {
   /** The original's name for the method. */
   strategy: string;
   scope: KmsScope;

@@ -17,7 +17,7 @@ export const STREAM_MS = {
 };
 const MOST_EVENT_BYTES = 2 ** 20;
 
-export interface Listener {
+interface Listener {
   /** Something may have changed. */
   refresh: () => void;
   /** The stream's state has. */

@@ -5,7 +5,7 @@ const UNITS = new Map(Object.entries({ s: 1, m: 60, h: 3600, d: 86_400, w: 604_8
 export const POLL_SECONDS = 60;
 const INSTANT_POLL_SECONDS = 3600;
 
-export interface Timing {
+interface Timing {
   instant: boolean;
   seconds: number;
   /** Why the interval that was given is not used. */

@@ -5,7 +5,7 @@ import { reportOf } from '../../platform/pool/fleet.ts';
 
 const STATUS_BY_PHASE: Partial<Record<string, string>> = { Running: 'completed', Pending: 'pending', Failed: 'failed' };
 
-export interface PodReport {
+interface PodReport {
   pod: ReportingPod;
   devices: AggregatedDevice[];
 }

@@ -20,6 +20,8 @@ export interface PoolInputs {
   now: Date;
 }
 
+const Time = z.iso.datetime();
+
 type Phase = NonNullable<HSMPoolStatus['phase']>;
 
 function phaseOf(pods: ReportingPod[], expected: number): Phase {
@@ -75,7 +77,7 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
     // Both stay as they were while no member is present.
     recipients: recipientsOf(live) ?? pool.status?.recipients,
     conflicts: live.outage ? pool.status?.conflicts : conflictsOf(live),
-    lastBackupTime: z.iso.datetime().safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
+    lastBackupTime: Time.safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
     conditions: [
       condition(pool, 'DeviceAggregation', { status: 'True', reason: phase, message }, now),
       ...readiness(pool, verdictOf(live), now),

@@ -31,7 +31,7 @@ export interface Seen<T> {
   observed: Pick<PolledStatus, 'observedSource' | 'sourceTime' | 'forceSync'>;
 }
 
-export interface FollowerOptions<P extends Following, T> {
+interface FollowerOptions<P extends Following, T> {
   resource: Resource;
   parents: Watch<P>;
   /** Takes what the parent needs. It calls no server, since the polls do that. */

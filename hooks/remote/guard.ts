@@ -3,7 +3,7 @@ import { lookup } from 'node:dns/promises';
 import { isIP, type LookupFunction } from 'node:net';
 import type { Fences } from './fences.ts';
 
-export type Resolver = (hostname: string) => Promise<LookupAddress[]>;
+type Resolver = (hostname: string) => Promise<LookupAddress[]>;
 
 /** Refuses a URL, or gives the `lookup` to connect with. That holds the addresses that were checked, and asks no more. */
 export type Guard = (url: URL) => Promise<LookupFunction>;

@@ -8,7 +8,7 @@ const LEAST_GAP_MS = 200;
 const FAILURE_SECONDS = { first: 1, longest: 60 };
 const LONGEST_PAUSE_MS = 3_600_000;
 
-export interface Reading<T> {
+interface Reading<T> {
   /** `last` is the last result that was not a fault. */
   read: (last: T | undefined) => Promise<T>;
   /** The time before which the server has asked not to be called. */
@@ -16,7 +16,7 @@ export interface Reading<T> {
 }
 
 /** Reads one thing from a server again and again, as often as its most eager holder wants, and wakes all on a change. */
-export class Poll<T> implements Polled {
+class Poll<T> implements Polled {
   result: T | Fault = new Fault('Internal', 'nothing has been read yet');
   /** Changes when the result does. */
   mark = '';

@@ -102,14 +102,8 @@ export class Remote {
     const namespace = this.#namespaces.get(`/${to}`);
     if (!namespace) throw new Fault('ConsentMissing', `there is no namespace "${to}"; create it, or name another`);
     if (this.fences(hold).singleTenant) return;
-    const globs = wordsOf(namespace.metadata.annotations[annotation]);
-    if (
-      matchesAny(
-        globs.filter((glob) => /^[a-z0-9-]*\*?[a-z0-9-]*$/.test(glob)),
-        from,
-      )
-    )
-      return;
+    const isGlob = (word: string): boolean => /^[a-z0-9-]*\*?[a-z0-9-]*$/.test(word);
+    if (matchesAny(wordsOf(namespace.metadata.annotations[annotation]).filter(isGlob), from)) return;
     throw new Fault(
       'ConsentMissing',
       `namespace "${to}" has not consented to "${from}"; annotate that Namespace with ${annotation}: ${from}`,
@@ -169,13 +163,8 @@ export class Remote {
     if (!endpoint.own) fences.requireUrl(new URL(endpoint.url));
     const key = fingerprintOf(source, endpoint, endpoint.own || fences.reach);
     const count = (outcome: string): void => this.#metrics.serverRequests.inc({ source, outcome });
-    const make = (): Server =>
-      new Server(
-        endpoint,
-        guardOf(() => this.#current()),
-        count,
-      );
-    return { server: this.#servers.take(hold, key, make), key };
+    const guard = guardOf(() => this.#current());
+    return { server: this.#servers.take(hold, key, () => new Server(endpoint, guard, count)), key };
   }
 
   #current(): Fences {

@@ -166,10 +166,7 @@ export class Server {
         ...(serverName && { servername: serverName }),
         signal,
       });
-      const {
-        statusCode = 0,
-        headers: { location },
-      } = response;
+      const [statusCode, location] = [response.statusCode ?? 0, response.headers.location];
       if (!location || ![307, 308, ...(method === 'GET' ? [301, 302] : [])].includes(statusCode)) return response;
       response.destroy();
       // The request carries a credential.

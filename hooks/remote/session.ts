@@ -11,7 +11,7 @@ export interface Grant {
   renewable: boolean;
 }
 
-export interface Issuer {
+interface Issuer {
   login: () => Promise<Grant>;
   renew: (grant: Grant) => Promise<Grant>;
 }
@@ -58,10 +58,10 @@ export class Session {
     this.#login ??= this.#take(this.#issuer.login)
       .catch((error: unknown) => {
         this.failure = Fault.from(error);
-        const seconds = Math.min(REFUSAL_SECONDS.longest, REFUSAL_SECONDS.first * 2 ** this.#refusals);
-        if (this.failure.reason !== 'AuthenticationFailed') throw this.failure;
-        this.#refusals++;
-        this.#notBefore = Date.now() + 1000 * seconds;
+        if (this.failure.reason === 'AuthenticationFailed') {
+          const seconds = Math.min(REFUSAL_SECONDS.longest, REFUSAL_SECONDS.first * 2 ** this.#refusals++);
+          this.#notBefore = Date.now() + 1000 * seconds;
+        }
         throw this.failure;
       })
       .finally(() => (this.#login = undefined));

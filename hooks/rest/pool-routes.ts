@@ -28,21 +28,10 @@ export function poolReplyOf({ view, tokens }: PoolState, withStanding = true): P
       ...(withStanding && standingOf(view, replica)),
     };
   });
-  const closed = tokens.flatMap(({ node, state: { serial, pin, fault, info } }): PoolToken[] =>
-    fault
-      ? [
-          {
-            serialNumber: serial,
-            nodeName: node,
-            member: false,
-            pin,
-            deviceInfo: info,
-            health: fault.reason,
-            message: fault.message,
-          },
-        ]
-      : [],
-  );
+  const closed = tokens.flatMap(({ node, state: { serial, pin, fault, info } }): PoolToken[] => {
+    const token = { serialNumber: serial, nodeName: node, member: false, pin, deviceInfo: info };
+    return fault ? [{ ...token, health: fault.reason, message: fault.message }] : [];
+  });
   const away = view.missing.map(({ id, serial }): PoolToken => ({
     serialNumber: serial,
     tokenId: id,

@@ -21,6 +21,7 @@ export type SecretRoute =
   | 'delete'
   | 'deleteKey';
 
+const [Text, Prefix] = [z.string(), z.string().optional()];
 const Version = z
   .string()
   .regex(/^\d{1,15}$/, 'not a version')
@@ -56,7 +57,7 @@ async function remove({ pool, path, query, partial }: Call, change: Change): Pro
 
 export const SECRET_HANDLERS: Handlers<SecretRoute> = {
   async list({ pool, device, caller, query }) {
-    const prefix = parse(z.string().optional(), query['prefix'], 'prefix');
+    const prefix = parse(Prefix, query['prefix'], 'prefix');
     const { paths, quorate } = await pool.call('list', {});
     const secrets = paths.filter(
       (path) => path.startsWith(prefix ?? '') && isGranted(device, caller.namespace, path, false),
@@ -81,15 +82,16 @@ export const SECRET_HANDLERS: Handlers<SecretRoute> = {
   replace,
   merge(call) {
     const { unset, mustExist, metadata } = call.body;
+    const set = dataOf(call.body);
     // Removing the last key deletes the secret, which takes another right.
-    if (Object.keys(dataOf(call.body)).length === 0)
+    if (Object.keys(set).length === 0)
       throw new Fault('InvalidInput', 'a merge needs at least one key; to remove keys alone, use DELETE');
-    return write(call, { kind: 'merge', set: dataOf(call.body), unset, mustExist, metadata: metadata ?? undefined });
+    return write(call, { kind: 'merge', set, unset, mustExist, metadata: metadata ?? undefined });
   },
   rollback: (call) => write(call, { kind: 'rollback', to: call.body.to }),
   delete: (call) => remove(call, { kind: 'delete' }),
   async deleteKey(call) {
-    const key = parse(z.string(), call.params['key'], 'the key');
+    const key = parse(Text, call.params['key'], 'the key');
     return { key, ...(await remove(call, { kind: 'merge', set: {}, unset: [key], mustExist: true })) };
   },
 };

@@ -10,8 +10,7 @@ import type { Handlers } from './call.ts';
 export const usageHandlers = (pools: Pools, secrets: ReadonlyMap<string, HSMSecret>): Handlers<'usage'> => ({
   async usage({ caller, device, pool }) {
     const known = [...new Set(pool.state.view.members.flatMap(({ heads }) => [...heads.keys()]))];
-    const pathsOf = ({ path, glob }: Source): string[] =>
-      glob ? known.filter((each) => matcherOf(glob)(each)) : [path ?? []].flat();
+    const pathsOf = ({ path, glob }: Source): string[] => (glob ? known.filter(matcherOf(glob)) : [path ?? []].flat());
     const visible = ({ metadata }: HSMSecret): boolean =>
       [metadata.namespace, device.metadata.namespace].includes(caller.namespace);
     const users = [...secrets.values()]

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';
-import type { Decision, Patch } from '../shell/controller.ts';
+import type { Decision, Effect, Patch } from '../shell/controller.ts';
 import { sameJson } from '../shell/shell.ts';
 import type { Workload } from './workload.ts';
 
@@ -28,11 +28,12 @@ export interface RestartInputs {
   now: Date;
 }
 
-type Baseline = Record<string, string>;
+const Baseline = z.record(z.string(), z.string());
+type Baseline = z.infer<typeof Baseline>;
 
 export function baselineOf({ metadata }: Workload): Baseline {
   try {
-    return z.record(z.string(), z.string()).parse(JSON.parse(metadata.annotations[ANNOTATION.reloadBaseline] ?? '{}'));
+    return Baseline.parse(JSON.parse(metadata.annotations[ANNOTATION.reloadBaseline] ?? '{}'));
   } catch {
     return {};
   }
@@ -51,7 +52,7 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
     const before = baseline[name];
     return before !== undefined && before !== checksum && keyIdOf(before) === keyIdOf(checksum);
   });
-  const patch = (annotations: Record<string, string | null>, more?: Patch): Decision<never>['effects'] => [
+  const patch = (annotations: Record<string, string | null>, more?: Patch): Effect[] => [
     {
       effect: 'patch',
       resource,
@@ -78,8 +79,9 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
     .update(JSON.stringify([metadata.resourceVersion, current]))
     .digest('hex')
     .slice(0, 16);
-  const restart =
-    patch(settled, { spec: { template: { metadata: { annotations: { [ANNOTATION.restart]: stamp } } } } }) ?? [];
+  const restart = patch(settled, {
+    spec: { template: { metadata: { annotations: { [ANNOTATION.restart]: stamp } } } },
+  });
   const message = `restarting, because the data of ${changed.map(({ name }) => name).join(', ')} changed (${stamp})`;
   return { effects: [...restart, { effect: 'event', type: 'Normal', reason: 'Restarting', message }] };
 }

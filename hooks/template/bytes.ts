@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 /** A Go string: any bytes, held one to a UTF-16 code unit, so that lengths, offsets and order are Go's. */
 export type Bytes = string;
 
-export const REPLACEMENT = 0xfffd;
+const REPLACEMENT = 0xfffd;
 
 export const toBuffer = (bytes: Bytes): Buffer => Buffer.from(bytes, 'latin1');
 export const fromBuffer = (buffer: Buffer): Bytes => buffer.toString('latin1');
@@ -44,7 +44,7 @@ export function fromRune(code: number): Bytes {
 }
 
 /** One character as JavaScript text, for tests of its Unicode properties. */
-export const glyphOf = (character: Bytes): string => String.fromCodePoint(runeOf(character));
+const glyphOf = (character: Bytes): string => String.fromCodePoint(runeOf(character));
 
 export const isPrintable = (rune: number): boolean =>
   rune < 0x80 ? rune >= 0x20 && rune < 0x7f : /[\p{L}\p{M}\p{N}\p{P}\p{S}]/u.test(String.fromCodePoint(rune));

@@ -6,7 +6,7 @@ import { functionNamed } from './functions/library.ts';
 import type { Command, Operand, Pipeline } from './syntax/tree.ts';
 import { Absent, Dict, isTrue, Struct, type Value } from './value.ts';
 
-export interface Variable {
+interface Variable {
   name: string;
   value: Value;
 }

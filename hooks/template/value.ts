@@ -60,6 +60,11 @@ export class Absent extends Struct {
   }
 }
 
+export type Collection = List | Dict | Struct;
+
+export const isCollection = (value: Value): value is Collection =>
+  value instanceof List || value instanceof Dict || value instanceof Struct;
+
 export function integerOf(value: Value): bigint | undefined {
   if (value instanceof Sized) return value.value;
   return typeof value === 'bigint' ? value : undefined;

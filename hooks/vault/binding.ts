@@ -10,7 +10,7 @@ import type { Decision } from '../shell/controller.ts';
 export type Backend =
   { kind: 'OpenBaoServer'; object: OpenBaoServer } | { kind: 'RemoteOpenBao'; object: RemoteOpenBao };
 
-export interface BackendRef extends ObjectName {
+interface BackendRef extends ObjectName {
   resource: Resource;
 }
 

@@ -11,12 +11,12 @@ import { type Credential, VaultClient } from './client.ts';
 import { Kv } from './kv.ts';
 
 /** A server, and the namespace of its own that is used. */
-export interface Site {
+interface Site {
   endpoint: Endpoint;
   namespace?: string;
 }
 
-export interface Connection {
+interface Connection {
   client: VaultClient;
   kv: Kv;
   /** Equal for those who share the login. */

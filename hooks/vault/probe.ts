@@ -24,7 +24,7 @@ export interface Probe {
   failure?: Failure;
 }
 
-export type Checks = Pick<RemoteOpenBao['spec'], 'mounts' | 'capabilities'>;
+type Checks = Pick<RemoteOpenBao['spec'], 'mounts' | 'capabilities'>;
 
 /** A stage's own name for a fault. `usual` is for whatever went wrong with its call. */
 export function failureOf(stage: Stage, usual: string, error: unknown): Failure {

@@ -3,21 +3,16 @@ import { z } from 'zod';
 import { codeOf, Fault } from '../../api/fault.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { OPENBAO_PORT, serviceHost } from '../../api/wire/openbao-names.ts';
+import { VaultHealth } from '../../api/wire/vault.ts';
 import { networkCause, send } from '../http/client.ts';
 
 const ANSWER_BYTES = 1024 * 1024;
 const TIMEOUT_MS = 15_000;
 
-export const Health = z.object({
-  initialized: z.boolean(),
-  sealed: z.boolean(),
-  standby: z.boolean(),
-  version: z.string().max(64),
-  cluster_id: z.string().max(64).optional(),
-});
+const Health = VaultHealth.extend({ standby: z.boolean(), cluster_id: z.string().max(64).optional() });
 export type Health = z.infer<typeof Health>;
 
-export interface Asking {
+interface Asking {
   body?: object;
   token?: string;
   timeoutMs?: number;

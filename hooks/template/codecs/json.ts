@@ -1,7 +1,7 @@
 import { type Budget, Builder, deeper } from '../budget.ts';
 import { type Bytes, fromText, hex, isStray, MULTIBYTE, repaired, runeOf, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
-import { Complex, Dict, integerOf, List, Struct, type Value } from '../value.ts';
+import { Complex, Dict, integerOf, isCollection, List, type Value } from '../value.ts';
 
 export interface JsonStyle {
   pretty?: boolean;
@@ -31,8 +31,7 @@ function write(out: Builder, value: Value, style: JsonStyle, depth: number): voi
   if (typeof value === 'boolean') return out.add(String(value));
   if (typeof value === 'number' && Number.isFinite(value)) return out.add(Object.is(value, -0) ? '-0' : String(value));
   if (typeof value === 'number' || value instanceof Complex) fail('JSON has no form for this number');
-  if (!(value instanceof List || value instanceof Dict || value instanceof Struct))
-    return out.add(String(integerOf(value)));
+  if (!isCollection(value)) return out.add(String(integerOf(value)));
   const members =
     value instanceof List ? value.items.entries() : value instanceof Dict ? value.sorted(out.budget) : value.fields;
   const newline = (level: number): Bytes => (style.pretty ? `\n${'  '.repeat(level)}` : '');

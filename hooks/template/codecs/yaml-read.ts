@@ -1,5 +1,4 @@
-import { createRequire } from 'node:module';
-import type * as Yaml from 'yaml';
+import { isAlias, isMap, isScalar, isSeq, Lexer, parseDocument, Parser, type Scalar, type YAMLMap } from 'yaml';
 import { type Budget, deeper } from '../budget.ts';
 import { type Bytes, fromText, repaired, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
@@ -7,11 +6,10 @@ import { Dict, List, type Value } from '../value.ts';
 import { fromBase64 } from './radix.ts';
 import { resolvePlain } from './yaml-scalar.ts';
 
-const load: (name: 'yaml') => typeof Yaml = createRequire(import.meta.url);
 const NOT_YAML = 'the text is not YAML';
 const TAG = 'tag:yaml.org,2002:';
 
-function scalarOf({ value, tag, type }: Yaml.Scalar): Value {
+function scalarOf({ value, tag, type }: Scalar): Value {
   const text = typeof value === 'string' ? fromText(value) : '';
   if (tag === `${TAG}binary`) {
     const decoded = fromBase64(text);
@@ -24,7 +22,6 @@ function scalarOf({ value, tag, type }: Yaml.Scalar): Value {
 
 /** The library recurses without a bound, and V8 aborts the process if it compiles a regexp on a full stack. */
 function checkDepth(text: string): void {
-  const { Lexer, Parser } = load('yaml');
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text)) {
     Array.from(parser.next(lexeme));
@@ -40,10 +37,9 @@ export function fromYaml(bytes: Bytes, budget: Budget): Dict {
   budget.spend(bytes.replace(/[\w/+=]+/g, '').length * 250);
   if (repaired(bytes) !== bytes) fail(NOT_YAML);
   discreetly(NOT_YAML, () => checkDepth(toText(bytes)));
-  const { parseDocument, isAlias, isMap, isScalar, isSeq } = load('yaml');
   const anchors = new Map<string, Value>();
 
-  function dictOf({ items }: Yaml.YAMLMap, depth: number): Dict {
+  function dictOf({ items }: YAMLMap, depth: number): Dict {
     const entries = new Map<Bytes, Value>();
     const merged: Value[] = [];
     for (const pair of items) {

@@ -2,7 +2,7 @@ import { type Budget, Builder, checkBytes, deeper } from '../budget.ts';
 import { type Bytes, fromText, hex, repaired, toText } from '../bytes.ts';
 import { fail } from '../failure.ts';
 import { show } from '../format/print.ts';
-import { Complex, Dict, isTrue, List, Struct, type Value } from '../value.ts';
+import { type Collection, Complex, Dict, isCollection, isTrue, List, Struct, type Value } from '../value.ts';
 import { toBase64 } from './radix.ts';
 import { isAmbiguous } from './yaml-scalar.ts';
 
@@ -75,7 +75,7 @@ function membersOf(value: Dict | Struct, budget: Budget): [Bytes, Value][] {
   });
 }
 
-function scalarOf(value: Exclude<Value, List | Dict | Struct>, margin: Margin, budget: Budget): Bytes {
+function scalarOf(value: Exclude<Value, Collection>, margin: Margin, budget: Budget): Bytes {
   if (typeof value === 'string') {
     budget.spend(20 + value.length * 4);
     return stringOf(value, margin);
@@ -88,7 +88,7 @@ function scalarOf(value: Exclude<Value, List | Dict | Struct>, margin: Margin, b
 /** Writes a node whose lines are indented so far. After `key:` a collection starts on a new line; after `- ` it does not. */
 function write(out: Builder, value: Value, { indent, step }: Margin, afterKey: boolean, depth: number): void {
   const gap = afterKey ? ' ' : '';
-  if (!(value instanceof List || value instanceof Dict || value instanceof Struct)) {
+  if (!isCollection(value)) {
     return out.add(gap + scalarOf(value, { indent: indent || INDENT, step }, out.budget));
   }
   let count = 0;
@@ -107,7 +107,7 @@ function write(out: Builder, value: Value, { indent, step }: Margin, afterKey: b
       newline();
       out.add((isSimple ? '' : '? ') + scalarOf(key, margin, out.budget));
       if (!isSimple) newline();
-      const isBlock = (item instanceof List || item instanceof Dict || item instanceof Struct) && isTrue(item);
+      const isBlock = isCollection(item) && isTrue(item);
       out.add(isSimple ? ':' : ':'.padEnd(isBlock ? inner - indent : 2));
       write(out, item, margin, isSimple, deeper(depth));
     }

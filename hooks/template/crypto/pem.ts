@@ -1,7 +1,7 @@
 import { type Bytes, toBuffer } from '../bytes.ts';
 import { fromBase64 } from '../codecs/radix.ts';
 
-export interface Block {
+interface Block {
   type: Bytes;
   /** Lines such as `Proc-Type: 4,ENCRYPTED`. */
   headers: Bytes[];

@@ -1,9 +1,20 @@
 import { type Budget, Builder, deeper } from '../budget.ts';
 import type { Bytes } from '../bytes.ts';
-import { ANY, Complex, Dict, List, Sized, Struct, typeOf, type Value } from '../value.ts';
+import {
+  ANY,
+  type Collection,
+  Complex,
+  Dict,
+  isCollection,
+  List,
+  Sized,
+  Struct,
+  typeOf,
+  type Value,
+} from '../value.ts';
 import { type Directive, formatInteger, formatReal, formatString, pad } from './scalar.ts';
 
-type Scalar = Exclude<Value, List | Dict | Struct | null>;
+type Scalar = Exclude<Value, Collection | null>;
 
 function formatScalar(value: Scalar, directive: Directive, budget: Budget): Bytes | undefined {
   const { verb, goSyntax, width, precision } = directive;
@@ -27,7 +38,7 @@ function formatScalar(value: Scalar, directive: Directive, budget: Budget): Byte
   return real && `(${real}${formatReal(value.imaginary, { ...directive, plus: true })}i)`;
 }
 
-function writeCollection(out: Builder, value: List | Dict | Struct, directive: Directive, depth: number): void {
+function writeCollection(out: Builder, value: Collection, directive: Directive, depth: number): void {
   const { goSyntax, fieldNames } = directive;
   if (goSyntax && value instanceof List && value.isNil) return out.add(`${typeOf(value)}(nil)`);
   out.budget.spend(60);
@@ -63,7 +74,7 @@ export function writeValue(out: Builder, value: Value, directive: Directive, dep
   if (verb === 'T' && value === null) return out.add(pad('<nil>', directive));
   if (verb === 'T') return out.add(formatString(typeOf(value), { ...directive, verb: 's' }) ?? '');
   if (value === null) return out.add(verb === 'v' ? pad('<nil>', directive) : `%!${verb}(<nil>)`);
-  if (!(value instanceof List || value instanceof Dict || value instanceof Struct)) {
+  if (!isCollection(value)) {
     const text = formatScalar(value, directive, out.budget);
     if (text !== undefined) return out.add(text);
   } else if (verb !== 'p' && verb !== 'w') return writeCollection(out, value, directive, depth);

@@ -18,7 +18,7 @@ export function textOf(value: string): string | undefined {
   }
 }
 
-export type Endings = 'LF' | 'CRLF' | 'mixed';
+type Endings = 'LF' | 'CRLF' | 'mixed';
 
 export function endingsOf(text: string): Endings {
   if (!text.includes('\r')) return 'LF';
