@@ -6,7 +6,7 @@ import { z } from 'zod';
  * - `retry`: nothing announces the repair, so try again on a timer.
  * - `stall`: only a changed request can help.
  */
-export type Retry = 'wait' | 'retry' | 'stall';
+type Retry = 'wait' | 'retry' | 'stall';
 
 /** The kind of answer that a fault is, for HTTP statuses and exit codes. */
 export type Outcome =
@@ -106,6 +106,7 @@ const REASONS = {
   ImportRefused: ['wait', 'invalid'],
   KmsKeyNotOpen: ['wait', 'unreachable'],
   MigrationFailed: ['retry', 'unreachable'],
+  ResourceAggregated: ['wait', 'invalid'],
   ResourceNotServed: ['retry', 'absent'],
 } as const satisfies Record<string, readonly [Retry, Outcome]>;
 
