@@ -132,6 +132,8 @@ export type FaultData = z.infer<typeof FaultData>;
 
 /** The one error type. Its message is shown to users, so it names the cause and the fix, and never a value. */
 export class Fault extends Error {
+  /** Told of each error that was not a Fault, since many a caller puts it in a status and logs nothing. */
+  static onUnexpected: ((fault: Fault) => void) | undefined;
   readonly reason: Reason;
 
   constructor(reason: Reason, message: string, options?: ErrorOptions) {
@@ -160,7 +162,9 @@ export class Fault extends Error {
   static from(error: unknown): Fault {
     if (error instanceof Fault) return error;
     const kind = error instanceof Error ? error.name : typeof error;
-    return new Fault('Internal', `unexpected ${kind}; the log has its stack trace`, { cause: error });
+    const fault = new Fault('Internal', `unexpected ${kind}; the log has its stack trace`, { cause: error });
+    Fault.onUnexpected?.(fault);
+    return fault;
   }
 }
 

@@ -6,14 +6,15 @@ export const log = pino(
   pino.destination({ fd: 2, sync: true }),
 );
 
-/** Logs an error without any foreign text: of an error that is not a Fault, only its stack frames are kept. */
+/** Of an error that is not a Fault, only the stack's frames are logged: its message is foreign text. */
+Fault.onUnexpected = (fault) => {
+  const stack = fault.cause instanceof Error ? fault.cause.stack : undefined;
+  const frames = stack?.split('\n').filter((line) => /^ {4}at .*:\d+:\d+\)?$/.test(line));
+  log.error({ ...fault.toJSON(), frames }, 'an unexpected error');
+};
+
 export function logFault(error: unknown, doing: string, context: object = {}): Fault {
   const fault = Fault.from(error);
-  if (fault.cause instanceof Error) {
-    const frames = fault.cause.stack?.split('\n').filter((line) => /^ {4}at .*:\d+:\d+\)?$/.test(line));
-    log.error({ ...context, ...fault.toJSON(), frames }, doing);
-  } else {
-    log.warn({ ...context, ...fault.toJSON() }, doing);
-  }
+  log[fault.cause instanceof Error ? 'error' : 'warn']({ ...context, ...fault.toJSON() }, doing);
   return fault;
 }

@@ -181,7 +181,5 @@ export const isCallName = (name: string): name is CallName => Object.hasOwn(CALL
 const TOKEN_CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge', 'shareIdentities'] as const;
 export type TokenCall = (typeof TOKEN_CALLS)[number];
 export type PoolCall = Exclude<CallName, TokenCall>;
-export const isTokenCall = (name: CallName): name is TokenCall => TOKEN_CALLS.some((call) => call === name);
 
 export type Handlers<Names extends CallName> = { [N in Names]: (input: In<N>) => Promise<Out<N>> };
-export type Caller<Names extends CallName> = <N extends Names>(name: N, input: In<N>) => Promise<Out<N>>;

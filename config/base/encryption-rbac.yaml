@@ -21,6 +21,10 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
+  # Whether another server stores a resource.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -21,7 +21,7 @@ import {
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { ownerOf } from '../shell/children.ts';
 import { type AgentInstall, agentPodOf } from './agent-pod.ts';
-import type { NamedChild } from './named-children.ts';
+import type { NamedChild } from '../shell/named-children.ts';
 
 export const CHILDREN: NamedChild[] = [
   { resource: SERVICE_ACCOUNTS, nameOf: agentAccountName },

@@ -12,7 +12,7 @@ import type { Decision, Effect } from '../shell/controller.ts';
 import type { Digest } from '../shell/digest.ts';
 import type { AgentInstall } from './agent-pod.ts';
 import { childrenOf } from './children.ts';
-import { beingWritten, conflictIn, unwrittenOf } from './named-children.ts';
+import { beingWritten, conflictIn, unwrittenOf } from '../shell/named-children.ts';
 
 /** Nothing announces that the state Secret was deleted. */
 const RECHECK_SECONDS = 60;

@@ -4,7 +4,7 @@ import { Secret } from '../../api/kube/object.ts';
 import { OPENBAO_SERVERS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import type { SecretData } from '../../api/secret.ts';
-import { taken } from '../device/named-children.ts';
+import { taken } from '../shell/named-children.ts';
 import { isMarked, metadataOf } from './marks.ts';
 import type { Round } from './supplies.ts';
 

@@ -4,7 +4,7 @@ import { OPENBAO_SERVERS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import { SERVER_LABEL, tlsName } from '../../api/wire/openbao-names.ts';
 import { Watch } from '../../platform/kube/watch.ts';
-import { occupantsOf } from '../device/named-children.ts';
+import { occupantsOf } from '../shell/named-children.ts';
 import { fingerprintOf } from '../remote/shared.ts';
 import type { Setup, Started } from '../setup.ts';
 import type { Controller } from '../shell/controller.ts';

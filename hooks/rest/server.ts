@@ -27,7 +27,7 @@ import type { GuardedRoute, Handlers } from './call.ts';
 import type { Caller, Callers } from './caller.ts';
 import { answerFailure } from './failure.ts';
 import { poolReplyOf } from './pool-routes.ts';
-import { rateLimit } from './rate.ts';
+import { rateLimit } from '../shell/rate.ts';
 
 async function bodyOf<N extends RouteName>(name: N, request: Request, response: Response): Promise<BodyOf<N>> {
   const { body, bodyBytes: limit = REST_LIMITS.bodyBytes } = ROUTES[name];

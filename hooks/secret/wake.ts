@@ -17,7 +17,7 @@ import { type Supplies, targetSignal } from './controller.ts';
  * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So where there are
  * more than a few, an outage must last before they hear of it. The HSMPool and the metrics show it at once.
  */
-const OUTAGE_GRACE = { above: 100, ms: 30_000 };
+const OUTAGE_GRACE = { above: 100, seconds: 30 };
 
 export interface Waking extends Supplies {
   pools: Pools;
@@ -111,7 +111,7 @@ export function wakeDelivering<P extends Delivering>(
       grace ??= setTimeout(() => {
         grace = undefined;
         waker.check(parents.items.keys());
-      }, OUTAGE_GRACE.ms).unref();
+      }, 1000 * OUTAGE_GRACE.seconds).unref();
     } else {
       clearTimeout(grace);
       grace = undefined;

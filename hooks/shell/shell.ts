@@ -5,7 +5,7 @@ import { readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
-import { rateLimit } from '../rest/rate.ts';
+import { rateLimit } from './rate.ts';
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';

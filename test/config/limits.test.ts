@@ -70,6 +70,15 @@ const FIGURES = {
   'A backup that a pool opens': () => [named('api', 'MAX_BACKUP_BYTES')],
   'A backup that `--identity` or direct mode opens': () => [named('cli', 'FILE_BYTES')],
 
+  'Events for changes of `Ready`, of one kind and type': () =>
+    members('hooks/shell', 'EVENT_LIMIT', 'perSecond', 'burst'),
+  'Syncs that wait for one pool': () => [
+    named('hooks/sources', 'WIDTH'),
+    named('hooks/sources', 'PATIENCE_MS'),
+    ...members('hooks/shell', 'RETURNS', 'seconds'),
+  ],
+  'How late objects show an outage of their pool': () => members('hooks/secret', 'OUTAGE_GRACE', 'seconds', 'above'),
+
   'The name of an HSMDevice': () => [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],
   'The name of an OpenBaoServer': () => [1 + inRules('OpenBaoServer', /\{0,(\d+)\}/)],
 

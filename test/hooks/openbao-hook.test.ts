@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
-import { occupantsOf } from '../../hooks/device/named-children.ts';
+import { occupantsOf } from '../../hooks/shell/named-children.ts';
 import { CHILDREN } from '../../hooks/openbao/children.ts';
 import { syncServer } from '../../hooks/openbao/sync.ts';
 import { suite } from '../suite.ts';

@@ -4871,6 +4871,12 @@ rules:
       - customresourcedefinitions
     verbs:
       - get
+  - apiGroups:
+      - apiregistration.k8s.io
+    resources:
+      - apiservices
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

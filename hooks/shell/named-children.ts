@@ -4,8 +4,8 @@ import { controllerOf, KubeObject, type Manifest, type Stored } from '../../api/
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { findChild, holderOf } from '../shell/children.ts';
-import type { Verdict } from '../shell/conditions.ts';
+import { findChild, holderOf } from './children.ts';
+import type { Verdict } from './conditions.ts';
 
 export interface NamedChild {
   resource: Resource;
