@@ -46,7 +46,8 @@ export function schemaOf(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
   });
 }
 
-export function crdOf({ resource, scope, shortName, description, spec, status, columns, rules }: Kind): Manifest {
+export function crdOf(kind: Kind): Manifest {
+  const { resource, scope, shortName, description, spec, status, firstStatus = UNOBSERVED, columns, rules } = kind;
   const [group, version] = resource.apiVersion.split('/');
   const openAPIV3Schema = {
     type: 'object',
@@ -60,7 +61,7 @@ export function crdOf({ resource, scope, shortName, description, spec, status, c
         ...schemaOf(status),
         description: 'What was observed.',
         // Flux takes an object without a status to be ready.
-        ...(status.safeParse(UNOBSERVED).success && { default: UNOBSERVED }),
+        ...(status.safeParse(firstStatus).success && { default: firstStatus }),
       },
     },
     ...(rules && { 'x-kubernetes-validations': rules }),

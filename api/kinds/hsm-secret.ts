@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { HSM_SECRETS } from '../kube/resource.ts';
 import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
-import { compatibility, type Kind, READY_COLUMNS } from './kind.ts';
+import { compatibility, type Kind, NEW_STATUS, READY_COLUMNS } from './kind.ts';
 
 export const HSMSecretSpec = z
   .object({
@@ -52,6 +52,7 @@ export const HSM_SECRET_KIND: Kind = {
   description: 'Delivers secrets from the tokens as a Secret or a ConfigMap in the same namespace.',
   spec: HSMSecretSpec,
   status: HSMSecretStatus,
+  firstStatus: NEW_STATUS,
   columns: [
     { name: 'Secret Name', type: 'string', jsonPath: '.status.secretRef.name' },
     { name: 'Sync Status', type: 'string', jsonPath: '.status.syncStatus' },

@@ -17,6 +17,8 @@ export interface Kind {
   description: string;
   spec: z.ZodType;
   status: z.ZodType;
+  /** What the API server shows until a status is written. The default only says that nothing has been observed. */
+  firstStatus?: CommonStatus;
   columns: Column[];
   /** Rules on the whole object, for what the schema of `spec` cannot see. */
   rules?: Rule[];
@@ -67,6 +69,25 @@ export type CommonStatus = z.infer<z.ZodObject<typeof commonStatus>>;
 
 export const readyOf = (status: CommonStatus | undefined): Condition | undefined =>
   status?.conditions?.find(({ type }) => type === 'Ready');
+
+/**
+ * A first status that a hook can answer with while it has a child created. That saves one of a new object's three writes,
+ * but only if the generation is the one that Metacontroller would write.
+ */
+export const NEW_STATUS: CommonStatus = {
+  observedGeneration: 1,
+  conditions: [
+    {
+      type: 'Ready',
+      status: 'Unknown',
+      reason: 'New',
+      message: 'nothing has been delivered yet; if this lasts, run `kubectl hsm doctor`',
+      lastTransitionTime: timestampOf(new Date(0)),
+    },
+  ],
+};
+
+export const isNew = (status: CommonStatus | undefined): boolean => readyOf(status)?.reason === 'New';
 
 export const READY_COLUMNS: Column[] = [
   { name: 'Ready', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].status' },

@@ -373,4 +373,10 @@ spec:
                       type: string
               description: What was observed.
               default:
-                observedGeneration: -1
+                observedGeneration: 1
+                conditions:
+                  - type: Ready
+                    status: Unknown
+                    reason: New
+                    message: nothing has been delivered yet; if this lasts, run `kubectl hsm doctor`
+                    lastTransitionTime: "1970-01-01T00:00:00Z"

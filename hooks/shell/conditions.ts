@@ -1,5 +1,5 @@
 import { type Fault, stalls } from '../../api/fault.ts';
-import { type Condition, readyOf, timestampOf } from '../../api/kinds/kind.ts';
+import { type Condition, isNew, readyOf, timestampOf } from '../../api/kinds/kind.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import type { Parent } from './controller.ts';
@@ -14,7 +14,8 @@ export function condition(parent: Parent, type: string, verdict: Verdict, now: D
   return {
     type,
     ...verdict,
-    lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : timestampOf(now),
+    lastTransitionTime:
+      before?.status === verdict.status && !isNew(parent.status) ? before.lastTransitionTime : timestampOf(now),
     observedGeneration: parent.metadata.generation,
   };
 }

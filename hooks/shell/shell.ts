@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { attempt, isFault, parse } from '../../api/fault.ts';
-import { readyOf } from '../../api/kinds/kind.ts';
+import { isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
@@ -111,7 +111,14 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
     }
     // A decorator's write is dropped on a conflict, and not tried again.
     const resyncAfterSeconds = childKinds ? recheck : Math.min(recheck ?? Infinity, EFFECT_RETRY_SECONDS);
-    return { code: 200, body: { status, ...(childKinds && { children }), resyncAfterSeconds } };
+    // The child's creation brings the next sync. If that fails instead, the second answer says what is being tried.
+    const creating =
+      isNew(parent.status) && readyOf(status)?.status === 'Unknown' && written.length > 0 && !announced.has(uid);
+    if (creating) announced.set(uid, 'New');
+    return {
+      code: 200,
+      body: { status: (creating && parent.status) || status, ...(childKinds && { children }), resyncAfterSeconds },
+    };
   }
 
   function customize(body: unknown): CustomizeAnswer {

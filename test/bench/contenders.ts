@@ -1,11 +1,11 @@
 // Each contender has a control plane of its own, and the same Secrets to deliver.
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { COMPOSITE_CONTROLLERS, CRDS, HSM_SECRETS } from '../../api/kube/resource.ts';
+import { COMPOSITE_CONTROLLERS, CRDS, HSM_SECRETS, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import { ENGINE_LABEL, OPERATOR_ACCOUNT, OPERATOR_NAMESPACE } from '../../api/names.ts';
 import { flagsOf, startControlPlane } from '../../dev/control-plane.ts';
 import { installKinds, shippedEngineFlags } from '../../dev/install.ts';
-import { kubeconfigPath } from '../../dev/layout.ts';
+import { LONG_TOKEN_SECONDS } from '../../dev/pod-runner.ts';
 import { freeAddress } from '../../dev/ports.ts';
 import { Processes } from '../../dev/processes.ts';
 import { metacontrollerPath } from '../../dev/programs.ts';
@@ -15,6 +15,12 @@ import { manifestsIn } from '../../scripts/generate/manifests.ts';
 import { at, encoded, hsmSecret, manifest } from '../e2e/cluster.ts';
 import { Stack } from '../e2e/stack.ts';
 import { eventually, scratch } from '../suite.ts';
+
+const BINDINGS = {
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRoleBinding',
+  plural: 'clusterrolebindings',
+};
 
 /** hsm-secrets, on the local stack with one SoftHSM token. */
 export class Product {
@@ -63,7 +69,14 @@ export class Peer {
     this.processes.note('supervisor', process.pid);
     const cluster = await startControlPlane(this.dir, this.processes);
     this.kube = cluster.kube;
-    return { cluster, env: { KUBECONFIG: kubeconfigPath(this.dir) } };
+    // As the product does, it shows a ServiceAccount's token. The admin's certificate would skip fairness and RBAC.
+    const account = at('kube-system/peer');
+    const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'cluster-admin' };
+    const subjects = [{ kind: 'ServiceAccount', ...account }];
+    await eventually(() => this.kube.create(SERVICE_ACCOUNTS, manifest(SERVICE_ACCOUNTS, 'kube-system/peer')));
+    await this.kube.create(BINDINGS, manifest(BINDINGS, '/peer', { roleRef, subjects }));
+    const token = await this.kube.tokenFor(account, { expirationSeconds: LONG_TOKEN_SECONDS });
+    return { cluster, env: cluster.actingAs(join(this.dir, 'pki/peer'), token) };
   }
 
   async stop() {

@@ -1,6 +1,7 @@
 import * as assert from 'uvu/assert';
 import { Fault } from '../../api/fault.ts';
 import { HSMSecret } from '../../api/kinds/hsm-secret.ts';
+import { NEW_STATUS } from '../../api/kinds/kind.ts';
 import { HSM_SECRETS, SECRETS } from '../../api/kube/resource.ts';
 import { condition } from '../../hooks/shell/conditions.ts';
 import { digestWith } from '../../hooks/shell/digest.ts';
@@ -119,6 +120,18 @@ test('a parent that is turned away is left as it is, and comes back the later, t
   const waits = answers.map(({ retryAfter }) => retryAfter);
   assert.ok(answers.every(({ code }) => code === 429) && waits.every(Number.isInteger));
   assert.equal([waits[0], Math.min(...waits), Math.max(...waits)], [1, 1, 30]);
+});
+
+test('a new parent keeps its first status while its child is created, but not for a second attempt', async () => {
+  const decision = { status: statusOf('Unknown', 'Delivering'), children: [CHILD] };
+  const controller = { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, childKinds: [SECRETS] };
+  const hook = hookOf({ ...controller, fetch: () => undefined, decide: () => decision }, {});
+  const sync = async () => (await hook.sync({ parent: { metadata: meta('shop/db'), status: NEW_STATUS } })).body;
+  const [first, second] = [await sync(), await sync()];
+  assert.equal([first.status, first.children], [NEW_STATUS, [CHILD]]);
+  assert.equal([second.status.conditions, second.children], [decision.status.conditions, [CHILD]]);
+  const failing = statusOf('False', 'NoToken');
+  assert.equal((await call({ status: failing }, { status: NEW_STATUS })).body.status.conditions, failing.conditions);
 });
 
 test('an effect that fails is tried again soon', async () => {

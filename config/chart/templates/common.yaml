@@ -1680,7 +1680,13 @@ spec:
                   rule: "!(has(self.hsmPath) && has(self.sources))"
             status:
               default:
-                observedGeneration: -1
+                conditions:
+                  - lastTransitionTime: "1970-01-01T00:00:00Z"
+                    message: nothing has been delivered yet; if this lasts, run `kubectl hsm doctor`
+                    reason: New
+                    status: Unknown
+                    type: Ready
+                observedGeneration: 1
               description: What was observed.
               properties:
                 conditions:
