@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { z } from 'zod';
@@ -12,7 +12,7 @@ import type { Kube } from '../platform/kube/client.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import type { PoolMemory } from './pool/steward.ts';
 import { type Ledger, Logins } from './token/ledger.ts';
-import type { OfficerNotes } from './token/officer.ts';
+import { newSoPin, type OfficerNotes } from './token/officer.ts';
 
 const SO_PIN = 'so-pin';
 const POOL = 'pool.v1';
@@ -75,8 +75,7 @@ export class StateSecret implements Ledger, OfficerNotes, PoolMemory {
   }
 
   async beginProvisioning(place: string): Promise<string> {
-    // A SmartCard-HSM's SO-PIN is 16 hexadecimal digits.
-    let soPin = randomBytes(8).toString('hex');
+    let soPin = newSoPin();
     await this.#edit(async (data) => {
       soPin = pinIn(data, SO_PIN) ?? soPin;
       return { [SO_PIN]: soPin, [provisioningKey(place)]: place };

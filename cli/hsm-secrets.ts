@@ -1,19 +1,12 @@
 #!/usr/bin/env node
 import { Command, Option } from '@commander-js/extra-typings';
-import { Fault, parseJson } from '../api/fault.ts';
-import { type ObjectName, OPERATOR_NAMESPACE } from '../api/names.ts';
-import { AgentSettings } from '../api/wire/agent-settings.ts';
+import { OPERATOR_NAMESPACE } from '../api/names.ts';
 import { version } from '../platform/package.ts';
 import { addDevCommands } from './commands/dev.ts';
 import { addEncryptionAgent } from './commands/encryption-agent.ts';
 import { addKmsPlugin } from './commands/kms-plugin.ts';
+import { objectName } from './options.ts';
 import { run } from './run.ts';
-
-function objectName(text: string): ObjectName {
-  const [namespace, name, more] = text.split('/');
-  if (!namespace || !name || more !== undefined) throw new Fault('InvalidInput', `"${text}" is not NAMESPACE/NAME`);
-  return { namespace, name };
-}
 
 const fromPod = <Flags extends string>(
   flags: Flags,
@@ -51,9 +44,7 @@ program
   .description("drive one HSMDevice's tokens on this node; the operator starts it")
   .requiredOption('--device <namespace/name>', 'the HSMDevice', objectName)
   .requiredOption('--operator <namespace/name>', "the hooks' ServiceAccount", objectName)
-  .requiredOption('--settings <json>', "the HSMDevice's settings", (text) =>
-    parseJson(AgentSettings, text, '--settings'),
-  )
+  .requiredOption('--settings <json>', "the HSMDevice's settings")
   .requiredOption('--peer-token-file <path>', 'the token that is shown to other agents')
   .addOption(fromPod('--node <name>', 'NODE_NAME', 'this node'))
   .addOption(fromPod('--pod-name <name>', 'POD_NAME', 'this Pod'))
@@ -63,7 +54,12 @@ program
   .option('--pcscd-run <folder>', "pcscd's folder", '/run/pcscd')
   .option('--claim-folder <folder>', 'a folder that all agents of the node share', '/run/hsm-secrets')
   .option('--node-pin-file <file>', "the PIN file of this node's KMS plugin, with which the tokens are shared")
-  .action(async (options) => (await import('../agent/main.ts')).runAgent(options));
+  .action(async (options) => {
+    const { parseJson } = await import('../api/fault.ts');
+    const { AgentSettings } = await import('../api/wire/agent-settings.ts');
+    const settings = parseJson(AgentSettings, options.settings, '--settings');
+    await (await import('../agent/main.ts')).runAgent({ ...options, settings });
+  });
 
 addEncryptionAgent(program);
 addKmsPlugin(program);

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+// The files of commands/ only declare. Each action imports its code when it runs, so help and completion load none.
 import { addBackupCommands } from './commands/backup.ts';
 import { addCompletionCommands, complete } from './commands/completion.ts';
 import { addEncryptionCommands } from './commands/encryption.ts';
@@ -6,7 +7,6 @@ import { addOpenBaoCommands } from './commands/openbao.ts';
 import { addPinCommands } from './commands/pin.ts';
 import { addPoolCommands } from './commands/pool.ts';
 import { addReadCommands } from './commands/read.ts';
-import { addRestoreCommands } from './commands/restore.ts';
 import { addShapingCommands } from './commands/shaping.ts';
 import { addStatusCommands } from './commands/status.ts';
 import { addTransferCommands } from './commands/transfer.ts';
@@ -22,7 +22,6 @@ addShapingCommands(plugin);
 addPoolCommands(plugin);
 addPinCommands(plugin);
 addBackupCommands(plugin);
-addRestoreCommands(plugin);
 addOpenBaoCommands(plugin);
 addEncryptionCommands(plugin);
 addStatusCommands(plugin);

@@ -33,15 +33,11 @@ export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(pat
   };
 }
 
-/** A manifest is YAML unless JSON is asked for. */
-export const asManifest = (globals: Globals): Globals => ({
-  ...globals,
-  output: globals.output === 'json' ? 'json' : 'yaml',
-});
-
+/** Manifests are YAML unless JSON is asked for. */
 export async function printManifests(globals: Globals, manifests: object[]): Promise<void> {
+  const output = globals.output === 'json' ? 'json' : 'yaml';
   for (const [at, manifest] of manifests.entries()) {
-    if (at > 0 && globals.output !== 'json') console.log('---');
-    await print(asManifest(globals), manifest, '');
+    if (at > 0 && output === 'yaml') console.log('---');
+    await print({ ...globals, output }, manifest, '');
   }
 }

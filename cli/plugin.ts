@@ -53,6 +53,11 @@ export function newPlugin(): Plugin {
     .option('--module <library>', 'direct mode: use a token of this PKCS#11 module, with no cluster')
     .option('--token <serial|label>', 'direct mode: the token, where there are several')
     .option('--pin-file <file>', 'direct mode: read the PIN from a file, not from HSM_PIN or a prompt')
+    .hook('preAction', async (_, { registeredArguments: [first], args: [path] }) => {
+      if (first?.name() !== 'path' || path === undefined) return;
+      const [{ parse }, { Path }] = await Promise.all([import('../api/fault.ts'), import('../api/secret.ts')]);
+      parse(Path, path, 'the path');
+    })
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
       // commander repeats a mistyped option whole, and its value may be a secret.

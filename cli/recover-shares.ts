@@ -17,12 +17,6 @@ export type Sources = { filename?: string; identity?: string };
 
 const AGE_HEADER = 'age-encryption.org/';
 
-function serverOf(text: string): ObjectName {
-  const [namespace, name, more] = text.split('/');
-  if (name === undefined || more !== undefined) throw new Fault('InvalidInput', 'name the server as NAMESPACE/NAME');
-  return { namespace: parse(Name, namespace, 'the namespace'), name: parse(Name, name, 'the name') };
-}
-
 /** The pool's identities leave a token only sealed, here to a key that ends with this process. */
 async function keysOf(pool: Pool): Promise<string[]> {
   const own = await generateIdentity();
@@ -63,8 +57,12 @@ async function sealedOn(pool: Pool, server: ObjectName): Promise<string> {
 }
 
 /** With a file and a recovery key, it needs neither a cluster nor a token. */
-export async function recoverShares(globals: Globals, name: string, sources: Sources): Promise<Initialised> {
-  const [server, { filename, identity }] = [serverOf(name), sources];
+export async function recoverShares(
+  globals: Globals,
+  server: ObjectName,
+  { filename, identity }: Sources,
+): Promise<Initialised> {
+  for (const part of ['namespace', 'name'] as const) parse(Name, server[part], `the ${part}`);
   async function open(sealed: string, keys: string[]): Promise<Initialised> {
     const bundle = await openBundle(sealed, server, keys);
     return { ...bundle, init: initOf(bundle, server) };

@@ -1,7 +1,13 @@
-import { Decrypter, Encrypter, type Identity } from 'age-encryption';
+import type { Decrypter, Identity } from 'age-encryption';
 import { Fault } from '../api/fault.ts';
 
 export type Purpose = 'identity' | 'identities' | 'backup' | 'value' | 'shares' | 'kek';
+
+/** What envelopes are opened with: private age keys, and keys on a token. */
+export type Openers = (string | Identity)[];
+
+/** Loaded on first use: it takes about 10 MiB, and reading and writing secrets never needs it. */
+export const age = (): Promise<typeof import('age-encryption')> => import('age-encryption');
 
 /** Every plaintext starts with this line, so that an envelope made for one use cannot be opened for another. */
 function firstLine(purpose: Purpose, scope: string): Buffer {
@@ -40,8 +46,8 @@ export async function seal(
   if (recipients.length === 0) throw new Fault('InvalidInput', `the ${purpose} has no recipient to be sealed to`);
   checkRecipients(purpose, new Set(recipients).size);
   const plaintext = Buffer.concat([firstLine(purpose, scope), Buffer.from(content)]);
+  const encrypter = new (await age()).Encrypter();
   try {
-    const encrypter = new Encrypter();
     for (const recipient of new Set(recipients)) encrypter.addRecipient(recipient);
     return Buffer.from(await encrypter.encrypt(plaintext));
   } catch {
@@ -50,8 +56,8 @@ export async function seal(
   }
 }
 
-function decrypterOf(identities: (string | Identity)[]): Decrypter {
-  const decrypter = new Decrypter();
+async function decrypterOf(identities: Openers): Promise<Decrypter> {
+  const decrypter = new (await age()).Decrypter();
   try {
     for (const identity of new Set(identities)) decrypter.addIdentity(identity);
   } catch {
@@ -64,13 +70,13 @@ function decrypterOf(identities: (string | Identity)[]): Decrypter {
 export async function openFor(
   purpose: Purpose,
   file: Uint8Array,
-  identities: (string | Identity)[],
+  identities: Openers,
   scopes: string[],
 ): Promise<Buffer | undefined> {
+  const decrypter = await decrypterOf(identities);
+  checkHeader(purpose, file);
   let plaintext: Buffer;
   try {
-    const decrypter = decrypterOf(identities);
-    checkHeader(purpose, file);
     plaintext = Buffer.from(await decrypter.decrypt(file));
   } catch (error) {
     if (error instanceof Fault) throw error;
@@ -88,7 +94,7 @@ export async function openFor(
 export async function unseal(
   purpose: Purpose,
   file: Uint8Array,
-  identities: (string | Identity)[],
+  identities: Openers,
   scope = POOL_SCOPE,
 ): Promise<string> {
   const content = await openFor(purpose, file, identities, [scope]);

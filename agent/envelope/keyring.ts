@@ -1,27 +1,26 @@
 import { randomBytes } from 'node:crypto';
-import { generateIdentity, type Identity, identityToRecipient } from 'age-encryption';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { Fault, parseJson } from '../../api/fault.ts';
 import { SealedIdentity } from '../../api/wire/agent.ts';
 import { Backup } from '../../api/wire/backup.ts';
+import { age, type Openers, seal, unseal } from '../../platform/envelope.ts';
 import type { Session } from '../pkcs11/session.ts';
 import type { Store } from '../store/store.ts';
 import { SystemRecord } from '../store/system-record.ts';
 import type { World } from '../world.ts';
-import { seal, unseal } from '../../platform/envelope.ts';
 import { recipientOf, tokenIdentity } from './token-identity.ts';
 
 /** A key pair is two objects, and on a smart card about this much with its descriptors. */
 const KEY_PAIR_BYTES = 1536;
 const KEY_ATTEMPTS = 3;
 
-export async function openIdentities(sealed: string, identities: (string | Identity)[]): Promise<string[]> {
+export async function openIdentities(sealed: string, identities: Openers): Promise<string[]> {
   const text = await unseal('identities', Buffer.from(sealed, 'base64'), identities);
   return parseJson(z.array(z.string()), text, "the backup's identities");
 }
 
-export async function openBackup(file: Uint8Array, identities: (string | Identity)[]): Promise<Backup> {
+export async function openBackup(file: Uint8Array, identities: Openers): Promise<Backup> {
   return parseJson(Backup, await unseal('backup', file, identities), 'the backup');
 }
 
@@ -77,7 +76,7 @@ export class Keyring {
   }
 
   async createIdentity(): Promise<void> {
-    await this.adopt([await generateIdentity()]);
+    await this.adopt([await (await age()).generateIdentity()]);
   }
 
   adopt(identities: string[]): Promise<void> {
@@ -101,7 +100,7 @@ export class Keyring {
   }
 
   /** Everything that this token can open an envelope with. */
-  async openers(): Promise<(string | Identity)[]> {
+  async openers(): Promise<Openers> {
     const of = this.identities.join();
     if (this.#unsealed?.of !== of) {
       this.#unsealed = { of, identities: this.#open(this.#held.value ?? []) };
@@ -131,7 +130,7 @@ export class Keyring {
     );
   }
 
-  #ownKeys(): Identity[] {
+  #ownKeys(): Openers {
     const session = this.#session;
     return this.#points.map((point) =>
       tokenIdentity(point, (other) =>
@@ -145,7 +144,8 @@ export class Keyring {
   }
 }
 
-function sealEach(identities: string[], to: string): Promise<SealedIdentity[]> {
+async function sealEach(identities: string[], to: string): Promise<SealedIdentity[]> {
+  const { identityToRecipient } = await age();
   return Promise.all(
     [...new Set(identities)].map(async (identity) => ({
       recipient: await identityToRecipient(identity).catch(() => {

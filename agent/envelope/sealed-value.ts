@@ -1,7 +1,6 @@
-import { armor, type Identity } from 'age-encryption';
-import { Fault } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
-import { openFor, seal } from '../../platform/envelope.ts';
+import { age, type Openers, openFor, seal } from '../../platform/envelope.ts';
 
 /** The scopes that let an object open a value, the narrowest first. A ClusterHSMSecret has no namespace. */
 export const scopesOf = ({ namespace, name }: ObjectName): Record<'strict' | 'namespace' | 'cluster', string> => ({
@@ -13,7 +12,8 @@ export const scopesOf = ({ namespace, name }: ObjectName): Record<'strict' | 'na
 export const sealValue = async (value: Buffer, recipients: string[], scope: string): Promise<string> =>
   (await seal('value', value, recipients, scope)).toString('base64');
 
-function fileOf(sealed: string): Uint8Array {
+async function fileOf(sealed: string): Promise<Uint8Array> {
+  const { armor } = await age();
   try {
     return sealed.includes('-----BEGIN') ? armor.decode(sealed) : Buffer.from(sealed, 'base64');
   } catch {
@@ -22,20 +22,15 @@ function fileOf(sealed: string): Uint8Array {
 }
 
 /** Opens a value, given in base64 or age's armor, if it was sealed for this object. */
-export async function openValue(
-  key: string,
-  sealed: string,
-  object: ObjectName,
-  identities: (string | Identity)[],
-): Promise<string> {
+export async function openValue(key: string, sealed: string, object: ObjectName, identities: Openers): Promise<string> {
   const refuse = (cause: string): Fault =>
     new Fault(
       'SealRefused',
       `the sealed key "${key}" does not open: ${cause}; seal it again with \`kubectl hsm seal\``,
     );
-  const value = await openFor('value', fileOf(sealed), identities, Object.values(scopesOf(object))).catch(
+  const value = await openFor('value', await fileOf(sealed), identities, Object.values(scopesOf(object))).catch(
     (error: unknown) => {
-      throw error instanceof Fault && error.reason === 'InvalidInput' ? refuse(error.message) : error;
+      throw isFault(error, 'InvalidInput') ? refuse(error.message) : error;
     },
   );
   if (!value) throw refuse(`it was not sealed for ${keyOf(object).replace(/^\//, '')}`);

@@ -1,8 +1,7 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
-import type { Identity } from 'age-encryption';
 import { Fault } from '../../api/fault.ts';
 import { KEK_BYTES, type KeyId } from '../../api/wire/kms-node.ts';
-import { openFor } from '../../platform/envelope.ts';
+import { type Openers, openFor } from '../../platform/envelope.ts';
 
 const VERSION = 1;
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
@@ -13,7 +12,7 @@ const derive = (key: Buffer, use: string, bytes: number): Buffer =>
   Buffer.from(hkdfSync('sha256', key, '', `hsm-secrets/kms/${VERSION} ${use}`, bytes));
 
 /** The bytes in a key file. */
-export async function openKeyFile(id: KeyId, file: Uint8Array, identities: (string | Identity)[]): Promise<Buffer> {
+export async function openKeyFile(id: KeyId, file: Uint8Array, identities: Openers): Promise<Buffer> {
   const key = await openFor('kek', file, identities, [String(id)]);
   if (key?.length === KEK_BYTES) return key;
   throw new Fault('InvalidInput', `the file opens, but is not key ${id}; a key file cannot be renamed`);

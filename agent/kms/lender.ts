@@ -6,7 +6,7 @@ import { close } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
 import { Loop, pause } from '../../platform/schedule.ts';
 import { Rack, type RackOptions } from '../discovery/rack.ts';
-import { answering, serveCalls } from './local-calls.ts';
+import { answering, serveCalls } from './local-server.ts';
 import { JointLedger } from './node-ledger.ts';
 import { followSecret, pinsOnNode } from './pin-file.ts';
 import { rackCalls, type TokenCalls } from './rack-calls.ts';

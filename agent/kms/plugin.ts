@@ -10,7 +10,7 @@ import { Loop, terminated } from '../../platform/schedule.ts';
 import { Borrower, type BorrowerOptions } from './borrower.ts';
 import type { Kek } from './kek.ts';
 import { keepCopy, listKeyFiles, makeFolder } from './key-files.ts';
-import { answering, serveCalls } from './local-calls.ts';
+import { answering, serveCalls } from './local-server.ts';
 import { OpenKeys } from './open-keys.ts';
 import type { TokenCalls } from './rack-calls.ts';
 import { kmsService } from './service.ts';

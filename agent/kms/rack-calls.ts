@@ -1,4 +1,3 @@
-import type { Identity } from 'age-encryption';
 import { Fault } from '../../api/fault.ts';
 import type { KeyId } from '../../api/wire/kms-node.ts';
 import type { Rack } from '../discovery/rack.ts';
@@ -25,8 +24,7 @@ export function rackCalls(rack: Rack, identify: boolean): TokenCalls {
       let failure: unknown;
       for (const { opened } of rack.tokens) {
         try {
-          const openers: (string | Identity)[] | undefined = await opened?.keyring.openers();
-          if (openers) return await openKeyFile(id, file, openers);
+          if (opened) return await openKeyFile(id, file, await opened.keyring.openers());
         } catch (error) {
           failure ??= error;
         }

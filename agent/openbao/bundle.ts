@@ -1,9 +1,8 @@
-import type { Identity } from 'age-encryption';
 import { z } from 'zod';
 import { Fault, isFault, parseJson } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { AppRoleLogin } from '../../api/wire/openbao.ts';
-import { openFor, seal } from '../../platform/envelope.ts';
+import { type Openers, openFor, seal } from '../../platform/envelope.ts';
 
 /**
  * What an OpenBaoServer's envelope holds. The CA is inside it, so whoever can edit the Secret around it still cannot
@@ -19,8 +18,6 @@ export const Bundle = z.object({
 export type Bundle = z.infer<typeof Bundle>;
 
 export type Initialised = Bundle & { init: NonNullable<Bundle['init']> };
-
-export type Openers = (string | Identity)[];
 
 export const sealBundle = async (bundle: Bundle, server: ObjectName, recipients: string[]): Promise<string> =>
   (await seal('shares', JSON.stringify(bundle), recipients, keyOf(server))).toString('base64');

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Slot } from '../pkcs11/driver.ts';
 import type { Module } from '../pkcs11/module.ts';
@@ -14,6 +15,9 @@ export interface OfficerNotes {
   beginProvisioning(place: string): Promise<string>;
   endProvisioning(place: string): Promise<void>;
 }
+
+/** A SmartCard-HSM's SO-PIN is 16 hexadecimal digits. */
+export const newSoPin = (): string => randomBytes(8).toString('hex');
 
 async function inSession<T>(module: Module, slot: Slot, work: (session: string) => Promise<T>): Promise<T> {
   const session = await module.call('open', slot.handle);

@@ -1,39 +1,5 @@
-import { existsSync } from 'node:fs';
-import { Fault, isFault } from '../../api/fault.ts';
-import { timestampOf } from '../../api/kinds/kind.ts';
-import { type Backup, MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
-import { writeWhole } from '../input/file.ts';
-import { counted, print, progress, warn, warnUnlessQuorate } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
-import { type Pool, readIfPresent } from '../pool/pool.ts';
-import { repeated } from '../run.ts';
-
-/** A damaged secret must not cost the others their backup. Any other failure ends it. */
-async function readAll(pool: Pool): Promise<{ secrets: Backup['secrets']; damaged: string[] }> {
-  const listing = await pool.list();
-  warnUnlessQuorate(listing);
-  const step = progress('Read', listing.count);
-  const secrets: Backup['secrets'] = [];
-  const damaged: string[] = [];
-  for (const path of listing.secrets) {
-    try {
-      const secret = await readIfPresent(pool, path);
-      if (secret)
-        secrets.push({
-          path,
-          version: secret.version,
-          writtenAt: secret.writtenAt,
-          metadata: secret.metadata,
-          data: secret.data,
-        });
-    } catch (error) {
-      if (!isFault(error, 'RecordDamaged')) throw error;
-      damaged.push(path);
-    }
-    step();
-  }
-  return { secrets, damaged };
-}
+import { repeated } from '../options.ts';
+import type { Plugin } from '../plugin.ts';
 
 export function addBackupCommands(plugin: Plugin): void {
   plugin
@@ -42,41 +8,16 @@ export function addBackupCommands(plugin: Plugin): void {
     .argument('<file>', 'the file, or - for standard output')
     .option('--recipient <key>', 'a further public age key that can open it; may be repeated', repeated)
     .option('--force', 'replace the file if it exists', false)
-    .action((file, { recipient = [], force }) =>
-      withPool(plugin.opts(), async (pool) => {
-        if (file !== '-' && !force && existsSync(file))
-          throw new Fault('Conflict', `${file} exists; choose another name, or use --force`);
-        const { seal } = await import('../../platform/envelope.ts');
-        // A private key given by mistake is refused here, before it is sent anywhere.
-        if (recipient.length > 0) await seal('backup', '', recipient);
-        const { recipients, sealed: identities, recoverable } = await pool.exportIdentities(recipient);
-        if (recipients.length === 0)
-          throw new Fault('InvalidInput', 'no token has a key to seal a backup to; give one with --recipient');
-
-        const { secrets, damaged } = await readAll(pool);
-        const backup: Backup = { format: 1, createdAt: timestampOf(new Date()), secrets, identities };
-        const bytes = await seal('backup', JSON.stringify(backup), recipients);
-        if (file === '-') process.stdout.write(bytes);
-        else writeWhole(file, bytes);
-
-        if (!recoverable)
-          warn(
-            "only this pool's tokens can open the backup, so it is lost with them; add spec.recoveryRecipients or --recipient",
-          );
-        if (bytes.length > MAX_BACKUP_BYTES)
-          warn('the backup is too large for a pool to open; restore it with --identity, or in direct mode');
-        if (damaged.length > 0)
-          throw new Fault(
-            'RecordDamaged',
-            `the backup was written without ${damaged.join(', ')}, which cannot be read`,
-          );
-        await pool.noteBackup();
-        if (file !== '-')
-          await print(
-            plugin.opts(),
-            { file, secrets: secrets.length, recipients },
-            `${file} holds ${counted(secrets.length, 'secret')}`,
-          );
-      }),
+    .action(async (file, { recipient = [], force }) =>
+      (await import('../backup/backup.ts')).backUp(plugin.opts(), file, recipient, force),
     );
+
+  plugin
+    .command('restore')
+    .description("write a backup's secrets to the pool; it deletes nothing")
+    .argument('<file>', 'the backup, or - for standard input')
+    .option('--identity <file>', "open it with this recovery key, not with the pool's tokens")
+    .option('--overwrite', 'also replace secrets that may be newer than the backup', false)
+    .option('--dry-run', 'show what would change, and write nothing', false)
+    .action(async (file, options) => (await import('../backup/restore.ts')).restore(plugin.opts(), file, options));
 }

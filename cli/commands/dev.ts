@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type { Command } from '@commander-js/extra-typings';
-import { wholeNumber } from '../run.ts';
+import { wholeNumber } from '../options.ts';
 
 const folder = (path: string): string => resolve(path);
 

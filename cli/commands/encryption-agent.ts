@@ -1,6 +1,6 @@
 import { type Command, Option } from '@commander-js/extra-typings';
 import { OPERATOR_NAMESPACE } from '../../api/names.ts';
-import { DEFAULT_ENCRYPTION_DIR } from '../../api/wire/kms-node.ts';
+import { DEFAULT_ENCRYPTION_DIR } from '../encryption/node-paths.ts';
 
 export function addEncryptionAgent(program: Command): void {
   program

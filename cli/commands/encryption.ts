@@ -1,5 +1,6 @@
+import { Argument } from '@commander-js/extra-typings';
+import { DEFAULT_PIN_FILE, dirOption } from '../encryption/node-paths.ts';
 import type { Plugin } from '../plugin.ts';
-import { addEncryptionNodeCommands } from './encryption-node.ts';
 
 export function addEncryptionCommands(plugin: Plugin): void {
   const encryption = plugin.command('encryption').description("encrypt the cluster's etcd, and rotate its keys");
@@ -22,5 +23,23 @@ export function addEncryptionCommands(plugin: Plugin): void {
     .argument('<node>', 'the node, or the host name that `status` gives')
     .action(async (node) => (await cluster()).forget(plugin.opts(), node));
 
-  addEncryptionNodeCommands(encryption);
+  encryption
+    .command('setup')
+    .description("print what each control-plane node needs, for the cluster's HSMDevice or for --module")
+    .addArgument(new Argument('[distribution]').choices(['kubeadm', 'k3s'] as const).default('kubeadm' as const))
+    .addOption(dirOption())
+    .option('--node-pin-file <file>', `the plugin's PIN file; the default is the HSMDevice's, or ${DEFAULT_PIN_FILE}`)
+    .option('--image <image>', "the static Pod's image; the default is the agents'")
+    .option('--systemd', 'run the plugin as a systemd unit, as is always done for k3s', false)
+    .action(async (distribution, options) =>
+      (await import('../encryption/setup.ts')).setup(distribution, options, plugin.opts()),
+    );
+
+  encryption
+    .command('recover')
+    .description('on a node, with no cluster: open its keys with --identity or --module, and hand them to its plugin')
+    .addOption(dirOption())
+    .option('--identity <file>', 'a recovery key, or - for standard input')
+    .option('--dry-run', 'only check that every key opens; this needs no plugin', false)
+    .action(async (options) => (await import('../encryption/recover.ts')).recover(options, plugin.opts()));
 }

@@ -1,11 +1,6 @@
-import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
-import { isOpenSc } from '../../agent/discovery/modules.ts';
 import type { UsbMatch } from '../../api/kinds/hsm-device.ts';
-import { settingsOf } from '../../api/wire/agent-settings.ts';
-import { DEFAULT_PIN_FILE } from '../../api/wire/kms-node.ts';
-import { dirOption, isInside } from '../encryption/node-paths.ts';
-import { warn } from '../output.ts';
+import { DEFAULT_PIN_FILE, dirOption } from '../encryption/node-paths.ts';
 
 function usbMatch(text: string, earlier: UsbMatch[] = []): UsbMatch[] {
   const [, vendorId, productId = '', serialNumber] =
@@ -36,21 +31,5 @@ export function addKmsPlugin(program: Command): void {
     .option('--usb-nodes <folder>', 'an empty folder at /dev/bus/usb, for pcscd', '/dev/bus/usb')
     .option('--pcscd-run <folder>', "pcscd's folder", '/run/pcscd')
     .option('--claim-folder <folder>', "the folder in which the node's agents claim USB devices", '/run/hsm-secrets')
-    .action(async ({ module: libraryPath, tokenLabel, usb, devicePath, autoDiscovery, slots, ...options }) => {
-      const onUsb = usb !== undefined || devicePath !== undefined || autoDiscovery === true || isOpenSc(libraryPath);
-      const settings = settingsOf({
-        deviceType: 'Generic',
-        discovery: {
-          slots: slots ?? !onUsb,
-          usb,
-          autoDiscovery,
-          ...(devicePath && { devicePath: { path: devicePath } }),
-        },
-        pkcs11: { libraryPath, tokenLabel },
-      });
-      if (isInside(options.pinFile, options.dir))
-        warn(`the API server can read ${options.pinFile}, since it mounts ${options.dir}; move the PIN out of it`);
-      const { runPlugin } = await import('../../agent/kms/plugin.ts');
-      await runPlugin({ ...options, pinFile: resolve(options.pinFile), settings });
-    });
+    .action(async (options) => (await import('../encryption/start-plugin.ts')).startPlugin(options));
 }

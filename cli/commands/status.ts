@@ -1,29 +1,7 @@
-import { healthOf, tokenInfoOf, tokenStatusOf } from '../../api/wire/replies.ts';
-import type { PoolReply } from '../../api/wire/rest.ts';
 import { version } from '../../platform/package.ts';
 import { quoted } from '../../platform/shell.ts';
-import { print, table } from '../output.ts';
+import { print } from '../output.ts';
 import { type Plugin, withPool } from '../plugin.ts';
-import { poolTable } from './pool.ts';
-
-/** As upstream's plugin prints them. */
-function deviceInfosOf(
-  pool: PoolReply,
-): Record<string, Record<'manufacturer' | 'model' | 'serialNumber' | 'tokenLabel' | 'firmwareInfo', string>> {
-  const entries = Object.entries(tokenInfoOf(pool).deviceInfos).map(([name, info]) => {
-    return [
-      name,
-      {
-        manufacturer: info.Manufacturer,
-        model: info.Model,
-        serialNumber: info.SerialNumber,
-        tokenLabel: info.Label,
-        firmwareInfo: info.FirmwareVersion,
-      },
-    ];
-  });
-  return Object.fromEntries(entries);
-}
 
 function addAuthCommands(plugin: Plugin): void {
   const auth = plugin.command('auth').description('check the access that this plugin has');
@@ -58,34 +36,13 @@ export function addStatusCommands(plugin: Plugin): void {
   plugin
     .command('health')
     .description('say whether the pool has its majority; it exits 0 either way')
-    .action(async () => {
-      const pool = await withPool(plugin.opts(), (tokens) => tokens.tokens());
-      const health = healthOf([pool], new Date());
-      const value = { health, deviceStatus: tokenStatusOf(pool), deviceInfo: { deviceInfos: deviceInfosOf(pool) } };
-      await print(plugin.opts(), value, `Status: ${health.status}\n\n${poolTable(pool)}`);
-    });
+    .action(async () => (await import('../status.ts')).showHealth(plugin.opts()));
 
   plugin
     .command('devices')
     .description("list the tokens' makers and models")
     .option('--detailed', 'add labels and firmware versions', false)
-    .action(async ({ detailed }) => {
-      const pool = await withPool(plugin.opts(), (tokens) => tokens.tokens());
-      const [status, deviceInfos] = [tokenStatusOf(pool), deviceInfosOf(pool)];
-      const rows = Object.entries(status.devices).map(([name, open]) => {
-        const info = deviceInfos[name];
-        return [
-          name,
-          open ? 'Connected' : 'Disconnected',
-          info?.manufacturer,
-          info?.model,
-          info?.serialNumber,
-          ...(detailed ? [info?.tokenLabel, info?.firmwareInfo] : []),
-        ];
-      });
-      const header = ['NAME', 'STATUS', 'MANUFACTURER', 'MODEL', 'SERIAL', ...(detailed ? ['LABEL', 'FIRMWARE'] : [])];
-      await print(plugin.opts(), { ...status, deviceInfos }, table(header, rows));
-    });
+    .action(async ({ detailed }) => (await import('../status.ts')).showDevices(plugin.opts(), detailed));
 
   plugin
     .command('mirror')

@@ -1,14 +1,8 @@
 import { Option } from '@commander-js/extra-typings';
-import { Fault } from '../../api/fault.ts';
-import type { Change } from '../../api/wire/agent.ts';
-import { ask } from '../input/prompt.ts';
-import { dataOf, valuesOf } from '../input/values.ts';
-import { hsmSecretFor } from '../manifest.ts';
-import { print } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
-import { repeated } from '../run.ts';
-import { pathArgument } from './read.ts';
-import { describeWrite, ifVersionOption, store } from './store.ts';
+import { ifVersionOption, pathArgument, repeated } from '../options.ts';
+import type { Plugin } from '../plugin.ts';
+
+const writing = (): Promise<typeof import('../secrets/write.ts')> => import('../secrets/write.ts');
 
 function addStoring(plugin: Plugin, name: 'create' | 'update', description: string): void {
   const mustExist = name === 'update';
@@ -31,12 +25,7 @@ function addStoring(plugin: Plugin, name: 'create' | 'update', description: stri
     .option('--dry-run', 'show which keys would change, and write nothing', false)
     .option('--diff', 'show which keys change', false)
     .option('--manifest', 'print the HSMSecret that delivers it', false)
-    .action(async (path, options) => {
-      if (mustExist && options.replace)
-        throw new Fault('InvalidInput', 'update merges; to replace a secret, use create --replace');
-      const manifest = options.manifest ? hsmSecretFor(path, plugin.opts()) : undefined;
-      await store(plugin.opts(), path, await valuesOf(options), { ...options, mustExist }, manifest);
-    });
+    .action(async (path, options) => (await writing()).storeValues(plugin.opts(), path, { ...options, mustExist }));
 }
 
 export function addWriteCommands(plugin: Plugin): void {
@@ -50,18 +39,7 @@ export function addWriteCommands(plugin: Plugin): void {
     .option('--key <key>', 'delete this key alone')
     .option('--force', 'do not ask', false)
     .addOption(ifVersionOption())
-    .action(async (path, { key, force, ifVersion }) => {
-      if (key === '') throw new Fault('InvalidInput', '--key is empty');
-      const what = key === undefined ? path : `key ${key} of ${path}`;
-      if (!force && (await ask(`To delete ${what}, type its path: `))?.trim() !== path) {
-        throw new Fault('InvalidInput', 'that is not the path, so nothing was deleted; --force skips the question');
-      }
-      const change: Change =
-        key === undefined ? { kind: 'delete' } : { kind: 'merge', set: {}, unset: [key], mustExist: true };
-      const reply = await withPool(plugin.opts(), (pool) => pool.write({ path, change, ifVersion }));
-      if (!reply.changed) throw new Fault('PathNotFound', `there is no secret at "${path}"`);
-      await print(plugin.opts(), reply, `${what} is deleted`);
-    });
+    .action(async (path, options) => (await writing()).remove(plugin.opts(), path, options));
 
   plugin
     .command('rename-key')
@@ -69,22 +47,7 @@ export function addWriteCommands(plugin: Plugin): void {
     .addArgument(pathArgument())
     .argument('<old>', 'its name')
     .argument('<new>', 'its new name')
-    .action((path, from, to) =>
-      withPool(plugin.opts(), async (pool) => {
-        const { data, version } = await pool.read(path);
-        if (!Object.hasOwn(data, from)) throw new Fault('NotFound', `"${path}" has no key "${from}"`);
-        if (Object.hasOwn(data, to))
-          throw new Fault('Conflict', `"${path}" has a key "${to}" already; delete that first`);
-        const change: Change = {
-          kind: 'merge',
-          set: dataOf([[to, Buffer.from(data[from] ?? '', 'base64')]]),
-          unset: [from],
-          mustExist: true,
-        };
-        const reply = await pool.write({ path, change, ifVersion: version || undefined });
-        await print(plugin.opts(), reply, describeWrite(reply, `has ${to} in place of ${from}`));
-      }),
-    );
+    .action(async (path, from, to) => (await writing()).renameKey(plugin.opts(), path, from, to));
 
   plugin
     .command('rollback')
@@ -92,10 +55,5 @@ export function addWriteCommands(plugin: Plugin): void {
     .addArgument(pathArgument())
     .option('--to <version>', 'a version that `history` lists; the default is the one before')
     .addOption(ifVersionOption())
-    .action(async (path, { to, ifVersion }) => {
-      const reply = await withPool(plugin.opts(), (pool) =>
-        pool.write({ path, change: { kind: 'rollback', to }, ifVersion }),
-      );
-      await print(plugin.opts(), reply, describeWrite(reply, 'is rolled back'));
-    });
+    .action(async (path, { to, ifVersion }) => (await writing()).rollBack(plugin.opts(), path, to, ifVersion));
 }

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { Fault, Reason } from '../../api/fault.ts';
 import { KINDS } from '../../api/kinds/crd.ts';
@@ -11,7 +12,6 @@ import { daemonSetName, ENGINE_LEASE, GROUP, keyOf, poolName } from '../../api/n
 import { REST_PREFIX } from '../../api/wire/rest.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { pause } from '../../platform/schedule.ts';
 import { counted } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 import { reach } from '../pool/connection.ts';
@@ -111,7 +111,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
         if (!unseen) return 'Metacontroller has handled every object';
         if (attempt === 3)
           throw new Fault('ServerUnreachable', `Metacontroller has not handled ${keyOf(unseen.metadata)}; ${fix}`);
-        await pause(1000);
+        await delay(1000);
       }
     },
 

@@ -1,6 +1,10 @@
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option } from '@commander-js/extra-typings';
-import { DEFAULT_ENCRYPTION_DIR } from '../../api/wire/kms-node.ts';
+import type * as node from '../../api/wire/kms-node.ts';
+
+// Importing these would load zod for every command's help. The types hold them equal.
+export const DEFAULT_ENCRYPTION_DIR: typeof node.DEFAULT_ENCRYPTION_DIR = '/var/lib/hsm-secrets/encryption';
+export const DEFAULT_PIN_FILE: typeof node.DEFAULT_PIN_FILE = '/var/lib/hsm-secrets/token/pin';
 
 /** Linux allows a socket's path 107 bytes, and this leaves room for the name of any key's. */
 const MAX_DIR_BYTES = 90;

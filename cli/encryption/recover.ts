@@ -1,17 +1,15 @@
-import type { Identity } from 'age-encryption';
 import { Kek, openKeyFile } from '../../agent/kms/kek.ts';
 import { listKeyFiles } from '../../agent/kms/key-files.ts';
 import { Fault } from '../../api/fault.ts';
 import { SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { keysFolder } from '../../api/wire/kms-node.ts';
+import type { Openers } from '../../platform/envelope.ts';
 import { identitiesIn } from '../input/identities.ts';
 import { directPin } from '../input/pin.ts';
 import { counted, print, warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { findToken, moduleOf } from '../pool/direct-token.ts';
 import { askPlugin } from './control.ts';
-
-type Openers = (string | Identity)[];
 
 interface Opened {
   keys: { id: number; digest: string; key: string }[];

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { ObjectMeta, Secret } from '../../api/kube/object.ts';
@@ -17,7 +18,6 @@ import {
 } from '../../api/kube/resource.ts';
 import { APP_NAME, appLabels, CLI_ACCOUNT, keyOf, OPERATOR_LABELS } from '../../api/names.ts';
 import { Kube } from '../../platform/kube/client.ts';
-import { pause } from '../../platform/schedule.ts';
 import { print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { type Advice, adviceOf } from './advice.ts';
@@ -87,7 +87,7 @@ async function take(kube: Kube, steps: Step[]): Promise<void> {
 
 /** While a manager runs, it puts its finalizers and workloads back. */
 async function awaitStop(kube: Kube): Promise<void> {
-  for (const deadline = Date.now() + STOP_MS; ; await pause(250)) {
+  for (const deadline = Date.now() + STOP_MS; ; await delay(250)) {
     const pods = await kube.list(PODS, Named.extend({ spec: PodSpec }), { labelSelector: selectorOf(OPERATOR_LABELS) });
     const running = pods.find(({ spec }) => runs(spec, 'manager'));
     if (!running) return;

@@ -5,7 +5,6 @@ import { Module } from '../../agent/pkcs11/module.ts';
 import { slotsByKey } from '../../agent/pkcs11/session.ts';
 import { WorkerChannel } from '../../agent/pkcs11/worker-channel.ts';
 import type { Pins } from '../../agent/token/gate.ts';
-import { type OfficerNotes, provision } from '../../agent/token/officer.ts';
 import { Token } from '../../agent/token/token.ts';
 import { REAL_WORLD } from '../../agent/world.ts';
 import { Fault } from '../../api/fault.ts';
@@ -22,7 +21,7 @@ export const slotsOf = async (module: Module): Promise<[key: string, slot: Slot]
 ];
 
 /** The one token that is meant. A PIN is never offered on a guess. */
-function choose(slots: [string, Slot][], name: string | undefined, what: string): [string, Slot] {
+export function choose(slots: [string, Slot][], name: string | undefined, what: string): [string, Slot] {
   const named = slots.filter(
     ([, slot], at) => name === undefined || slot.serial === name || hasLabel(slot, name) || name === `#${at + 1}`,
   );
@@ -45,24 +44,4 @@ export async function findToken(module: Module, name: string | undefined, pins: 
     world: REAL_WORLD,
   };
   return new Token(module, { key, slot, devicePath: key }, { ...context, onChange: () => undefined });
-}
-
-/** Initialises a token that is certainly blank, and resolves to its serial number. */
-export async function initialise(
-  module: Module,
-  name: string | undefined,
-  label: string,
-  pin: string,
-  notes: OfficerNotes,
-): Promise<string> {
-  const blank = (await slotsOf(module)).filter(([, slot]) => !slot.pinSet);
-  const [place, slot] = choose(blank, name, 'token without a PIN');
-  return module.exclusively(async () => {
-    if (await provision(module, slot, { notes, place, label, pin }))
-      return (await module.call('slot', slot.handle)).serial;
-    throw new Fault(
-      'InvalidInput',
-      'the token is not certainly blank, so it is left alone; `pin unblock` sets a PIN and keeps its objects',
-    );
-  });
 }

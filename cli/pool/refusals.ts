@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Ledger, Logins, memoryLedger } from '../../agent/token/ledger.ts';
 import { parseJson } from '../../api/fault.ts';
-import { writeWhole } from '../input/file.ts';
+import { writeWhole } from '../../platform/whole-file.ts';
 
 /**
  * Direct mode's ledger. It remembers refused PINs between runs, so a script with a wrong PIN costs one try.

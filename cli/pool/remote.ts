@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import type { Write } from '../../api/wire/agent.ts';
@@ -5,7 +6,6 @@ import { MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
 import { ErrorReply, REST_PREFIX, type WriteReply } from '../../api/wire/rest.ts';
 import { type BodyOf, type ReplyOf, type RouteName, ROUTES } from '../../api/wire/routes.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
-import { pause } from '../../platform/schedule.ts';
 import type { Globals } from '../plugin.ts';
 import { connect } from './connection.ts';
 import type { Pool } from './pool.ts';
@@ -58,7 +58,7 @@ export async function remotePool(globals: Globals): Promise<Pool> {
       );
     });
     if (globals.verbose) console.error(`${method.toUpperCase()} ${url.href}: ${reply.status}`);
-    if (reply.status === 429 && retries > 0) return pause(1000).then(() => ask(name, body, parameters, retries - 1));
+    if (reply.status === 429 && retries > 0) return delay(1000).then(() => ask(name, body, parameters, retries - 1));
     const what = `the answer from ${tunnel.name} (status ${reply.status})`;
     if (reply.status >= 300) throw Fault.of(parseJson(ErrorReply, reply.body, what).error);
     return parseJson(z.object({ data: schema }), reply.body, what).data;

@@ -1,19 +1,11 @@
-import { Option } from '@commander-js/extra-typings';
 import type { Manifest } from '../../api/kube/object.ts';
 import type { SecretData } from '../../api/secret.ts';
 import type { Change } from '../../api/wire/agent.ts';
 import type { WriteReply } from '../../api/wire/rest.ts';
-import { asManifest } from '../manifest.ts';
+import { printManifests } from '../manifest.ts';
 import { counted, print } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 import { readIfPresent } from '../pool/pool.ts';
-import { wholeNumber } from '../run.ts';
-
-export const ifVersionOption = (): Option<'--if-version <version>', undefined, undefined, number> =>
-  new Option(
-    '--if-version <version>',
-    'only if this is the current version; 0 means that the path must not exist',
-  ).argParser(wholeNumber(0));
 
 /** What a write does to each key. It shows no value. */
 function differences(before: SecretData, given: SecretData, replace: boolean): Record<string, string> {
@@ -61,6 +53,6 @@ export function store(
     const lines = Object.entries(keys).map(([key, verdict]) => `${verdict.padEnd(9)} ${key}`);
     const text = [...lines, reply ? describeWrite(reply, 'is stored') : 'Nothing was written.'].join('\n');
     if (manifest) console.error(text);
-    await (manifest ? print(asManifest(globals), manifest, '') : print(globals, reply ?? { path, dryRun, keys }, text));
+    await (manifest ? printManifests(globals, [manifest]) : print(globals, reply ?? { path, dryRun, keys }, text));
   });
 }

@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
+import { openBackup, openIdentities } from '../../agent/envelope/keyring.ts';
 import { Fault, isFault } from '../../api/fault.ts';
 import { Write } from '../../api/wire/agent.ts';
 import type { Backup } from '../../api/wire/backup.ts';
+import { seal } from '../../platform/envelope.ts';
 import { readBytes } from '../input/file.ts';
 import { identitiesIn } from '../input/identities.ts';
 import { print, progress, warn } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
+import { type Globals, withPool } from '../plugin.ts';
 import { type Pool, readIfPresent } from '../pool/pool.ts';
 
 /** The longest text that JavaScript can hold is a little more. */
@@ -42,10 +44,6 @@ async function stepFor(pool: Pool, saved: Saved, overwrite: boolean): Promise<St
 /** Hands the backup's pool identities to this pool, so that it opens whatever the old one could. They travel sealed. */
 async function passIdentities(pool: Pool, sealed: string, keys: string[] | undefined): Promise<unknown> {
   if (!keys) return pool.adoptIdentities(sealed);
-  const [{ seal }, { openIdentities }] = [
-    await import('../../platform/envelope.ts'),
-    await import('../../agent/envelope/keyring.ts'),
-  ];
   const { recipients } = await pool.exportIdentities([]);
   if (recipients.length === 0)
     return warn("no token has an envelope key, so the old pool's identities are not restored");
@@ -66,45 +64,44 @@ function reportOf(steps: Step[], dryRun: boolean): [object, string] {
   return [{ dryRun, created, replaced, same, kept }, lines.join('\n')];
 }
 
-export function addRestoreCommands(plugin: Plugin): void {
-  plugin
-    .command('restore')
-    .description("write a backup's secrets to the pool; it deletes nothing")
-    .argument('<file>', 'the backup, or - for standard input')
-    .option('--identity <file>', "open it with this recovery key, not with the pool's tokens")
-    .option('--overwrite', 'also replace secrets that may be newer than the backup', false)
-    .option('--dry-run', 'show what would change, and write nothing', false)
-    .action(async (file, { identity, overwrite, dryRun }) => {
-      const bytes = await readBytes(file, FILE_BYTES);
-      const keys = identity === undefined ? undefined : await identitiesIn(identity);
-      await withPool(plugin.opts(), async (pool) => {
-        const backup = await (keys
-          ? (await import('../../agent/envelope/keyring.ts')).openBackup(bytes, keys)
-          : pool.openBackup(bytes));
-        const steps: Step[] = [];
-        const compared = progress('Compared', backup.secrets.length);
-        for (const saved of backup.secrets) {
-          steps.push(await stepFor(pool, saved, overwrite));
-          compared();
-        }
+interface Restoring {
+  identity?: string;
+  overwrite: boolean;
+  dryRun: boolean;
+}
 
-        const writes = dryRun ? [] : steps.filter(({ action }) => action === 'create' || action === 'replace');
-        const written = progress('Restored', writes.length);
-        for (const { write } of writes) {
-          await pool.write(write).catch((error: unknown) => {
-            const { reason, message } = Fault.from(error);
-            throw new Fault(reason, `the restore stopped at "${write.path}", and can be run again: ${message}`);
-          });
-          written();
-        }
-        await print(plugin.opts(), ...reportOf(steps, dryRun));
-        if (backup.identities && !dryRun) await passIdentities(pool, backup.identities, keys);
-        const invalid = steps.filter(({ action }) => action === 'invalid').map(({ write }) => write.path);
-        if (invalid.length > 0)
-          throw new Fault(
-            'InvalidInput',
-            `${invalid.join(', ')} cannot be written, being past a limit or having a key that a Secret cannot`,
-          );
+export async function restore(
+  globals: Globals,
+  file: string,
+  { identity, overwrite, dryRun }: Restoring,
+): Promise<void> {
+  const bytes = await readBytes(file, FILE_BYTES);
+  const keys = identity === undefined ? undefined : await identitiesIn(identity);
+  await withPool(globals, async (pool) => {
+    const backup = await (keys ? openBackup(bytes, keys) : pool.openBackup(bytes));
+    const steps: Step[] = [];
+    const compared = progress('Compared', backup.secrets.length);
+    for (const saved of backup.secrets) {
+      steps.push(await stepFor(pool, saved, overwrite));
+      compared();
+    }
+
+    const writes = dryRun ? [] : steps.filter(({ action }) => action === 'create' || action === 'replace');
+    const written = progress('Restored', writes.length);
+    for (const { write } of writes) {
+      await pool.write(write).catch((error: unknown) => {
+        const { reason, message } = Fault.from(error);
+        throw new Fault(reason, `the restore stopped at "${write.path}", and can be run again: ${message}`);
       });
-    });
+      written();
+    }
+    await print(globals, ...reportOf(steps, dryRun));
+    if (backup.identities && !dryRun) await passIdentities(pool, backup.identities, keys);
+    const invalid = steps.filter(({ action }) => action === 'invalid').map(({ write }) => write.path);
+    if (invalid.length > 0)
+      throw new Fault(
+        'InvalidInput',
+        `${invalid.join(', ')} cannot be written, being past a limit or having a key that a Secret cannot`,
+      );
+  });
 }

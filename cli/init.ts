@@ -1,0 +1,53 @@
+import { existsSync } from 'node:fs';
+import type { Module } from '../agent/pkcs11/module.ts';
+import { newSoPin, type OfficerNotes, provision } from '../agent/token/officer.ts';
+import { Fault } from '../api/fault.ts';
+import { writeWhole } from '../platform/whole-file.ts';
+import { askNewPin, directPin, pinFromFile } from './input/pin.ts';
+import { print } from './output.ts';
+import type { Globals } from './plugin.ts';
+import { choose, moduleOf, slotsOf } from './pool/direct-token.ts';
+
+/** Keeps the SO-PIN in a file, which is on disk before the token is touched. */
+const notesIn = (file: string): OfficerNotes => ({
+  soPin: () => undefined,
+  isProvisioning: () => false,
+  beginProvisioning() {
+    if (!existsSync(file)) writeWhole(file, `${newSoPin()}\n`);
+    return pinFromFile(file);
+  },
+  endProvisioning: () => Promise.resolve(),
+});
+
+/** Initialises a token that is certainly blank, and resolves to its serial number. */
+async function initialise(
+  module: Module,
+  name: string | undefined,
+  label: string,
+  pin: string,
+  notes: OfficerNotes,
+): Promise<string> {
+  const blank = (await slotsOf(module)).filter(([, slot]) => !slot.pinSet);
+  const [place, slot] = choose(blank, name, 'token without a PIN');
+  return module.exclusively(async () => {
+    if (await provision(module, slot, { notes, place, label, pin }))
+      return (await module.call('slot', slot.handle)).serial;
+    throw new Fault(
+      'InvalidInput',
+      'the token is not certainly blank, so it is left alone; `pin unblock` sets a PIN and keeps its objects',
+    );
+  });
+}
+
+export async function init(globals: Globals, soPinFile: string, label: string): Promise<void> {
+  const { module: library, token, pinFile } = globals;
+  if (!library) throw new Fault('InvalidInput', 'init needs --module; in a cluster, set pkcs11.autoProvision');
+  const { current } = await directPin(pinFile, askNewPin);
+  const module = moduleOf(library);
+  const serial = await initialise(module, token, label, current, notesIn(soPinFile)).finally(() => module.close());
+  await print(
+    globals,
+    { serial },
+    `token ${serial} is initialised; keep ${soPinFile} safe, since only it can unblock the token`,
+  );
+}

@@ -1,0 +1,49 @@
+// The pool as upstream's plugin shows it.
+import { healthOf, tokenInfoOf, tokenStatusOf } from '../api/wire/replies.ts';
+import type { PoolReply } from '../api/wire/rest.ts';
+import { print, table } from './output.ts';
+import { type Globals, withPool } from './plugin.ts';
+import { poolTable } from './pool/table.ts';
+
+function deviceInfosOf(
+  pool: PoolReply,
+): Record<string, Record<'manufacturer' | 'model' | 'serialNumber' | 'tokenLabel' | 'firmwareInfo', string>> {
+  const entries = Object.entries(tokenInfoOf(pool).deviceInfos).map(([name, info]) => {
+    return [
+      name,
+      {
+        manufacturer: info.Manufacturer,
+        model: info.Model,
+        serialNumber: info.SerialNumber,
+        tokenLabel: info.Label,
+        firmwareInfo: info.FirmwareVersion,
+      },
+    ];
+  });
+  return Object.fromEntries(entries);
+}
+
+export async function showHealth(globals: Globals): Promise<void> {
+  const pool = await withPool(globals, (tokens) => tokens.tokens());
+  const health = healthOf([pool], new Date());
+  const value = { health, deviceStatus: tokenStatusOf(pool), deviceInfo: { deviceInfos: deviceInfosOf(pool) } };
+  await print(globals, value, `Status: ${health.status}\n\n${poolTable(pool)}`);
+}
+
+export async function showDevices(globals: Globals, detailed: boolean): Promise<void> {
+  const pool = await withPool(globals, (tokens) => tokens.tokens());
+  const [status, deviceInfos] = [tokenStatusOf(pool), deviceInfosOf(pool)];
+  const rows = Object.entries(status.devices).map(([name, open]) => {
+    const info = deviceInfos[name];
+    return [
+      name,
+      open ? 'Connected' : 'Disconnected',
+      info?.manufacturer,
+      info?.model,
+      info?.serialNumber,
+      ...(detailed ? [info?.tokenLabel, info?.firmwareInfo] : []),
+    ];
+  });
+  const header = ['NAME', 'STATUS', 'MANUFACTURER', 'MODEL', 'SERIAL', ...(detailed ? ['LABEL', 'FIRMWARE'] : [])];
+  await print(globals, { ...status, deviceInfos }, table(header, rows));
+}
