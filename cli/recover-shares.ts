@@ -1,10 +1,10 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
-import { openIdentities } from '../agent/envelope/keyring.ts';
+import { backupIn, openIdentities } from '../agent/envelope/keyring.ts';
 import { type Initialised, initOf, openBundle } from '../agent/openbao/bundle.ts';
-import { Fault, parse, parseJson } from '../api/fault.ts';
+import { Fault, parse } from '../api/fault.ts';
 import { Name } from '../api/kinds/kind.ts';
 import type { ObjectName } from '../api/names.ts';
-import { Backup, MAX_BACKUP_BYTES } from '../api/wire/backup.ts';
+import { MAX_BACKUP_BYTES } from '../api/wire/backup.ts';
 import { SHARES_KEY, sharesName, sharesPath } from '../api/wire/openbao-names.ts';
 import { openFor } from '../platform/envelope.ts';
 import { readManifests, SecretManifest } from './input/document.ts';
@@ -44,7 +44,7 @@ async function sealedIn(file: string, server: ObjectName, keys: string[]): Promi
   // Whatever does not open as a backup is tried as the shares' own envelope, which says what is wrong with it.
   const backup = await openFor('backup', bytes, keys, ['pool']).catch(() => undefined);
   if (!backup) return bytes.toString('base64');
-  const { secrets } = parseJson(Backup, backup.toString(), 'the backup');
+  const { secrets } = backupIn(backup.toString());
   const sealed = secrets.find(({ path }) => path === sharesPath(server))?.data[SHARES_KEY.shares];
   if (!sealed) throw absent('the backup', `path "${sharesPath(server)}"`);
   return sealed;

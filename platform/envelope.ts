@@ -1,5 +1,6 @@
 import type { Decrypter, Identity } from 'age-encryption';
-import { Fault } from '../api/fault.ts';
+import type { z } from 'zod';
+import { Fault, parseJson } from '../api/fault.ts';
 
 export type Purpose = 'identity' | 'identities' | 'backup' | 'value' | 'shares' | 'kek';
 
@@ -17,7 +18,7 @@ function firstLine(purpose: Purpose, scope: string): Buffer {
 
 const POOL_SCOPE = 'pool';
 /** Opening costs a key agreement for each recipient, before anything is authenticated. */
-const MAX_RECIPIENTS = 256;
+export const MAX_RECIPIENTS = 256;
 const MAX_HEADER_BYTES = 1024 * 1024;
 
 function checkRecipients(purpose: Purpose, count: number): void {
@@ -100,4 +101,17 @@ export async function unseal(
   const content = await openFor(purpose, file, identities, [scope]);
   if (!content) throw new Fault('InvalidInput', `the file is not a ${purpose} that this release can read`);
   return content.toString();
+}
+
+/** Whether JSON has more than `most` members and items, at any depth. Text that has commas counts as several. */
+export function hasMoreValues(json: string, most: number): boolean {
+  const starts = /[,[{]/g;
+  for (let count = 0; count <= most; count++) if (!starts.test(json)) return false;
+  return true;
+}
+
+/** Anyone who knows a recipient can seal any content, and a value of three bytes takes twenty times that in memory. */
+export function parseContent<T>(schema: z.ZodType<T>, json: string, what: string, mostValues: number): T {
+  if (hasMoreValues(json, mostValues)) throw new Fault('InvalidInput', `${what}: more than ${mostValues} JSON values`);
+  return parseJson(schema, json, what);
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { Fault, isFault, parseJson } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { AppRoleLogin } from '../../api/wire/openbao.ts';
-import { type Openers, openFor, seal } from '../../platform/envelope.ts';
+import { type Openers, openFor, parseContent, seal } from '../../platform/envelope.ts';
 
 /**
  * What an OpenBaoServer's envelope holds. The CA is inside it, so whoever can edit the Secret around it still cannot
@@ -16,6 +16,9 @@ export const Bundle = z.object({
   init: z.object({ shares: z.array(z.string()), threshold: z.int(), rootToken: z.string() }).optional(),
 });
 export type Bundle = z.infer<typeof Bundle>;
+
+/** A server has at most 255 shares. */
+const MAX_VALUES = 1024;
 
 export type Initialised = Bundle & { init: NonNullable<Bundle['init']> };
 
@@ -32,7 +35,7 @@ export async function openBundle(sealed: string, server: ObjectName, openers: Op
   try {
     const content = await openFor('shares', Buffer.from(sealed, 'base64'), openers, [keyOf(server)]);
     if (!content) throw unreadable(server, 'they were sealed for another object');
-    return parseJson(Bundle, content.toString(), 'the content');
+    return parseContent(Bundle, content.toString(), 'the content', MAX_VALUES);
   } catch (error) {
     if (!isFault(error, 'InvalidInput')) throw error;
     throw unreadable(server, error.message.replace(/^the shares /, 'the envelope '));

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { Fault, isFault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
-import { type Backup, MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
-import { seal } from '../../platform/envelope.ts';
+import { type Backup, MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
+import { hasMoreValues, seal } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
 import { counted, print, progress, warn, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
@@ -47,7 +47,8 @@ export function backUp(globals: Globals, file: string, recipient: string[], forc
 
     const { secrets, damaged } = await readAll(pool);
     const backup: Backup = { format: 1, createdAt: timestampOf(new Date()), secrets, identities };
-    const bytes = await seal('backup', JSON.stringify(backup), recipients);
+    const json = JSON.stringify(backup);
+    const bytes = await seal('backup', json, recipients);
     if (file === '-') process.stdout.write(bytes);
     else writeWhole(file, bytes);
 
@@ -59,6 +60,11 @@ export function backUp(globals: Globals, file: string, recipient: string[], forc
       warn('the backup is too large for a pool to open; restore it with --identity, or in direct mode');
     if (damaged.length > 0)
       throw new Fault('RecordDamaged', `the backup was written without ${damaged.join(', ')}, which cannot be read`);
+    if (hasMoreValues(json, MAX_BACKUP_VALUES))
+      throw new Fault(
+        'InvalidInput',
+        `the backup was written, but has more than the ${MAX_BACKUP_VALUES} JSON values that restore takes; age opens it`,
+      );
     await pool.noteBackup();
     if (file !== '-')
       await print(
