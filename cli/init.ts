@@ -13,7 +13,7 @@ const notesIn = (file: string): OfficerNotes => ({
   soPin: () => undefined,
   isProvisioning: () => false,
   beginProvisioning() {
-    if (!existsSync(file)) writeWhole(file, `${newSoPin()}\n`);
+    if (file !== '-' && !existsSync(file)) writeWhole(file, `${newSoPin()}\n`);
     return pinFromFile(file);
   },
   endProvisioning: () => Promise.resolve(),
@@ -48,6 +48,6 @@ export async function init(globals: Globals, soPinFile: string, label: string): 
   await print(
     globals,
     { serial },
-    `token ${serial} is initialised; keep ${soPinFile} safe, since only it can unblock the token`,
+    `token ${serial} is initialised; keep ${soPinFile === '-' ? 'the SO-PIN' : soPinFile} safe, since only it can unblock the token`,
   );
 }

@@ -2,7 +2,8 @@ import { Name } from '../api/kinds/kind.ts';
 import type { Manifest } from '../api/kube/object.ts';
 import { HSM_SECRETS } from '../api/kube/resource.ts';
 import type { ObjectName } from '../api/names.ts';
-import { print } from './output.ts';
+import { deviceRefOf } from '../hooks/sources/access.ts';
+import { emit, print } from './output.ts';
 import type { Globals } from './plugin.ts';
 
 /** Where a path's Secret would be: `shop/db` is `db` in namespace `shop`, which may read it without a grant. */
@@ -19,11 +20,10 @@ export function placeOf(path: string): Partial<ObjectName> & { name: string } {
 }
 
 export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(path), type = 'Opaque'): Manifest {
-  const [name, namespace] = device?.split('/').toReversed() ?? [];
   const spec = {
     hsmPath: path,
     secretType: type === 'Opaque' ? undefined : type,
-    deviceRef: name && { name, namespace },
+    deviceRef: deviceRefOf(device, '--device'),
   };
   return {
     apiVersion: HSM_SECRETS.apiVersion,
@@ -37,7 +37,7 @@ export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(pat
 export async function printManifests(globals: Globals, manifests: object[]): Promise<void> {
   const output = globals.output === 'json' ? 'json' : 'yaml';
   for (const [at, manifest] of manifests.entries()) {
-    if (at > 0 && output === 'yaml') console.log('---');
+    if (at > 0 && output === 'yaml') await emit('---\n');
     await print({ ...globals, output }, manifest, '');
   }
 }

@@ -1,3 +1,4 @@
+import { fstatSync, writeFileSync } from 'node:fs';
 import type { Globals } from './plugin.ts';
 
 /** Text from a token is printed without its control characters, so that it cannot steer the terminal. */
@@ -18,12 +19,26 @@ export function table(header: string[], rows: (string | number | undefined)[][])
     .join('\n');
 }
 
+/** Writes to standard output, whole or with a fault. */
+export async function emit(content: string | Buffer): Promise<void> {
+  try {
+    // On a file, process.stdout takes a short write for a whole one, as when the disk fills.
+    if (fstatSync(1).isFile()) return writeFileSync(1, content);
+    await new Promise<void>((done, fail) => process.stdout.write(content, (error) => (error ? fail(error) : done())));
+  } catch (error) {
+    // A reader such as `head` may stop reading.
+    if (error instanceof Error && 'code' in error && error.code === 'EPIPE') process.exit();
+    throw (await import('../platform/whole-file.ts')).fileFault('write', 'standard output', error);
+  }
+}
+
+export const isForPeople = ({ output }: Globals): boolean => output !== 'json' && output !== 'yaml';
+
 /** Prints a result: `value` for programs, or `text` for people. */
 export async function print({ output }: Globals, value: object, text: string): Promise<void> {
-  if (output === 'json') console.log(JSON.stringify(value, undefined, 2));
-  else if (output === 'yaml')
-    process.stdout.write((await import('yaml')).stringify(value, { version: '1.1', lineWidth: 0 }));
-  else if (text) console.log(printable(text));
+  if (output === 'json') await emit(`${JSON.stringify(value, undefined, 2)}\n`);
+  else if (output === 'yaml') await emit((await import('./yaml.ts')).yamlOf(value));
+  else if (text) await emit(`${printable(text)}\n`);
 }
 
 export const warn = (message: string): void => console.error(`Warning: ${printable(message)}`);

@@ -1,5 +1,6 @@
 import type { CommandUnknownOpts } from '@commander-js/extra-typings';
 import type { Outcome } from '../api/fault.ts';
+import { printable } from './output.ts';
 
 const EXIT_CODES: Record<Outcome, number> = {
   invalid: 1,
@@ -15,13 +16,13 @@ const EXIT_CODES: Record<Outcome, number> = {
 
 /** Runs a command line, and ends the process with a code that tells the kind of failure. */
 export async function run(program: CommandUnknownOpts): Promise<never> {
-  // A reader such as `head` may stop reading.
-  process.stdout.on('error', () => process.exit(process.exitCode));
+  // `emit` judges a failed write. The stream's own event for it would end the process.
+  process.stdout.on('error', () => undefined);
   try {
     await program.parseAsync();
   } catch (error) {
     const fault = (await import('../api/fault.ts')).Fault.from(error);
-    console.error(`Error: ${fault.cause instanceof Error ? fault.cause.stack : fault.message}`);
+    console.error(printable(`Error: ${fault.cause instanceof Error ? fault.cause.stack : fault.message}`));
     process.exitCode = EXIT_CODES[fault.outcome];
   }
   await new Promise((flushed) => process.stdout.write('', flushed));

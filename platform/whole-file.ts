@@ -1,4 +1,15 @@
-import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, Fault } from '../api/fault.ts';
 
@@ -6,6 +17,8 @@ const CAUSES: Partial<Record<string, string>> = {
   ENOENT: 'there is no such file or folder',
   EISDIR: 'it is a folder',
   EACCES: 'permission is denied',
+  ENOTDIR: 'a part of its path is not a folder',
+  EROFS: 'its file system is read-only',
   ENOSPC: 'the disk is full',
 };
 
@@ -26,6 +39,25 @@ export function readWhole(path: string, limit: number): Buffer | undefined {
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return undefined;
     throw error instanceof Fault ? error : fileFault('read', path, error);
+  }
+}
+
+/** The names in a folder, or none if it does not exist. */
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).toSorted();
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return [];
+    throw fileFault('read', folder, error);
+  }
+}
+
+/** Makes a folder that only its owner can enter, if there is none. */
+export function makeFolder(path: string): void {
+  try {
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw fileFault('make', path, error);
   }
 }
 

@@ -1,21 +1,12 @@
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { restorePath } from '../../api/wire/encryption.ts';
 import { configPath, keyIdOf, keyPath, keysFolder } from '../../api/wire/kms-node.ts';
-import { fileFault, readWhole, writeWhole } from '../../platform/whole-file.ts';
-import { makeFolder } from '../kms/key-files.ts';
+import { fileFault, makeFolder, namesIn, readWhole, writeWhole } from '../../platform/whole-file.ts';
 import type { FileName, Folder } from './node.ts';
 
 /** The reports of all nodes share one Secret, so no node may fill it. */
 const MAX_BYTES = 128 * 1024;
-
-function attempt<T>(doing: string, path: string, work: (path: string) => T): T {
-  try {
-    return work(path);
-  } catch (error) {
-    throw fileFault(doing, path, error);
-  }
-}
 
 export function folderAt(dir: string): Folder {
   const pathOf = (name: FileName): string =>
@@ -27,9 +18,15 @@ export function folderAt(dir: string): Folder {
       writeWhole(pathOf(name), bytes);
     },
     keyIds: () =>
-      attempt('read', keysFolder(dir), (path) => (existsSync(path) ? readdirSync(path) : []))
+      namesIn(keysFolder(dir))
         .flatMap((name) => keyIdOf(name) ?? [])
         .toSorted((a, b) => a - b),
-    removeKey: (id) => attempt('remove', pathOf(id), (path) => rmSync(path, { force: true })),
+    removeKey(id) {
+      try {
+        rmSync(pathOf(id), { force: true });
+      } catch (error) {
+        throw fileFault('remove', pathOf(id), error);
+      }
+    },
   };
 }

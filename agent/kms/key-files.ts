@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { codeOf, Fault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import { configPath, keptFolder, type KeyId, keyIdOf, keysFolder, socketPath } from '../../api/wire/kms-node.ts';
-import { fileFault, readWhole, writeWhole } from '../../platform/whole-file.ts';
+import { makeFolder, namesIn, readWhole, writeWhole } from '../../platform/whole-file.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const KEPT_NAME = /^(([1-9]\d{0,14})-[0-9a-f]{32})\.[0-9a-f]+\.age$/;
@@ -22,15 +22,6 @@ export interface KeyFiles {
   files: KeyFile[];
   /** By path. */
   unreadable: Map<string, Fault>;
-}
-
-function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).toSorted();
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return [];
-    throw fileFault('read', folder, error);
-  }
 }
 
 /**
@@ -75,13 +66,4 @@ export function keepCopy(dir: string, { bytes, digest }: KeyFile, keyId: string)
   if (existsSync(path)) return;
   makeFolder(keptFolder(dir));
   writeWhole(path, bytes);
-}
-
-/** Makes a folder that only its owner can enter, if there is none. */
-export function makeFolder(path: string): void {
-  try {
-    mkdirSync(path, { recursive: true, mode: 0o700 });
-  } catch (error) {
-    throw fileFault('make', path, error);
-  }
 }

@@ -7,9 +7,10 @@ import { type PluginState, RETRY_PIN, SUPPLY_KEYS } from '../../api/wire/kms-cal
 import { controlPath, type KeyId, socketPath, socketsFolder } from '../../api/wire/kms-node.ts';
 import { log, logFault } from '../../platform/log.ts';
 import { Loop, terminated } from '../../platform/schedule.ts';
+import { makeFolder } from '../../platform/whole-file.ts';
 import { Borrower, type BorrowerOptions } from './borrower.ts';
 import type { Kek } from './kek.ts';
-import { keepCopy, listKeyFiles, makeFolder } from './key-files.ts';
+import { keepCopy, listKeyFiles } from './key-files.ts';
 import { answering, serveCalls } from './local-server.ts';
 import { OpenKeys } from './open-keys.ts';
 import type { TokenCalls } from './rack-calls.ts';

@@ -111,10 +111,10 @@ export function withRotation({ attempts, rotated }: Logins, success: Success): L
   return withSuccess({ rotated: { pin, tokens }, attempts: attempts.filter((other) => other.pin !== pin) }, success);
 }
 
-/** A ledger that ends with its process, for direct mode. */
-export function memoryLedger(): Ledger {
+/** A ledger that ends with its process, for direct mode. `initial` gives what it has not been told. */
+export function memoryLedger(initial = (_key: string): Logins => ({ attempts: [] })): Ledger {
   const entries = new Map<string, Logins>();
-  const peek = (key: string): Logins => entries.get(key) ?? { attempts: [] };
+  const peek = (key: string): Logins => entries.get(key) ?? initial(key);
   const queue = pLimit(1);
   return { peek, update: (key, change) => queue(async () => void entries.set(key, await change(peek(key)))) };
 }

@@ -1,10 +1,10 @@
-import { existsSync } from 'node:fs';
+import { existsSync, lstatSync } from 'node:fs';
 import { Fault, isFault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { type Backup, MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
 import { hasMoreValues, seal } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
-import { counted, print, progress, warn, warnUnlessQuorate } from '../output.ts';
+import { counted, emit, print, progress, warn, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 import { type Pool, readIfPresent } from '../pool/pool.ts';
 
@@ -35,10 +35,17 @@ async function readAll(pool: Pool): Promise<{ secrets: Backup['secrets']; damage
   return { secrets, damaged };
 }
 
+function checkTarget(file: string, force: boolean): void {
+  if (!existsSync(file)) return;
+  // The backup is renamed into place, which would replace a device, a pipe or a link such as /dev/stdout.
+  if (!lstatSync(file).isFile())
+    throw new Fault('InvalidInput', `${file} is not a regular file; name one, or - for standard output`);
+  if (!force) throw new Fault('Conflict', `${file} exists; choose another name, or use --force`);
+}
+
 export function backUp(globals: Globals, file: string, recipient: string[], force: boolean): Promise<void> {
   return withPool(globals, async (pool) => {
-    if (file !== '-' && !force && existsSync(file))
-      throw new Fault('Conflict', `${file} exists; choose another name, or use --force`);
+    if (file !== '-') checkTarget(file, force);
     // A private key given by mistake is refused here, before it is sent anywhere.
     if (recipient.length > 0) await seal('backup', '', recipient);
     const { recipients, sealed: identities, recoverable } = await pool.exportIdentities(recipient);
@@ -49,7 +56,7 @@ export function backUp(globals: Globals, file: string, recipient: string[], forc
     const backup: Backup = { format: 1, createdAt: timestampOf(new Date()), secrets, identities };
     const json = JSON.stringify(backup);
     const bytes = await seal('backup', json, recipients);
-    if (file === '-') process.stdout.write(bytes);
+    if (file === '-') await emit(bytes);
     else writeWhole(file, bytes);
 
     if (!recoverable)

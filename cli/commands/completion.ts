@@ -1,4 +1,5 @@
 import { Argument, type CommandUnknownOpts, type Option } from '@commander-js/extra-typings';
+import { emit } from '../output.ts';
 import { type Plugin, withPool } from '../plugin.ts';
 
 /** kubectl's protocol: a line per word, then a number. 4 says not to offer files, and 0 to offer them. */
@@ -58,7 +59,7 @@ export async function complete(plugin: Plugin, words: string[]): Promise<never> 
   }
   const found = await candidates(plugin, words.slice(0, -1), word).catch(() => []);
   const lines = [...found.filter((candidate) => candidate.startsWith(word)), found.length > 0 ? NO_FILES : FILES];
-  await new Promise((flushed) => process.stdout.write(`${lines.join('\n')}\n`, flushed));
+  await emit(`${lines.join('\n')}\n`);
   return process.exit();
 }
 
@@ -67,5 +68,5 @@ export function addCompletionCommands(plugin: Plugin): void {
     .command('completion')
     .description("print a shell's completion script for kubectl-hsm; `kubectl hsm` completes through kubectl's own")
     .addArgument(new Argument('<shell>').choices(['bash', 'zsh', 'fish', 'powershell'] as const))
-    .action((shell) => console.log(SCRIPTS[shell]));
+    .action((shell) => emit(`${SCRIPTS[shell]}\n`));
 }

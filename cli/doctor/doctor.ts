@@ -1,6 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import { Kube } from '../../platform/kube/client.ts';
-import { print, printable } from '../output.ts';
+import { isForPeople, print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { checksOf } from './checks.ts';
 
@@ -11,9 +11,9 @@ export async function doctor(globals: Globals): Promise<void> {
   for (const [check, run] of Object.entries(checksOf(new Kube(globals), globals))) {
     const outcome = await run().catch((error: unknown) => Fault.from(error));
     failure = outcome instanceof Fault ? outcome : undefined;
-    results.push({ check, ok: !failure, message: outcome instanceof Fault ? outcome.message : outcome });
-    if (!['json', 'yaml'].includes(globals.output))
-      console.log(printable(outcome instanceof Fault ? `FAIL  ${check}` : `ok    ${check}: ${outcome}`));
+    const message = outcome instanceof Fault ? outcome.message : outcome;
+    results.push({ check, ok: !failure, message });
+    if (isForPeople(globals)) await print(globals, {}, failure ? `FAIL  ${check}` : `ok    ${check}: ${message}`);
     if (failure) break;
   }
   await print(globals, { checks: results }, '');

@@ -6,7 +6,7 @@ import { HSMDevice, Pkcs11 } from '../../api/kinds/hsm-device.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES } from '../../api/kube/resource.ts';
 import { daemonSetName, keyOf } from '../../api/names.ts';
 import { DEFAULT_PIN_FILE } from '../../api/wire/kms-node.ts';
-import { chooseDevice } from '../../hooks/sources/access.ts';
+import { chooseDevice, deviceRefOf } from '../../hooks/sources/access.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
@@ -29,11 +29,11 @@ const Agents = z.object({
 
 async function inCluster(globals: Globals): Promise<Found> {
   const kube = new Kube(globals);
-  const [name = '', named] = globals.device?.split('/').toReversed() ?? [];
+  const ref = deviceRefOf(globals.device, '--device');
   // An HSMDevice elsewhere is never taken unasked: it would choose what runs on the control plane.
-  const namespace = named ?? globals.namespace ?? (await findOperator(kube));
+  const namespace = ref?.namespace ?? globals.namespace ?? (await findOperator(kube));
   const devices = await kube.list(HSM_DEVICES, HSMDevice, { namespace });
-  const { metadata, spec } = chooseDevice(devices, name ? { name, namespace } : undefined);
+  const { metadata, spec } = chooseDevice(devices, ref && { name: ref.name, namespace });
   const agents = await kube.get(DAEMON_SETS, { ...metadata, name: daemonSetName(metadata.name) }, Agents);
   if (!agents)
     throw new Fault('NoAgent', `HSMDevice ${keyOf(metadata)} has no agents; see its Ready, or choose with --device`);

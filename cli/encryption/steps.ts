@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
-import { stringify } from 'yaml';
 import type { ObjectName } from '../../api/names.ts';
 import { configPath, keysFolder, socketsFolder } from '../../api/wire/kms-node.ts';
 import { quoted } from '../../platform/shell.ts';
+import { yamlOf } from '../yaml.ts';
 import { moduleFilesOf, type NodePlan, PLUGIN_NAME, staticPodOf, unitOf } from './plugin-runners.ts';
 
 export interface SetupPlan extends NodePlan {
@@ -29,9 +29,6 @@ const IDENTITY_CONFIG = {
   kind: 'EncryptionConfiguration',
   resources: [{ resources: ['secrets'], providers: [{ identity: {} }] }],
 };
-
-const yamlOf = (value: object): string =>
-  stringify(value, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false });
 
 /** The kubelet and k3s skip a file whose name starts with a dot, so they never read half of one. */
 function writing(path: string, content: string): string {

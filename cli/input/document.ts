@@ -8,6 +8,7 @@ import { documentsIn } from './yaml-parse.ts';
 import { valuesOfDocuments } from './yaml-value.ts';
 
 const MANIFEST_BYTES = 16 * 1024 * 1024;
+const List = z.object({ items: z.array(z.unknown()) });
 const Strings = z.record(z.string(), z.string()).nullish();
 
 /** Keys are checked first, since zod would quote a wrong one, and drop `__proto__` silently. */
@@ -47,11 +48,10 @@ const manifestsIn = (text: string, name: string): unknown[] =>
 
 /** The objects in a file, as `kubectl get` prints them or a person writes them. */
 export async function readManifests(path: string): Promise<unknown[]> {
-  const values = manifestsIn(await readText(path, MANIFEST_BYTES), path);
-  if (values.length === 0)
-    throw new Fault('InvalidInput', `${path === '-' ? 'standard input' : path} holds no manifest`);
-  const List = z.object({ items: z.array(z.unknown()) });
-  return values.flatMap((value) => List.safeParse(value).data?.items ?? [value]);
+  const documents = manifestsIn(await readText(path, MANIFEST_BYTES), path);
+  const manifests = documents.flatMap((document) => List.safeParse(document).data?.items ?? [document]);
+  if (manifests.length > 0) return manifests;
+  throw new Fault('InvalidInput', `${path === '-' ? 'standard input' : path} holds no manifest`);
 }
 
 /** The members of a flat map, or nothing if the file is a Secret manifest. */

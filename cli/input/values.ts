@@ -4,6 +4,7 @@ import { randomPassword } from '../../api/generate.ts';
 import { LIMITS, SecretData } from '../../api/secret.ts';
 import { parseEnvFile } from './env-file.ts';
 import { readBytes, readText } from './file.ts';
+import { checkKey } from './mistake.ts';
 import { ask } from './prompt.ts';
 
 export type Entry = [key: string, value: Buffer | string];
@@ -42,7 +43,7 @@ export async function entriesIn(path: string, format: Format): Promise<Entry[]> 
 function literal(text: string): Entry {
   const at = text.indexOf('=');
   if (at < 1) throw new Fault('InvalidInput', '--from-literal takes KEY=VALUE');
-  return [text.slice(0, at), text.slice(at + 1)];
+  return [checkKey(text.slice(0, at), () => '--from-literal'), text.slice(at + 1)];
 }
 
 function generated(text: string): Entry {

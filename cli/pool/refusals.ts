@@ -1,9 +1,13 @@
-import { existsSync, mkdirSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Ledger, Logins, memoryLedger } from '../../agent/token/ledger.ts';
-import { parseJson } from '../../api/fault.ts';
-import { writeWhole } from '../../platform/whole-file.ts';
+import { Fault, parseJson } from '../../api/fault.ts';
+import { makeFolder, writeWhole } from '../../platform/whole-file.ts';
+import { warn } from '../output.ts';
+
+const refusedIn = ({ attempts }: Logins): string =>
+  JSON.stringify({ attempts: attempts.filter(({ outcome }) => outcome === 'refused') });
 
 /**
  * Direct mode's ledger. It remembers refused PINs between runs, so a script with a wrong PIN costs one try.
@@ -12,24 +16,22 @@ import { writeWhole } from '../../platform/whole-file.ts';
 export function refusalLedger(): Ledger {
   const folder = join(process.env['XDG_STATE_HOME'] || join(homedir(), '.local/state'), 'hsm-secrets');
   const fileOf = (key: string): string => join(folder, `refused.v1.${key}.json`);
-  const memory = memoryLedger();
-  const loaded = new Set<string>();
-
   const stored = (key: string): Logins =>
     existsSync(fileOf(key)) ? parseJson(Logins, readFileSync(fileOf(key), 'utf8'), fileOf(key)) : { attempts: [] };
-  const peek = (key: string): Logins => (loaded.has(key) ? memory.peek(key) : stored(key));
-  const refusedIn = ({ attempts }: Logins): string =>
-    JSON.stringify({ attempts: attempts.filter(({ outcome }) => outcome === 'refused') });
+  const memory = memoryLedger(stored);
 
   return {
-    peek,
+    ...memory,
     async update(key, change) {
-      const next = await change(peek(key));
-      await memory.update(key, () => Promise.resolve(next));
-      loaded.add(key);
-      if (refusedIn(next) === refusedIn(stored(key))) return;
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
-      writeWhole(fileOf(key), refusedIn(next));
+      await memory.update(key, change);
+      const refused = refusedIn(memory.peek(key));
+      if (refused === refusedIn(stored(key))) return;
+      try {
+        makeFolder(folder);
+        writeWhole(fileOf(key), refused);
+      } catch (error) {
+        warn(`${Fault.from(error).message}; until XDG_STATE_HOME is writable, each run with a wrong PIN costs a try`);
+      }
     },
   };
 }

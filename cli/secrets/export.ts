@@ -3,7 +3,7 @@ import { Fault } from '../../api/fault.ts';
 import type { SecretReply } from '../../api/wire/rest.ts';
 import type { Format } from '../input/values.ts';
 import { hsmSecretFor, placeOf, printManifests } from '../manifest.ts';
-import { print, warnUnlessQuorate } from '../output.ts';
+import { emit, print, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 
 const ENV_ESCAPES: Partial<Record<string, string>> = { '\n': '\\n', '\r': '\\r' };
@@ -36,5 +36,5 @@ export async function exportValues(
     return printManifests(globals, [{ apiVersion: 'v1', kind: 'Secret', metadata: placeOf(path), data: secret.data }]);
   if (format === 'json' || format === 'yaml')
     return print({ ...globals, output: format }, Object.fromEntries(textOf(secret)), '');
-  for (const [key, text] of textOf(secret)) process.stdout.write(`${key}=${envValue(text)}\n`);
+  for (const [key, text] of textOf(secret)) await emit(`${key}=${envValue(text)}\n`);
 }

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { Fault } from '../../api/fault.ts';
 import { tokenStatusOf } from '../../api/wire/replies.ts';
 import type { SecretReply } from '../../api/wire/rest.ts';
-import { counted, print, table, warnUnlessQuorate } from '../output.ts';
+import { counted, emit, isForPeople, print, table, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 import { poolTable } from '../pool/table.ts';
 
@@ -22,8 +22,7 @@ async function printValue(globals: Globals, { path, data }: SecretReply, key: st
   if (!Object.hasOwn(data, key))
     throw new Fault('NotFound', `"${path}" has no key "${key}"; its keys are ${Object.keys(data).join(', ')}`);
   const bytes = Buffer.from(data[key] ?? '', 'base64');
-  if (raw || !['json', 'yaml'].includes(globals.output))
-    return void process.stdout.write(raw || !isUtf8(bytes) ? bytes : `${bytes.toString()}\n`);
+  if (raw || isForPeople(globals)) return emit(raw || !isUtf8(bytes) ? bytes : `${bytes.toString()}\n`);
   if (!isUtf8(bytes))
     throw new Fault('InvalidInput', `"${key}" is not text; use --raw, or leave out --key to get it in base64`);
   await print(globals, { [key]: bytes.toString() }, '');

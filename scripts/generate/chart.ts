@@ -3,8 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Manifest } from '../../api/kube/object.ts';
 import { OPERATOR_NAMESPACE } from '../../api/names.ts';
+import { yamlOf } from '../../cli/yaml.ts';
 import { version } from '../../platform/package.ts';
-import { rendered, yamlOf } from './manifests.ts';
+import { rendered } from './manifests.ts';
 
 const Anything = z.looseObject({});
 const Values = z.strictObject({
@@ -96,7 +97,7 @@ function templateOf(manifest: Manifest): string {
   const labelled = manifest.apiVersion.startsWith('monitoring.')
     ? { ...manifest, metadata: { ...metadata, labels: value('monitoring.labels') } }
     : manifest;
-  const text = yamlOf([kind === 'Deployment' ? openDeployment(manifest) : labelled])
+  const text = yamlOf(kind === 'Deployment' ? openDeployment(manifest) : labelled)
     .replaceAll('{{', '{{ "{{" }}')
     .replaceAll(new RegExp(`namespace: ${OPERATOR_NAMESPACE}$`, 'gm'), 'namespace: {{ $.Release.Namespace | quote }}')
     .replaceAll(/"?<<(.*?)>>"?/g, '{{ $1 }}');
@@ -128,10 +129,8 @@ function defaultsIn(manifests: Manifest[]): z.infer<typeof Values> {
 
 export function chartFiles(): [path: string, content: string | object][] {
   // Helm installs into a namespace that is not part of the release.
-  const [dedicated, shared] = [rendered('default'), rendered('shared')].map((all) =>
-    all.filter(({ kind }) => kind !== 'Namespace'),
-  );
-  if (!dedicated || !shared) return [];
+  const released = (folder: string): Manifest[] => rendered(folder).filter(({ kind }) => kind !== 'Namespace');
+  const [dedicated, shared] = [released('default'), released('shared')];
   const common = dedicated.filter((manifest) => shared.some((other) => isDeepStrictEqual(manifest, other)));
   const only = (manifests: Manifest[]): Manifest[] =>
     manifests.filter((manifest) => !common.some((other) => isDeepStrictEqual(manifest, other)));
@@ -139,18 +138,16 @@ export function chartFiles(): [path: string, content: string | object][] {
   return [
     [
       'Chart.yaml',
-      yamlOf([
-        {
-          apiVersion: 'v2',
-          name: 'hsm-secrets',
-          description,
-          version: version(),
-          appVersion: version(),
-          kubeVersion: '>=1.30.0-0',
-        },
-      ]),
+      yamlOf({
+        apiVersion: 'v2',
+        name: 'hsm-secrets',
+        description,
+        version: version(),
+        appVersion: version(),
+        kubeVersion: '>=1.30.0-0',
+      }),
     ],
-    ['values.yaml', yamlOf([defaultsIn(dedicated)])],
+    ['values.yaml', yamlOf(defaultsIn(dedicated))],
     ['values.schema.json', z.toJSONSchema(Values, { target: 'draft-7' })],
     ['templates/common.yaml', file(common)],
     ['templates/dedicated.yaml', file(only(dedicated), 'eq .Values.engine.mode "dedicated"')],
