@@ -31,7 +31,7 @@ async function readOf(pool: Pool, source: Source): Promise<Read> {
     warn('sealed values open only for the operator, so each is shown as "<sealed>"');
     return { source: { ...source, decode: undefined }, secrets: [{ data: mapped(sealed, () => btoa('<sealed>')) }] };
   }
-  const paths = glob ? (await pool.list()).secrets.filter((each) => matcherOf(glob)(each)) : [path ?? ''];
+  const paths = glob ? (await pool.list()).secrets.filter(matcherOf(glob)) : [path ?? ''];
   if (paths.length === 0 && !optional) throw new Fault('PathNotFound', `no secret's path matches "${glob}"`);
   const secrets: Read['secrets'] = [];
   for (const each of paths) {

@@ -8,7 +8,7 @@ import { chooseDevice, deviceRefOf } from '../hooks/sources/access.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
 import { dataOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
-import type { Globals } from './plugin.ts';
+import { type Globals, kubeOf } from './plugin.ts';
 
 /** An object must fit in etcd, and `kubectl apply` keeps a copy of it in an annotation of at most 256 KiB. */
 const SEALED_BYTES = 240 * 1024;
@@ -20,7 +20,7 @@ interface Sealing {
 }
 
 async function publishedRecipients(globals: Globals): Promise<string[]> {
-  const kube = new (await import('../platform/kube/client.ts')).Kube(globals);
+  const kube = await kubeOf(globals);
   const devices = await kube.list(HSM_DEVICES, HSMDevice, globals.namespace ? { namespace: globals.namespace } : {});
   const { namespace, name } = chooseDevice(devices, deviceRefOf(globals.device, '--device')).metadata;
   const recipients =

@@ -30,7 +30,7 @@ export interface Selection {
 export const hasLabel = (slot: Slot, label: string | undefined): boolean =>
   label === undefined || slot.label === label || slot.label.replace(/ \(UserPIN\)$/, '') === label;
 
-export const usbInfo = ({ vendorId, productId, manufacturer, product }: UsbDevice): Record<string, string> => ({
+const usbInfo = ({ vendorId, productId, manufacturer, product }: UsbDevice): Record<string, string> => ({
   'discovery-type': 'usb',
   'vendor-id': vendorId,
   'product-id': productId,

@@ -5,7 +5,7 @@ import { basename, dirname } from 'node:path';
 import { codeOf } from '../../api/fault.ts';
 import { fileFault } from '../../platform/whole-file.ts';
 
-export const MAX_SOCKET_PATH_BYTES = 107;
+const MAX_SOCKET_PATH_BYTES = 107;
 
 const folders = new Map<string, number>();
 

@@ -8,7 +8,7 @@ import { LEDGER_PATH } from './operator.ts';
 import type { Session } from './session.ts';
 
 /** The paths of the policies and roles that a declaration has made. It is in the server, so it goes where the data goes. */
-export const Ledger = z.object({ format: z.literal(1), paths: z.array(z.string().regex(/^[\w/-]+$/)) });
+const Ledger = z.object({ format: z.literal(1), paths: z.array(z.string().regex(/^[\w/-]+$/)) });
 
 /** The server refuses to delete these. */
 const BUILT_IN = /^sys\/policies\/acl\/(default|root|response-wrapping|control-group)$/;

@@ -9,7 +9,7 @@ import { setMount } from './mounts.ts';
 import { Session } from './session.ts';
 
 export const LEDGER_PATH = `${OPERATOR_MOUNT}/declared`;
-export const LOGIN_PATH = `auth/${OPERATOR_MOUNT}/login`;
+const LOGIN_PATH = `auth/${OPERATOR_MOUNT}/login`;
 const ROLE_PATH = `auth/${OPERATOR_MOUNT}/role/operator`;
 
 const WRITE = ['create', 'update'];

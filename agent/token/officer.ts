@@ -59,7 +59,7 @@ export async function setUserPin(module: Module, slot: Slot, soPin: string, pin:
 }
 
 /** A new Pico HSM calls itself initialised. Only its missing user PIN, and its emptiness, say that it is blank. */
-export async function isCertainlyBlank(module: Module, slot: Slot): Promise<boolean> {
+async function isCertainlyBlank(module: Module, slot: Slot): Promise<boolean> {
   // opencryptoki comes with an SO-PIN of its own, and each attempt to initialise it with another costs a try.
   // A blank SoftHSM calls its SO-PIN locked.
   if (slot.pinSet || slot.soTries === 'low' || slot.soTries === 'final') return false;

@@ -35,6 +35,7 @@ function faultOf(kind: string, parent: Parent): Fault {
 /** Each check resolves to what it found, or fails with the fix. Later ones use what earlier ones read. */
 export function checksOf(kube: Kube, globals: Globals): Record<string, () => Promise<string>> {
   let namespace = '';
+  let controller: unknown;
   let devices: HSMDevice[] = [];
   let secrets: HSMSecret[] = [];
   let tokens: AggregatedDevice[] = [];
@@ -86,8 +87,8 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
           );
         },
       );
-      if (await kube.get(COMPOSITE_CONTROLLERS, { name: 'hsm-secrets-hsmsecret' }, z.unknown()))
-        return `${tunnel.name} answers`;
+      controller = await kube.get(COMPOSITE_CONTROLLERS, { name: 'hsm-secrets-hsmsecret' }, z.unknown());
+      if (controller) return `${tunnel.name} answers`;
       throw new Fault(
         'NotFound',
         `the controllers are not registered; \`kubectl -n ${namespace} logs deployment/hsm-secrets\` says why`,
@@ -97,9 +98,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
     async engine() {
       const fix = `see its log (\`kubectl -n ${namespace} logs deployment/hsm-secrets -c metacontroller\`), and the SyncError Events`;
       const lease = await kube.get(LEASES, { namespace, name: ENGINE_LEASE }, Lease);
-      const shared = JSON.stringify(
-        await kube.get(COMPOSITE_CONTROLLERS, { name: 'hsm-secrets-hsmsecret' }, z.unknown()),
-      ).includes('"shared"');
+      const shared = JSON.stringify(controller).includes('"shared"');
       if (lease && !shared && Date.now() - Date.parse(lease.spec.renewTime) > STALE_LEASE_MS)
         throw new Fault('ServerUnreachable', `no Metacontroller is leading; ${fix}`);
       // An object that has just been applied gets a moment.

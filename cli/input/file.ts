@@ -6,9 +6,10 @@ export async function readBytes(path: string, limit: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let length = 0;
   try {
-    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
-      chunks.push(Buffer.from(chunk));
-      length += chunks.at(-1)?.length ?? 0;
+    const source: AsyncIterable<Buffer> = path === '-' ? process.stdin : createReadStream(path);
+    for await (const chunk of source) {
+      chunks.push(chunk);
+      length += chunk.length;
       if (length > limit) break;
     }
   } catch (error) {

@@ -7,7 +7,7 @@ import { readBytes, readText } from './file.ts';
 import { checkKey } from './mistake.ts';
 import { ask } from './prompt.ts';
 
-export type Entry = [key: string, value: Buffer | string];
+type Entry = [key: string, value: Buffer | string];
 export type Format = 'env' | 'json' | 'yaml';
 
 /** UTF-16 and escapes take more room than the values do. */

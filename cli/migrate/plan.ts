@@ -11,7 +11,7 @@ import {
 } from '../../api/kube/resource.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, type ObjectName } from '../../api/names.ts';
 
-export const UPSTREAM_FINALIZER = 'hsmsecret.hsm.j5t.io/finalizer';
+const UPSTREAM_FINALIZER = 'hsmsecret.hsm.j5t.io/finalizer';
 
 export const OldHSMSecret = z.object({
   metadata: ObjectMeta.extend({ finalizers: z.array(z.string()).default([]) }),

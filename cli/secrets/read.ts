@@ -8,14 +8,14 @@ import { poolTable } from '../pool/table.ts';
 
 /** As in a ConfigMap: text in `data`, and anything else in `binaryData`, in base64. */
 function decoded(data: SecretReply['data']): { data: Record<string, string>; binaryData?: Record<string, string> } {
-  const entries = Object.entries(data).map(([key, value]) => ({ key, value, bytes: Buffer.from(value, 'base64') }));
-  const binary = entries.filter(({ bytes }) => !isUtf8(bytes));
-  return {
-    data: Object.fromEntries(
-      entries.filter((entry) => !binary.includes(entry)).map(({ key, bytes }) => [key, bytes.toString()]),
-    ),
-    ...(binary.length > 0 && { binaryData: Object.fromEntries(binary.map(({ key, value }) => [key, value])) }),
-  };
+  const text: [string, string][] = [];
+  const binary: [string, string][] = [];
+  for (const [key, value] of Object.entries(data)) {
+    const bytes = Buffer.from(value, 'base64');
+    if (isUtf8(bytes)) text.push([key, bytes.toString()]);
+    else binary.push([key, value]);
+  }
+  return { data: Object.fromEntries(text), ...(binary.length > 0 && { binaryData: Object.fromEntries(binary) }) };
 }
 
 async function printValue(globals: Globals, { path, data }: SecretReply, key: string, raw: boolean): Promise<void> {
