@@ -7,6 +7,7 @@ import type { AgentSettings } from '../api/wire/agent-settings.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import type { Pins } from './token/gate.ts';
+import { sourceOf } from './token/saved-pin.ts';
 
 export interface PinSecret {
   watch: Watch<Secret> | undefined;
@@ -40,7 +41,12 @@ export function watchPinSecret(
     const { data, metadata } = watch.items.get(keyOf({ namespace, name })) ?? {};
     const current = pinIn(data, key);
     if (current === undefined) throw new Fault('PinMissing', `there is no PIN; put it in ${source}`);
-    return { current, previous: pinIn(data, previousKey), source, version: metadata?.resourceVersion };
+    return {
+      current,
+      previous: pinIn(data, previousKey),
+      source: sourceOf(current, source),
+      version: metadata?.resourceVersion,
+    };
   }
   return { watch, pins };
 }

@@ -1,17 +1,15 @@
 import { rmSync } from 'node:fs';
 import { Fault } from '../../api/fault.ts';
-import { pinOf } from '../../api/pin.ts';
 import { readWhole, textOf, writeWhole } from '../../platform/whole-file.ts';
 import type { Pins } from '../token/gate.ts';
+import { solePin, sourceOf } from '../token/saved-pin.ts';
 import { oldPinPath } from './token-folder.ts';
 
 type Pair = Partial<Pick<Pins, 'current' | 'previous'>>;
 
 function pinAt(path: string): string | undefined {
   const bytes = readWhole(path, 1024);
-  const pin = bytes && pinOf(textOf(bytes, path));
-  if (pin?.includes('\n')) throw new Fault('InvalidInput', `${path} has several lines; it must hold the PIN alone`);
-  return pin || undefined;
+  return (bytes && solePin(textOf(bytes, path), path)) || undefined;
 }
 
 function pinIfReadable(path: string): string | undefined {
@@ -26,8 +24,7 @@ function pinIfReadable(path: string): string | undefined {
 export function pinsInFile(pinFile: string): Pins {
   const current = pinAt(pinFile);
   if (current === undefined) throw new Fault('PinMissing', `there is no PIN; put it in ${pinFile}`);
-  const source = current === current.trim() ? pinFile : `${pinFile}, where spaces around the PIN count as part of it`;
-  return { current, previous: pinIfReadable(oldPinPath(pinFile)), source };
+  return { current, previous: pinIfReadable(oldPinPath(pinFile)), source: sourceOf(current, pinFile) };
 }
 
 function nextPins(onNode: Pair, secret: Pair, proven: string[]): Pair {

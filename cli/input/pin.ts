@@ -1,13 +1,12 @@
 import type { Pins } from '../../agent/token/gate.ts';
+import { solePin, sourceOf } from '../../agent/token/saved-pin.ts';
 import { Fault } from '../../api/fault.ts';
-import { pinOf } from '../../api/pin.ts';
 import { readText } from './file.ts';
 import { ask } from './prompt.ts';
 
 function usable(saved: string | undefined, source: string): string {
-  const pin = pinOf(saved ?? '');
+  const pin = solePin(saved ?? '', source);
   if (pin === '') throw new Fault('InvalidInput', `${source} holds no PIN`);
-  if (pin.includes('\n')) throw new Fault('InvalidInput', `${source} has several lines; it must hold the PIN alone`);
   return pin;
 }
 
@@ -28,8 +27,9 @@ export async function directPin(
   file: string | undefined,
   prompt = (): Promise<string> => askPin('PIN'),
 ): Promise<Pins> {
-  if (file) return { current: await pinFromFile(file), source: file };
-  if (process.env['HSM_PIN']) return { current: usable(process.env['HSM_PIN'], 'HSM_PIN'), source: 'HSM_PIN' };
-  if (process.stdin.isTTY) return { current: await prompt(), source: 'what you typed' };
+  const from = (where: string, current: string): Pins => ({ current, source: sourceOf(current, where) });
+  if (file) return from(file, await pinFromFile(file));
+  if (process.env['HSM_PIN']) return from('HSM_PIN', usable(process.env['HSM_PIN'], 'HSM_PIN'));
+  if (process.stdin.isTTY) return from('what you typed', await prompt());
   throw new Fault('InvalidInput', 'direct mode needs the PIN; set HSM_PIN, or use --pin-file');
 }

@@ -79,4 +79,7 @@ test('a refused PIN that cannot be remembered is reported, with what that costs'
   assert.match(errors, 'each run with a wrong PIN costs a try');
 });
 
+test('a space after a refused PIN is pointed out', () =>
+  token.hsm.refused('list --pin-file -', 5, 'spaces around the PIN count', { input: `${DEV_PIN} \n` }));
+
 test.run();
