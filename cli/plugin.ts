@@ -1,6 +1,5 @@
 import { Command, Option } from '@commander-js/extra-typings';
 import { CLI_ACCOUNT } from '../api/names.ts';
-import type { Kube } from '../platform/kube/client.ts';
 import { version } from '../platform/package.ts';
 import type { Pool } from './pool/pool.ts';
 
@@ -65,10 +64,6 @@ export function newPlugin(): Plugin {
       outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1=...'")),
     });
 }
-
-/** The cluster, for commands that may do without it: its client loads only now. */
-export const kubeOf = async (globals: Globals): Promise<Kube> =>
-  new (await import('../platform/kube/client.ts')).Kube(globals);
 
 /** Runs `work` on the cluster's pool, or in direct mode on one token. Each side loads only when it is used. */
 export async function withPool<T>(globals: Globals, work: (pool: Pool) => Promise<T>): Promise<T> {

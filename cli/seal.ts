@@ -5,10 +5,11 @@ import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS } from '../api/kube/resource.ts';
 import { GROUP, keyOf, poolName } from '../api/names.ts';
 import { chooseDevice, deviceRefOf } from '../hooks/sources/access.ts';
+import { Kube } from '../platform/kube/client.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
 import { dataOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
-import { type Globals, kubeOf } from './plugin.ts';
+import type { Globals } from './plugin.ts';
 
 /** An object must fit in etcd, and `kubectl apply` keeps a copy of it in an annotation of at most 256 KiB. */
 const SEALED_BYTES = 240 * 1024;
@@ -20,7 +21,7 @@ interface Sealing {
 }
 
 async function publishedRecipients(globals: Globals): Promise<string[]> {
-  const kube = await kubeOf(globals);
+  const kube = new Kube(globals);
   const devices = await kube.list(HSM_DEVICES, HSMDevice, globals.namespace ? { namespace: globals.namespace } : {});
   const { namespace, name } = chooseDevice(devices, deviceRefOf(globals.device, '--device')).metadata;
   const recipients =

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { checkServerIdentity } from 'node:tls';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Fault } from '../../api/fault.ts';
 import { type Loaded, serverUrlPath } from '../../api/wire/encryption.ts';
-import { type Exchange, linesOf, networkCause, send } from '../../platform/http/client.ts';
+import { linesOf, networkCause, send } from '../../platform/http/client.ts';
+import type { Access } from '../../platform/kube/access.ts';
 
 const USUAL_URL = 'https://127.0.0.1:6443';
 /** Every API server's certificate has this name, and few have the loopback address. */
@@ -44,15 +44,13 @@ function urlIn(dir: string): URL {
 }
 
 /** Asks this node's own API server. Through the cluster's Service, any of them could answer. */
-export async function askServer(config: KubeConfig, dir: string): Promise<Loaded | Fault> {
+export async function askServer(access: Access, dir: string): Promise<Loaded | Fault> {
   let url: URL | undefined;
   try {
     url = urlIn(dir);
-    const options: Exchange = { headers: {} };
-    await config.applyToHTTPSOptions(options);
     const response = await send(url, {
-      ...options,
-      // The kubeconfig's own agent would keep a connection, and has its own idea of whom to trust.
+      ...(await access.optionsWith({})),
+      // The client's own agent would keep a connection, and has its own idea of whom to trust.
       agent: false,
       checkServerIdentity: (host, certificate) =>
         checkServerIdentity(SERVICE_NAME, certificate) && checkServerIdentity(host, certificate),
@@ -66,10 +64,4 @@ export async function askServer(config: KubeConfig, dir: string): Promise<Loaded
     if (error instanceof Fault) return error;
     return new Fault('APIServerSilent', `its API server does not answer at ${url?.origin}: ${networkCause(error)}`);
   }
-}
-
-export function ownCredentials(): KubeConfig {
-  const config = new KubeConfig();
-  config.loadFromDefault();
-  return config;
 }

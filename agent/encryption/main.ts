@@ -16,7 +16,7 @@ import { Watch } from '../../platform/kube/watch.ts';
 import { log } from '../../platform/log.ts';
 import { Loop, terminated } from '../../platform/schedule.ts';
 import { isListening } from '../kms/socket.ts';
-import { askServer, ownCredentials } from './api-server.ts';
+import { askServer } from './api-server.ts';
 import { folderAt } from './folder.ts';
 import { tend } from './node.ts';
 
@@ -36,12 +36,12 @@ function awaitsSomething({ file, keys, server, fault }: NodeReport): boolean {
 
 /** Keeps one control-plane node's folder up to date, and reports what its API server has loaded. */
 export async function runEncryptionAgent({ dir, namespace, node }: EncryptionAgentOptions): Promise<void> {
-  const [kube, credentials, folder] = [new Kube(), ownCredentials(), folderAt(dir)];
+  const [kube, folder] = [new Kube(), folderAt(dir)];
   const own = entryName('node', node);
   let [told, changedAt, dueAt] = ['', 0, 0];
 
   async function look(): Promise<NodeReport> {
-    const server = await askServer(credentials, dir);
+    const server = await askServer(await kube.access(), dir);
     // Read live, because a watch that began before a restore of etcd can stay silent for long.
     const config = await kube.get(SECRETS, { namespace, name: CONFIG_SECRET }, Secret);
     try {

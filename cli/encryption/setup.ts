@@ -7,8 +7,9 @@ import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES } from '../../api/kube/re
 import { daemonSetName, keyOf } from '../../api/names.ts';
 import { DEFAULT_PIN_FILE } from '../../api/wire/kms-node.ts';
 import { chooseDevice, deviceRefOf } from '../../hooks/sources/access.ts';
+import { Kube } from '../../platform/kube/client.ts';
 import { print } from '../output.ts';
-import { type Globals, kubeOf } from '../plugin.ts';
+import type { Globals } from '../plugin.ts';
 import { findOperator } from '../pool/tunnel.ts';
 import { isInside } from './node-paths.ts';
 import { type SetupPlan, stepsOf, textOf } from './steps.ts';
@@ -27,7 +28,7 @@ const Agents = z.object({
 });
 
 async function inCluster(globals: Globals): Promise<Found> {
-  const kube = await kubeOf(globals);
+  const kube = new Kube(globals);
   const ref = deviceRefOf(globals.device, '--device');
   // An HSMDevice elsewhere is never taken unasked: it would choose what runs on the control plane.
   const namespace = ref?.namespace ?? globals.namespace ?? (await findOperator(kube));

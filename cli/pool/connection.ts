@@ -1,8 +1,8 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, OPERATOR_NAMESPACE } from '../../api/names.ts';
-import type { Kube } from '../../platform/kube/client.ts';
+import { Kube } from '../../platform/kube/client.ts';
 import { readText } from '../input/file.ts';
-import { type Globals, kubeOf } from '../plugin.ts';
+import type { Globals } from '../plugin.ts';
 import { findOperator, openTunnel, type Tunnel } from './tunnel.ts';
 
 const TOKEN_SECONDS = 3600;
@@ -44,7 +44,7 @@ export async function connect(globals: Globals): Promise<{ tunnel: Tunnel; beare
   if (given !== undefined && !/^[\w.-]+$/.test(given))
     throw new Fault('InvalidInput', `${bearerFile} does not hold a token alone`);
   if (server && given) return { tunnel: straightTo(server), bearer: given };
-  const kube = await kubeOf(globals);
+  const kube = new Kube(globals);
   const namespace = await namespaceOf(kube, globals);
   const bearer = given ?? (await bearerFor(kube, namespace, serviceAccount));
   return { ...(await reach(kube, { ...globals, namespace })), bearer };

@@ -3,9 +3,10 @@ import { Secret } from '../../api/kube/object.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { ANNOTATION, keyOf, type ObjectName } from '../../api/names.ts';
 import { SecretData } from '../../api/secret.ts';
+import { Kube } from '../../platform/kube/client.ts';
 import { dataOf, entriesIn, type Format, formatOf } from '../input/values.ts';
 import { hsmSecretFor } from '../manifest.ts';
-import { type Globals, kubeOf } from '../plugin.ts';
+import type { Globals } from '../plugin.ts';
 import { store, type Storing } from './store.ts';
 
 interface Importing extends Storing {
@@ -16,7 +17,7 @@ interface Importing extends Storing {
 }
 
 async function importSecret(globals: Globals, path: string, at: ObjectName, options: Importing): Promise<void> {
-  const secret = await (await kubeOf(globals)).get(SECRETS, at, Secret);
+  const secret = await new Kube(globals).get(SECRETS, at, Secret);
   if (!secret) throw new Fault('NotFound', `there is no Secret ${keyOf(at)}`);
   const manifest = options.manifest ? hsmSecretFor(path, globals, at, secret.type) : undefined;
   await store(globals, path, parse(SecretData, secret.data, 'the Secret'), options, manifest);
