@@ -1,10 +1,10 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
-import { openIdentities } from '../agent/envelope/keyring.ts';
+import { backupIn, openIdentities } from '../agent/envelope/keyring.ts';
 import { type Initialised, initOf, openBundle } from '../agent/openbao/bundle.ts';
-import { Fault, parse, parseJson } from '../api/fault.ts';
+import { Fault, parse } from '../api/fault.ts';
 import { Name } from '../api/kinds/kind.ts';
 import type { ObjectName } from '../api/names.ts';
-import { Backup, MAX_BACKUP_BYTES } from '../api/wire/backup.ts';
+import { MAX_BACKUP_BYTES } from '../api/wire/backup.ts';
 import { SHARES_KEY, sharesName, sharesPath } from '../api/wire/openbao-names.ts';
 import { openFor } from '../platform/envelope.ts';
 import { readManifests, SecretManifest } from './input/document.ts';
@@ -16,12 +16,6 @@ import { type Pool, readIfPresent } from './pool/pool.ts';
 export type Sources = { filename?: string; identity?: string };
 
 const AGE_HEADER = 'age-encryption.org/';
-
-function serverOf(text: string): ObjectName {
-  const [namespace, name, more] = text.split('/');
-  if (name === undefined || more !== undefined) throw new Fault('InvalidInput', 'name the server as NAMESPACE/NAME');
-  return { namespace: parse(Name, namespace, 'the namespace'), name: parse(Name, name, 'the name') };
-}
 
 /** The pool's identities leave a token only sealed, here to a key that ends with this process. */
 async function keysOf(pool: Pool): Promise<string[]> {
@@ -50,7 +44,7 @@ async function sealedIn(file: string, server: ObjectName, keys: string[]): Promi
   // Whatever does not open as a backup is tried as the shares' own envelope, which says what is wrong with it.
   const backup = await openFor('backup', bytes, keys, ['pool']).catch(() => undefined);
   if (!backup) return bytes.toString('base64');
-  const { secrets } = parseJson(Backup, backup.toString(), 'the backup');
+  const { secrets } = backupIn(backup.toString());
   const sealed = secrets.find(({ path }) => path === sharesPath(server))?.data[SHARES_KEY.shares];
   if (!sealed) throw absent('the backup', `path "${sharesPath(server)}"`);
   return sealed;
@@ -63,8 +57,12 @@ async function sealedOn(pool: Pool, server: ObjectName): Promise<string> {
 }
 
 /** With a file and a recovery key, it needs neither a cluster nor a token. */
-export async function recoverShares(globals: Globals, name: string, sources: Sources): Promise<Initialised> {
-  const [server, { filename, identity }] = [serverOf(name), sources];
+export async function recoverShares(
+  globals: Globals,
+  server: ObjectName,
+  { filename, identity }: Sources,
+): Promise<Initialised> {
+  for (const part of ['namespace', 'name'] as const) parse(Name, server[part], `the ${part}`);
   async function open(sealed: string, keys: string[]): Promise<Initialised> {
     const bundle = await openBundle(sealed, server, keys);
     return { ...bundle, init: initOf(bundle, server) };

@@ -1,7 +1,14 @@
-import { Decrypter, Encrypter, type Identity } from 'age-encryption';
-import { Fault } from '../api/fault.ts';
+import type { Decrypter, Identity } from 'age-encryption';
+import type { z } from 'zod';
+import { Fault, parseJson } from '../api/fault.ts';
 
 export type Purpose = 'identity' | 'identities' | 'backup' | 'value' | 'shares' | 'kek';
+
+/** What envelopes are opened with: private age keys, and keys on a token. */
+export type Openers = (string | Identity)[];
+
+/** Loaded on first use: it takes about 10 MiB, and reading and writing secrets never needs it. */
+export const age = (): Promise<typeof import('age-encryption')> => import('age-encryption');
 
 /** Every plaintext starts with this line, so that an envelope made for one use cannot be opened for another. */
 function firstLine(purpose: Purpose, scope: string): Buffer {
@@ -11,7 +18,7 @@ function firstLine(purpose: Purpose, scope: string): Buffer {
 
 const POOL_SCOPE = 'pool';
 /** Opening costs a key agreement for each recipient, before anything is authenticated. */
-const MAX_RECIPIENTS = 256;
+export const MAX_RECIPIENTS = 256;
 const MAX_HEADER_BYTES = 1024 * 1024;
 
 function checkRecipients(purpose: Purpose, count: number): void {
@@ -40,8 +47,8 @@ export async function seal(
   if (recipients.length === 0) throw new Fault('InvalidInput', `the ${purpose} has no recipient to be sealed to`);
   checkRecipients(purpose, new Set(recipients).size);
   const plaintext = Buffer.concat([firstLine(purpose, scope), Buffer.from(content)]);
+  const encrypter = new (await age()).Encrypter();
   try {
-    const encrypter = new Encrypter();
     for (const recipient of new Set(recipients)) encrypter.addRecipient(recipient);
     return Buffer.from(await encrypter.encrypt(plaintext));
   } catch {
@@ -50,8 +57,8 @@ export async function seal(
   }
 }
 
-function decrypterOf(identities: (string | Identity)[]): Decrypter {
-  const decrypter = new Decrypter();
+async function decrypterOf(identities: Openers): Promise<Decrypter> {
+  const decrypter = new (await age()).Decrypter();
   try {
     for (const identity of new Set(identities)) decrypter.addIdentity(identity);
   } catch {
@@ -64,13 +71,13 @@ function decrypterOf(identities: (string | Identity)[]): Decrypter {
 export async function openFor(
   purpose: Purpose,
   file: Uint8Array,
-  identities: (string | Identity)[],
+  identities: Openers,
   scopes: string[],
 ): Promise<Buffer | undefined> {
+  const decrypter = await decrypterOf(identities);
+  checkHeader(purpose, file);
   let plaintext: Buffer;
   try {
-    const decrypter = decrypterOf(identities);
-    checkHeader(purpose, file);
     plaintext = Buffer.from(await decrypter.decrypt(file));
   } catch (error) {
     if (error instanceof Fault) throw error;
@@ -88,10 +95,23 @@ export async function openFor(
 export async function unseal(
   purpose: Purpose,
   file: Uint8Array,
-  identities: (string | Identity)[],
+  identities: Openers,
   scope = POOL_SCOPE,
 ): Promise<string> {
   const content = await openFor(purpose, file, identities, [scope]);
   if (!content) throw new Fault('InvalidInput', `the file is not a ${purpose} that this release can read`);
   return content.toString();
+}
+
+/** Whether JSON has more than `most` members and items, at any depth. Text that has commas counts as several. */
+export function hasMoreValues(json: string, most: number): boolean {
+  const starts = /[,[{]/g;
+  for (let count = 0; count <= most; count++) if (!starts.test(json)) return false;
+  return true;
+}
+
+/** Anyone who knows a recipient can seal any content, and a value of three bytes takes twenty times that in memory. */
+export function parseContent<T>(schema: z.ZodType<T>, json: string, what: string, mostValues: number): T {
+  if (hasMoreValues(json, mostValues)) throw new Fault('InvalidInput', `${what}: more than ${mostValues} JSON values`);
+  return parseJson(schema, json, what);
 }

@@ -1,9 +1,8 @@
-import type { Identity } from 'age-encryption';
 import { z } from 'zod';
-import { Fault, isFault, parseJson } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { AppRoleLogin } from '../../api/wire/openbao.ts';
-import { openFor, seal } from '../../platform/envelope.ts';
+import { type Openers, openFor, parseContent, seal } from '../../platform/envelope.ts';
 
 /**
  * What an OpenBaoServer's envelope holds. The CA is inside it, so whoever can edit the Secret around it still cannot
@@ -18,9 +17,10 @@ export const Bundle = z.object({
 });
 export type Bundle = z.infer<typeof Bundle>;
 
-export type Initialised = Bundle & { init: NonNullable<Bundle['init']> };
+/** A server has at most 255 shares. */
+const MAX_VALUES = 1024;
 
-export type Openers = (string | Identity)[];
+export type Initialised = Bundle & { init: NonNullable<Bundle['init']> };
 
 export const sealBundle = async (bundle: Bundle, server: ObjectName, recipients: string[]): Promise<string> =>
   (await seal('shares', JSON.stringify(bundle), recipients, keyOf(server))).toString('base64');
@@ -35,7 +35,7 @@ export async function openBundle(sealed: string, server: ObjectName, openers: Op
   try {
     const content = await openFor('shares', Buffer.from(sealed, 'base64'), openers, [keyOf(server)]);
     if (!content) throw unreadable(server, 'they were sealed for another object');
-    return parseJson(Bundle, content.toString(), 'the content');
+    return parseContent(Bundle, content.toString(), 'the content', MAX_VALUES);
   } catch (error) {
     if (!isFault(error, 'InvalidInput')) throw error;
     throw unreadable(server, error.message.replace(/^the shares /, 'the envelope '));

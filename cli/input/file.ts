@@ -1,16 +1,15 @@
 import { createReadStream } from 'node:fs';
 import { fileFault, textOf, tooLarge } from '../../platform/whole-file.ts';
 
-export { writeWhole } from '../../platform/whole-file.ts';
-
 /** A file's bytes, or for "-" standard input's. Reading stops at the limit. */
 export async function readBytes(path: string, limit: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let length = 0;
   try {
-    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
-      chunks.push(Buffer.from(chunk));
-      length += chunks.at(-1)?.length ?? 0;
+    const source: AsyncIterable<Buffer> = path === '-' ? process.stdin : createReadStream(path);
+    for await (const chunk of source) {
+      chunks.push(chunk);
+      length += chunk.length;
       if (length > limit) break;
     }
   } catch (error) {
