@@ -8,7 +8,7 @@ import { envelopeCalls, trusteesOf } from './pool/identities.ts';
 import { type Quorum, quorumOf } from './pool/quorum.ts';
 import { history, list, read } from './pool/reader.ts';
 import { type Steward, theOne } from './pool/steward.ts';
-import type { Token } from './token/token.ts';
+import { type Token, tokensNamed } from './token/token.ts';
 import { REAL_WORLD } from './world.ts';
 
 const RESCAN_WAIT_MS = 1500;
@@ -37,12 +37,7 @@ export function handlersOf({
     return replica.calls;
   }
 
-  /** A token that needs help goes before an open one with the same serial number. */
-  function closedToken(serial: string): Token {
-    const named = tokens().filter((token) => token.serial === serial || token.state().devicePath === serial);
-    const closed = named.filter(({ opened }) => !opened);
-    return theOne(closed.length > 0 ? closed : named.slice(0, 1), serial, 'token');
-  }
+  const closedToken = (serial: string): Token => theOne(tokensNamed(tokens(), serial), serial, 'token');
 
   async function memberKeyring(): Promise<Keyring> {
     const members = steward.view().members.map(idOf);

@@ -5,7 +5,7 @@ import { pause } from '../platform/schedule.ts';
 export interface World {
   /** The wall clock, in milliseconds. It may be wrong, or jump. */
   now(): number;
-  /** 11 random characters. */
+  /** 11 random characters. People type a token's id, so the first is no dash. */
   newId(): string;
   /** The short wait that slower members get once a majority has answered. */
   grace(): Promise<void>;
@@ -13,6 +13,6 @@ export interface World {
 
 export const REAL_WORLD: World = {
   now: () => Date.now(),
-  newId: () => randomBytes(8).toString('base64url'),
+  newId: () => randomBytes(8).toString('base64url').replace(/^-/, '_'),
   grace: () => pause(250),
 };

@@ -73,3 +73,7 @@ export function appLabels(component: 'discovery' | 'pool', device?: string): Rec
     ...(device && { [DEVICE_LABEL]: device }),
   };
 }
+
+/** On a control-plane node. */
+export const DEFAULT_ENCRYPTION_DIR = '/var/lib/hsm-secrets/encryption';
+export const DEFAULT_PIN_FILE = '/var/lib/hsm-secrets/token/pin';

@@ -21,6 +21,8 @@ interface Sealing {
 }
 
 async function publishedRecipients(globals: Globals): Promise<string[]> {
+  if (globals.module)
+    throw new Fault('InvalidInput', "seal uses no token; drop --module, or give the pool's key with --recipient");
   const kube = new Kube(globals);
   const devices = await kube.list(HSM_DEVICES, HSMDevice, globals.namespace ? { namespace: globals.namespace } : {});
   const { namespace, name } = chooseDevice(devices, deviceRefOf(globals.device, '--device')).metadata;

@@ -2,8 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { Fault, parseJson } from '../api/fault.ts';
-import { OPERATOR_NAMESPACE } from '../api/names.ts';
-import { DEFAULT_ENCRYPTION_DIR } from '../api/wire/kms-node.ts';
+import { DEFAULT_ENCRYPTION_DIR, OPERATOR_NAMESPACE } from '../api/names.ts';
 import { packagePath } from '../platform/package.ts';
 
 export const DEV_DEVICE = { namespace: OPERATOR_NAMESPACE, name: 'dev' };

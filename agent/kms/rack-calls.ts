@@ -1,6 +1,7 @@
 import { Fault } from '../../api/fault.ts';
 import type { KeyId } from '../../api/wire/kms-node.ts';
 import type { Rack } from '../discovery/rack.ts';
+import { tokensNamed } from '../token/token.ts';
 import { openKeyFile } from './kek.ts';
 
 /** What the plugin needs of the node's tokens, whichever process has them. */
@@ -32,9 +33,7 @@ export function rackCalls(rack: Rack, identify: boolean): TokenCalls {
       throw failure ?? whyNone(rack);
     },
     async retryPin(serial, lastTry) {
-      const named = rack.tokens.filter((token) => token.serial === serial || token.state().devicePath === serial);
-      const closed = named.filter(({ opened }) => !opened);
-      const [token, another] = closed.length > 0 ? closed : named.slice(0, 1);
+      const [token, another] = tokensNamed(rack.tokens, serial);
       if (token && !another) return token.retryPin(lastTry, identify);
       const listed = rack.tokens.map((each) => `${each.serial} at ${each.state().devicePath}`).join(', ') || 'none';
       throw new Fault('NotFound', `name one of this node's tokens, by serial number or by path; it has ${listed}`);

@@ -57,6 +57,13 @@ const PIN_STATES: Partial<Record<string, PinState>> = {
   PinLocked: 'Locked',
 };
 
+/** By serial number or device path. One that needs help goes before an open one of the same name. */
+export function tokensNamed(tokens: Token[], name: string): Token[] {
+  const named = tokens.filter((token) => token.serial === name || token.state().devicePath === name);
+  const closed = named.filter(({ opened }) => !opened);
+  return closed.length > 0 ? closed : named.slice(0, 1);
+}
+
 /** One token on this node: open, or closed with a fault that says why. */
 export class Token {
   readonly serial: string;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { CLUSTER_ENCRYPTIONS } from '../kube/resource.ts';
-import { GROUP } from '../names.ts';
-import { DEFAULT_ENCRYPTION_DIR } from '../wire/kms-node.ts';
+import { DEFAULT_ENCRYPTION_DIR, GROUP } from '../names.ts';
 import { deliverySpec } from './delivery.ts';
 import { cel, commonStatus, type Kind, READY_COLUMNS, Timestamp } from './kind.ts';
 

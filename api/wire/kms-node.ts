@@ -1,9 +1,6 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 
-/** The one folder of a control-plane node, which its API server mounts at the same path. */
-export const DEFAULT_ENCRYPTION_DIR = '/var/lib/hsm-secrets/encryption';
-
 /** A key-encryption key is this many random bytes, sealed with the purpose `kek` and its id as the scope. */
 export const KEK_BYTES = 32;
 
@@ -30,6 +27,3 @@ export const socketEndpoint = (dir: string, id: KeyId): string => `unix://${sock
 export const controlPath = (dir: string): string => join(socketsFolder(dir), 'control.sock');
 /** The plugin's own copies of the key files that it has opened. */
 export const keptFolder = (dir: string): string => join(dir, 'kept');
-
-/** Its folder is shared by the plugin and the node's agent alone. The API server does not mount it. */
-export const DEFAULT_PIN_FILE = '/var/lib/hsm-secrets/token/pin';

@@ -1,6 +1,5 @@
 import { type Command, Option } from '@commander-js/extra-typings';
-import { OPERATOR_NAMESPACE } from '../../api/names.ts';
-import { DEFAULT_ENCRYPTION_DIR } from '../encryption/node-paths.ts';
+import { DEFAULT_ENCRYPTION_DIR, OPERATOR_NAMESPACE } from '../../api/names.ts';
 
 export function addEncryptionAgent(program: Command): void {
   program

@@ -1,5 +1,6 @@
 import { Argument } from '@commander-js/extra-typings';
-import { DEFAULT_PIN_FILE, dirOption } from '../encryption/node-paths.ts';
+import { DEFAULT_PIN_FILE } from '../../api/names.ts';
+import { dirOption } from '../encryption/node-paths.ts';
 import type { Plugin } from '../plugin.ts';
 
 export function addEncryptionCommands(plugin: Plugin): void {

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import type { UsbMatch } from '../../api/kinds/hsm-device.ts';
-import { DEFAULT_PIN_FILE, dirOption } from '../encryption/node-paths.ts';
+import { DEFAULT_PIN_FILE } from '../../api/names.ts';
+import { dirOption } from '../encryption/node-paths.ts';
 
 function usbMatch(text: string, earlier: UsbMatch[] = []): UsbMatch[] {
   const [, vendorId, productId = '', serialNumber] =

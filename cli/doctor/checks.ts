@@ -5,7 +5,7 @@ import { KINDS } from '../../api/kinds/crd.ts';
 import { HSMDevice } from '../../api/kinds/hsm-device.ts';
 import { type AggregatedDevice, HSMPool } from '../../api/kinds/hsm-pool.ts';
 import { HSMSecret } from '../../api/kinds/hsm-secret.ts';
-import { type CommonStatus, readyOf } from '../../api/kinds/kind.ts';
+import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject, type Stored } from '../../api/kube/object.ts';
 import { COMPOSITE_CONTROLLERS, CRDS, HSM_DEVICES, HSM_POOLS, HSM_SECRETS, LEASES } from '../../api/kube/resource.ts';
 import { daemonSetName, ENGINE_LEASE, GROUP, keyOf, poolName } from '../../api/names.ts';
@@ -21,7 +21,8 @@ const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });
 const STALE_LEASE_MS = 120_000;
 
 type Parent = Stored & { status?: CommonStatus };
-const isUnseen = ({ metadata, status }: Parent): boolean => status?.observedGeneration !== metadata.generation;
+const isUnseen = ({ metadata, status }: Parent): boolean =>
+  isNew(status) || status?.observedGeneration !== metadata.generation;
 
 /** An object's own account of what is wrong with it. */
 function faultOf(kind: string, parent: Parent): Fault {

@@ -1,10 +1,6 @@
 import { resolve } from 'node:path';
 import { InvalidArgumentError, Option } from '@commander-js/extra-typings';
-import type * as node from '../../api/wire/kms-node.ts';
-
-// Importing these would load zod for every command's help. The types hold them equal.
-export const DEFAULT_ENCRYPTION_DIR: typeof node.DEFAULT_ENCRYPTION_DIR = '/var/lib/hsm-secrets/encryption';
-export const DEFAULT_PIN_FILE: typeof node.DEFAULT_PIN_FILE = '/var/lib/hsm-secrets/token/pin';
+import { DEFAULT_ENCRYPTION_DIR } from '../../api/names.ts';
 
 /** Linux allows a socket's path 107 bytes, and this leaves room for the name of any key's. */
 const MAX_DIR_BYTES = 90;

@@ -1,6 +1,6 @@
 import { type ClusterEncryption, CONTROL_PLANE_LABEL } from '../../api/kinds/cluster-encryption.ts';
 import type { Manifest } from '../../api/kube/object.ts';
-import { APP_NAME } from '../../api/names.ts';
+import { APP_NAME, DEFAULT_ENCRYPTION_DIR } from '../../api/names.ts';
 import {
   CONFIG_KEY,
   CONFIG_SECRET,
@@ -9,7 +9,6 @@ import {
   sealedName,
   STATE_SECRET,
 } from '../../api/wire/encryption.ts';
-import { DEFAULT_ENCRYPTION_DIR } from '../../api/wire/kms-node.ts';
 import type { AgentInstall } from '../device/agent-pod.ts';
 import type { Plan } from './plan.ts';
 

@@ -33,6 +33,11 @@ for (const line of ['hsm backup - >/dev/full', 'hsm export app >/dev/full', 'hsm
   });
 }
 
+test('seal in direct mode asks for a recipient, and not for a cluster', () => {
+  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { namespace: 'a', name: 'b' }, stringData: { a: 'b' } };
+  return token.hsm.refused('seal -f -', 1, '--recipient', { input: JSON.stringify(secret) });
+});
+
 test('a file that takes only the start of the output is a failure', async () => {
   const { code, errors } = await shell('hsm get app --key a --raw >whole; ulimit -f 100; hsm get app --key a >cut');
   assert.is(readFileSync(join(token.cwd, 'whole')).length, 200_000);

@@ -68,6 +68,9 @@ const FIGURES = {
   'Recipients of an envelope': () => [named('platform', 'MAX_RECIPIENTS')],
   "An envelope's header": () => [named('platform', 'MAX_HEADER_BYTES')],
   'A backup that a pool opens': () => [named('api', 'MAX_BACKUP_BYTES')],
+  'JSON values in a backup, of which a secret has seven and one for each key': () => [
+    named('api', 'MAX_BACKUP_VALUES'),
+  ],
   'A backup that `--identity` or direct mode opens': () => [named('cli', 'FILE_BYTES')],
 
   'Events for changes of `Ready`, of one kind and type': () =>

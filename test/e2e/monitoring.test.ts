@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { NEW_STATUS } from '../../api/kinds/kind.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { freeAddress } from '../../dev/ports.ts';
 import { exchange } from '../../platform/http/client.ts';
@@ -124,7 +125,7 @@ test("Argo CD's check, and the fields that Flux reads, tell the truth about real
   const unseen = JSON.parse(
     await stack.kubectl('create --dry-run=server -o json -f -', JSON.stringify(hsmSecret('default/new'))),
   );
-  assert.equal([unseen.status, await argoHealth(unseen)], [{ observedGeneration: -1 }, 'Progressing']);
+  assert.equal([unseen.status, await argoHealth(unseen)], [NEW_STATUS, 'Progressing']);
 });
 
 test('a manifest does not drift, and its tracking labels are not copied to children', async () => {
