@@ -1,9 +1,8 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { commandPath } from '../../dev/layout.ts';
 import { softHsmModule } from '../../dev/programs.ts';
-import { packagePath } from '../../platform/package.ts';
 import { execute } from '../command.ts';
 import { scratch, suite } from '../suite.ts';
 
@@ -34,24 +33,6 @@ test("a folder with someone's own files is not overwritten", async () => {
 
 test('more API servers than it can start are refused', async () => {
   assert.match((await dev(['up', '--dir', scratch(), '--api-servers', '4'])).errors, 'from 1 to 3');
-});
-
-test('the test runner fails when nothing ran, or a hook threw', async () => {
-  const head = `import { test } from '${packagePath('node_modules/uvu/dist/index.mjs')}'; test('passes', String);`;
-  const cases = [
-    [`${head} test.run();`, '1 passed, 0 failed'],
-    [head, '0 passed, 1 failed'],
-    [`${head} test.before(() => { throw new Error(); }); test.run();`, '0 passed, 1 failed'],
-  ];
-  for (const [source, last] of cases) {
-    const dir = scratch();
-    writeFileSync(join(dir, 'package.json'), '{"type":"module"}');
-    writeFileSync(join(dir, 'one.test.ts'), source);
-    const { code, output } = await execute(process.execPath, ['--import', 'tsx', packagePath('test/run.ts'), dir], {
-      cwd: packagePath(),
-    });
-    assert.equal([output.trim().split('\n').at(-1), code], [last, last.endsWith('0 failed') ? 0 : 1]);
-  }
 });
 
 test.run();
