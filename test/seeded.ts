@@ -8,3 +8,15 @@ export function seeded(seed) {
     return ((bits ^ (bits >>> 16)) >>> 0) / 2 ** 32;
   };
 }
+
+/** Choices drawn from `random`, which gives numbers in [0, 1). */
+export class Dice {
+  constructor(random) {
+    this.random = random;
+  }
+
+  below = (limit) => Math.floor(this.random() * limit);
+  between = (low, high) => low + this.below(high - low + 1);
+  pick = (items) => items[this.below(items.length)];
+  chance = (probability) => probability > 0 && this.random() < probability;
+}

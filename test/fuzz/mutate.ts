@@ -70,7 +70,7 @@ const ODD = fc.oneof(
 const holdersIn = (value) => (value instanceof Object ? [value, ...Object.values(value).flatMap(holdersIn)] : []);
 
 /** The JSON of one of `originals`, with up to three members replaced, removed, added or repeated. */
-export function reshaped(originals, values = ODD) {
+function reshaped(originals, values = ODD) {
   const edit = fc.record({
     kind: oneOf('replace replace remove add repeat'),
     holder: fc.noBias(fc.nat()),

@@ -5,18 +5,16 @@ import { Session, slotsByKey } from '../../../agent/pkcs11/session.ts';
 import { Store } from '../../../agent/store/store.ts';
 import { LINEAGE } from '../../../api/record.ts';
 import { FAKE_PIN } from '../../fakes/token.ts';
+import { Dice, seeded } from '../../seeded.ts';
 
 export const UPSTREAM = 'hsm-secrets-operator';
-export const SALT = 'test-salt';
+const SALT = 'test-salt';
 
 /** Bytes that depend only on the seed. */
 export const bytesOf = (seed, length) => createHash('shake256', { outputLength: length }).update(String(seed)).digest();
 
-export function seededRandom(seed) {
-  let drawn = 0;
-  const below = (limit) => bytesOf(`${seed} ${drawn++}`, 4).readUInt32BE() % limit;
-  return { below, pick: (items) => items[below(items.length)] };
-}
+/** Its seed may be any text. */
+export const seededRandom = (seed) => new Dice(seeded(bytesOf(seed, 4).readUInt32BE()));
 
 let ids = 0;
 const newId = () => String(ids++).padStart(11, '0');

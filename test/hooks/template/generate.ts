@@ -1,12 +1,10 @@
 // Seeded templates. Changing anything here changes the cases, and Go must then answer them again.
+import { Dice } from '../../seeded.ts';
 
 export function generator(seed) {
   let state = seed;
-  const below = (limit) => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return Math.floor((state / 2 ** 32) * limit);
-  };
-  const pick = (options) => options[below(options.length)];
+  // Go's recorded answers are to the cases of this sequence, so `seeded` cannot take its place.
+  const { below, pick } = new Dice(() => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32);
   const word = (words) => pick(words.split(' '));
   const some = (most, make, separator = '') => Array.from({ length: below(most + 1) }, make).join(separator);
   const from = (pieces, most) => `"${some(most, () => word(pieces).replaceAll('␣', ' '))}"`;

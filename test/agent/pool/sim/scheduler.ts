@@ -1,34 +1,14 @@
 import { setImmediate as turn } from 'node:timers/promises';
+import { Dice, seeded } from '../../../seeded.ts';
 
 /** Simulated time and seeded chance. Nothing else decides what happens next, so a seed replays exactly. */
-export class Scheduler {
+export class Scheduler extends Dice {
   now = 0;
-  #state;
   /** The last is the next. */
   #events = [];
 
   constructor(seed) {
-    this.#state = Math.imul(seed, 0x2c1b3c6d) >>> 0;
-  }
-
-  /** A Weyl sequence through MurmurHash3's finaliser. */
-  random() {
-    let bits = (this.#state = (this.#state + 0x9e3779b9) >>> 0);
-    bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
-    bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
-    return ((bits ^ (bits >>> 16)) >>> 0) / 2 ** 32;
-  }
-
-  chance(probability) {
-    return probability > 0 && this.random() < probability;
-  }
-
-  between(low, high) {
-    return low + Math.floor(this.random() * (high - low + 1));
-  }
-
-  pick(items) {
-    return items[this.between(0, items.length - 1)];
+    super(seeded(seed));
   }
 
   after(ms, action) {

@@ -1,6 +1,8 @@
 import * as assert from 'uvu/assert';
+import { mutant } from '../../../mutant.ts';
 import { BROKEN_RULES } from './broken-rules.ts';
-import { mutant } from './mutant.ts';
+
+const SOURCE = ['api', 'platform', 'agent', 'hooks/secret', 'test/fakes', 'test/seeded.ts', 'test/agent/pool/sim'];
 
 /** How often each state must be reached in 100 schedules: about a third of what is usual. */
 const LEAST = {
@@ -56,7 +58,8 @@ export function assertThorough({ counts }, schedules) {
 export async function assertCaught(rule) {
   const { edits, finds } = BROKEN_RULES[rule];
   const expected = (failures) => failures.find((failure) => finds.includes(failure.rule));
-  const { failures } = await (await mutant(...edits)).simulateAll(1, 2000, expected);
+  const { simulateAll } = await mutant('test/agent/pool/sim/schedule.ts', SOURCE, edits);
+  const { failures } = await simulateAll(1, 2000, expected);
   assert.ok(expected(failures), `2000 schedules found none of: ${finds.join(', ')}`);
   return expected(failures).seed;
 }

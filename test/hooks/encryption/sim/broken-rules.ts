@@ -1,9 +1,7 @@
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { packagePath } from '../../../../platform/package.ts';
-import { scratch } from '../../../suite.ts';
+import { mutant } from '../../../mutant.ts';
 
+const SOURCE = ['api', 'agent/encryption', 'hooks/encryption', 'test/seeded.ts', 'test/hooks/encryption/sim'];
 const PLAN = 'hooks/encryption/plan.ts';
 const GUARD = 'agent/encryption/guard.ts';
 const UNGUARDED = [GUARD, 'current && dangerOf(next, current)', 'undefined'];
@@ -59,23 +57,7 @@ export const BROKEN_RULES = {
 /** Runs the simulation on a copy of the source in which the rule is broken, until it finds what it should. */
 export async function assertCaught(rule, schedules) {
   const [finds, ...edits] = BROKEN_RULES[rule];
-  const root = scratch();
-  for (const part of [
-    'package.json',
-    'api',
-    'agent/encryption',
-    'hooks/encryption',
-    'test/seeded.ts',
-    'test/hooks/encryption/sim',
-  ])
-    cpSync(packagePath(part), join(root, part), { recursive: true });
-  symlinkSync(packagePath('node_modules'), join(root, 'node_modules'));
-  for (const [file, text, broken] of edits) {
-    const source = readFileSync(join(root, file), 'utf8');
-    assert.is(source.split(text).length, 2, `${file} must hold "${text}" once`);
-    writeFileSync(join(root, file), source.replace(text, broken));
-  }
-  const { simulate } = await import(join(root, 'test/hooks/encryption/sim/schedule.ts'));
+  const { simulate } = await mutant('test/hooks/encryption/sim/schedule.ts', SOURCE, edits);
   for (let seed = 1; seed <= schedules; seed++) if (finds.test(simulate(seed).violation ?? '')) return seed;
   return assert.unreachable(`${schedules} schedules found nothing when ${rule}`);
 }

@@ -1,13 +1,8 @@
-import { seeded } from '../../../seeded.ts';
+import { Dice, seeded } from '../../../seeded.ts';
 import { Cluster, FIRST_FILES, RESOURCES, Violation } from './cluster.ts';
 
 const STEPS = 700;
 const TYPES = ['identity', 'aescbc', 'aesgcm', 'secretbox', 'kms', 'kms'];
-
-function randomOf(seed) {
-  const next = seeded(seed);
-  return { next, chance: (odds) => next() < odds, pick: (items) => items[Math.floor(next() * items.length)] };
-}
 
 const topId = ({ keys }) => keys[0]?.id ?? 0;
 const highestOn = ({ nodes }) =>
@@ -17,9 +12,9 @@ const highestOn = ({ nodes }) =>
   );
 
 /** What can happen, each with its weight. */
-function actionsOf(cluster, { next, chance, pick }, count) {
-  const stale = 0.3 * next() ** 2;
-  const past = (reach) => cluster.history.at(-1 - Math.floor(next() * Math.min(reach, cluster.history.length)));
+function actionsOf(cluster, { random, below, chance, pick }, count) {
+  const stale = 0.3 * random() ** 2;
+  const past = (reach) => cluster.history.at(-1 - below(Math.min(reach, cluster.history.length)));
   const seen = () => (chance(stale) ? past(pick([5, 40, 200])) : cluster.etcd);
   const present = () => pick(cluster.nodes.filter(({ away }) => !away));
   const deliver = (write) => write && (chance(stale) ? cluster.pending.push(write) : write());
@@ -67,9 +62,9 @@ function actionsOf(cluster, { next, chance, pick }, count) {
       () =>
         cluster.running().length > 0 && cluster.write(pick(cluster.running()), `${pick(RESOURCES)}/${pick('abcde')}`),
     ],
-    [2, () => cluster.pending.splice(Math.floor(next() * cluster.pending.length), 1)[0]?.()],
+    [2, () => cluster.pending.splice(below(cluster.pending.length), 1)[0]?.()],
     [3, () => Object.assign(pick(cluster.nodes), { away: false, pluginRuns: true })],
-    [1, () => changeSpec({ rotationReason: `${next()}` })],
+    [1, () => changeSpec({ rotationReason: `${random()}` })],
     [0.6, () => changeSpec({ type: pick(TYPES) })],
     [0.8, () => changeSpec({ resources: pick([RESOURCES, ['secrets'], ['configmaps']]) })],
   ];
@@ -111,18 +106,18 @@ function heal(cluster) {
 
 /** Runs one schedule, and gives what it reached and the first violation, if any. */
 export function simulate(seed) {
-  const random = randomOf(seed);
-  const { pick, next } = random;
+  const dice = new Dice(seeded(seed));
+  const { pick, random } = dice;
   const spec = { type: pick(TYPES.slice(1)), resources: pick([RESOURCES, ['secrets']]) };
   const cluster = new Cluster(pick([1, 2, 2, 3]), pick(FIRST_FILES), spec);
   for (const resource of RESOURCES) for (const name of 'xyz') cluster.write(cluster.nodes[0], `${resource}/${name}`);
   const reached = {};
-  const actions = actionsOf(cluster, random, (what) => (reached[what] = (reached[what] ?? 0) + 1));
+  const actions = actionsOf(cluster, dice, (what) => (reached[what] = (reached[what] ?? 0) + 1));
   const total = actions.reduce((sum, [weight]) => sum + weight, 0);
   let step = 0;
   try {
     for (; step < STEPS; step++) {
-      let mark = next() * total;
+      let mark = random() * total;
       actions.find(([weight]) => (mark -= weight) < 0)?.[1]();
       cluster.check();
     }
