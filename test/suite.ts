@@ -2,8 +2,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { suite as uvuSuite } from 'uvu';
 import * as assert from 'uvu/assert';
+
+const ALONGSIDE_AT_ONCE = 4;
 
 const loud = (hook) => async (context) => {
   try {
@@ -18,12 +21,23 @@ const loud = (hook) => async (context) => {
 export function suite(name) {
   const inner = uvuSuite(name);
   let count = 0;
+  const starts = [];
+  const isChosen = (title) => `${name}: ${title}`.includes(process.env.ONLY ?? '');
   const test = (title, body) => {
-    if (!`${name}: ${title}`.includes(process.env.ONLY ?? '')) return;
+    if (!isChosen(title)) return;
     count++;
     inner(title, body);
   };
   return Object.assign(test, {
+    /**
+     * A test that mostly waits. It starts once the `before` hooks have run, beside the others, and is reported in its
+     * place. So it must depend on no other test, nor on `beforeEach` or `afterEach`.
+     */
+    alongside(title, body) {
+      let running;
+      if (isChosen(title)) starts.push((limit) => (running = limit(body)).catch(() => undefined));
+      test(title, () => running);
+    },
     before: (hook) => inner.before(loud(hook)),
     after: (hook) => inner.after(loud(hook)),
     beforeEach: (hook) => inner.before.each(loud(hook)),
@@ -31,6 +45,10 @@ export function suite(name) {
     /** Runs the suite, unless `missing` says what this host lacks for it. */
     run(missing) {
       if (count === 0) return;
+      inner.before(() => {
+        const limit = pLimit(ALONGSIDE_AT_ONCE);
+        for (const start of starts) void start(limit);
+      });
       if (!missing) return inner.run();
       console.log(`Skipped "${name}": ${missing}`);
       const skipped = uvuSuite(name);
@@ -41,7 +59,7 @@ export function suite(name) {
 }
 
 /** Repeats `check` until it neither throws nor gives false, and resolves to its result. */
-export async function eventually(check, ms = 30_000) {
+export async function eventually(check, ms = 60_000) {
   for (const deadline = Date.now() + ms; ; await delay(25)) {
     try {
       const result = await check();

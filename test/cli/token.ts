@@ -1,14 +1,15 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DEV_PIN, initialiseToken, softHsmIn } from '../../dev/softhsm.ts';
+import { DEV_PIN, softHsmIn } from '../../dev/softhsm.ts';
+import { softHsmToken } from '../agent/store/real-token.ts';
 import { plugin } from '../command.ts';
 import { scratch } from '../suite.ts';
 
+const blankToken = (folder = scratch()) => ({ folder, source: softHsmIn(folder) });
+
 /** `kubectl hsm` in direct mode on a new SoftHSM token, working in the folder `cwd`. */
 export async function directToken({ blank = false, cwd = scratch() } = {}) {
-  const dir = scratch();
-  const source = softHsmIn(dir);
-  const serial = blank ? undefined : await initialiseToken(source, 'test');
+  const { folder: dir, source, serial } = blank ? blankToken() : await softHsmToken();
   const hsm = plugin(['--module', source.library], {
     cwd,
     env: { ...source.env, HSM_PIN: DEV_PIN, XDG_STATE_HOME: dir },

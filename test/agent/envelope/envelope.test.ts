@@ -7,7 +7,8 @@ import * as assert from 'uvu/assert';
 import { seal, unseal } from '../../../platform/envelope.ts';
 import { fromConda } from '../../../dev/programs.ts';
 import { fails, scratch, suite } from '../../suite.ts';
-import { openToken, softToken } from './live-pool.ts';
+import { softHsmToken } from '../store/real-token.ts';
+import { openToken } from './live-pool.ts';
 
 /** age encrypts in chunks of this size, each with a tag of 16 bytes. */
 const CHUNK = 64 * 1024;
@@ -15,7 +16,7 @@ const CHUNK = 64 * 1024;
 function onSoftHsm(name) {
   const test = suite(name);
   test.before(async (context) => {
-    context.module = (await softToken())();
+    context.module = (await softHsmToken()).module();
     const { keyring } = (await openToken(context.module)).opened;
     await keyring.ensureKey();
     Object.assign(context, { keyring, recipient: keyring.recipient, keys: await keyring.openers() });

@@ -5,7 +5,8 @@ import { openIdentities } from '../../../agent/envelope/keyring.ts';
 import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
 import { log } from '../../../platform/log.ts';
 import { eventually, fails, suite } from '../../suite.ts';
-import { LivePool, softToken } from './live-pool.ts';
+import { softHsmToken } from '../store/real-token.ts';
+import { LivePool } from './live-pool.ts';
 
 const test = suite("a pool's identities");
 
@@ -25,16 +26,16 @@ const backupTo = async (recipients) => ({
 const write = ({ calls }, path) => calls.write({ path, change: { kind: 'replace', data: { key: 'AA==' } } });
 const memberCount = ({ steward }) => steward.view().members.length;
 
-async function founder(pool, name, load) {
-  const node = await pool.start(name, load());
+async function founder(pool, name, token) {
+  const node = await pool.start(name, token.module());
   await eventually(() => node.keyring.identities.length === 1);
   return node;
 }
 
 test('a token added later opens what was sealed before it joined, with the first token gone', async ({ pool }) => {
-  const first = await founder(pool, 'a', await softToken());
+  const first = await founder(pool, 'a', await softHsmToken());
   const backup = await backupTo(first.keyring.identities);
-  const later = await pool.start('b', (await softToken())());
+  const later = await pool.start('b', (await softHsmToken('second')).module());
   await eventually(() => memberCount(later) === 2 && later.keyring.identities.length === 1);
   assert.is.not(later.keyring.recipient, first.keyring.recipient);
   await pool.stop([first]);
@@ -42,14 +43,14 @@ test('a token added later opens what was sealed before it joined, with the first
 });
 
 test('none passes to or from a token of another pool until it is added, and then all do', async ({ pool }) => {
-  const [elsewhere, load] = [new LivePool(), await softToken()];
-  const before = await founder(elsewhere, 'x', load).finally(() => elsewhere.stop());
+  const [elsewhere, travelling] = [new LivePool(), await softHsmToken('second')];
+  const before = await founder(elsewhere, 'x', travelling).finally(() => elsewhere.stop());
   const theirs = await backupTo(before.keyring.identities);
-  const member = await founder(pool, 'a', await softToken());
+  const member = await founder(pool, 'a', await softHsmToken());
   await write(member, 'db');
   const ours = await backupTo(member.keyring.identities);
 
-  const stranger = await pool.start('b', load());
+  const stranger = await pool.start('b', travelling.module());
   const [memberId, strangerId] = [member, stranger].map(({ keeper }) => keeper.membership.id);
   await fails(member.calls.shareIdentities({ token: memberId, withToken: strangerId }), 'Superseded');
   await fails(member.calls.shareIdentities({ token: memberId, withToken: 'unknown' }), 'Superseded');
@@ -68,12 +69,12 @@ test('none passes to or from a token of another pool until it is added, and then
 test('they leave only sealed, and a new pool that adopts them opens the old envelopes', async ({ pool }) => {
   const [old, recovery] = [new LivePool(), await generateIdentity()];
   const recipients = [await identityToRecipient(recovery)];
-  const lost = await founder(old, 'x', await softToken());
+  const lost = await founder(old, 'x', await softHsmToken());
   const { sealed } = await lost.calls.exportIdentities({ recipients }).finally(() => old.stop());
   const backup = await backupTo(lost.keyring.identities);
   assert.not.match(Buffer.from(sealed, 'base64').toString('latin1'), 'AGE-SECRET-KEY');
 
-  const heir = await founder(pool, 'a', await softToken());
+  const heir = await founder(pool, 'a', await softHsmToken());
   await fails(heir.calls.adoptIdentities({ sealed, identities: [] }), 'InvalidInput', /sealed to other keys/);
   await fails(heir.calls.adoptIdentities({ identities: ['nonsense'] }), 'InvalidInput', /not an age key/);
   const identities = await openIdentities(sealed, [recovery]);
@@ -84,7 +85,7 @@ test('they leave only sealed, and a new pool that adopts them opens the old enve
 });
 
 test('the call that opens backups does not give out an identity', async ({ pool }) => {
-  const { calls, keeper } = await founder(pool, 'a', await softToken());
+  const { calls, keeper } = await founder(pool, 'a', await softHsmToken());
   const token = keeper.membership.id;
   const [{ sealed: one }] = (await calls.shareIdentities({ token, withToken: token })).identities;
   const { sealed: all } = await calls.exportIdentities({ recipients: [] });

@@ -1,8 +1,5 @@
-import { join } from 'node:path';
 import { handlersOf } from '../../../agent/handlers.ts';
-import { Module } from '../../../agent/pkcs11/module.ts';
 import { slotsByKey } from '../../../agent/pkcs11/session.ts';
-import { WorkerChannel } from '../../../agent/pkcs11/worker-channel.ts';
 import { trusteesOf } from '../../../agent/pool/identities.ts';
 import { localReplica } from '../../../agent/pool/replica.ts';
 import { Steward } from '../../../agent/pool/steward.ts';
@@ -10,16 +7,8 @@ import { memoryLedger } from '../../../agent/token/ledger.ts';
 import { Token } from '../../../agent/token/token.ts';
 import { Upkeep } from '../../../agent/upkeep.ts';
 import { REAL_WORLD } from '../../../agent/world.ts';
-import { DEV_PIN, initialiseToken, softHsmIn } from '../../../dev/softhsm.ts';
+import { DEV_PIN } from '../../../dev/softhsm.ts';
 import { idOf } from '../../../platform/pool/view.ts';
-import { scratch } from '../../suite.ts';
-
-/** A new SoftHSM token, as a function that loads its module. */
-export async function softToken() {
-  const source = softHsmIn(join(scratch(), 'token'));
-  await initialiseToken(source, 'envelope');
-  return () => new Module('SoftHSM', () => new WorkerChannel(source));
-}
 
 export async function openToken(
   module,

@@ -9,9 +9,9 @@ import { openSession } from './bench.ts';
 
 /** Creates data objects from rows of label, value and application. */
 function plantOn({ library, env }, pin, rows) {
-  const program = join(import.meta.dirname, 'other-program.ts');
+  const program = join(import.meta.dirname, 'other-program.js');
   const input = JSON.stringify({ library, pin, rows });
-  execFileSync(process.execPath, ['--import', 'tsx', program], { input, env: { ...process.env, ...env } });
+  execFileSync(process.execPath, [program], { input, env: { ...process.env, ...env } });
 }
 
 async function eraseWith(module, pin) {
@@ -55,15 +55,18 @@ export function withReusedWorkers(token) {
   };
 }
 
-let original;
+const originals = new Map();
 
-/** A new, empty SoftHSM token. All are copies of one, so they have equal serial numbers. */
-export async function softHsmToken() {
-  if (!original) {
-    original = scratch();
-    await initialiseToken(softHsmIn(original), 'test');
-  }
+async function newOriginal() {
   const folder = scratch();
-  cpSync(join(original, 'store'), join(folder, 'store'), { recursive: true });
-  return { ...realToken(softHsmIn(folder), DEV_PIN), folder };
+  return { store: join(folder, 'store'), serial: await initialiseToken(softHsmIn(folder), 'test') };
+}
+
+/** A new, empty SoftHSM token. Those of one `batch` are copies of one, so they have equal serial numbers. */
+export async function softHsmToken(batch = 'first') {
+  if (!originals.has(batch)) originals.set(batch, newOriginal());
+  const { store, serial } = await originals.get(batch);
+  const folder = scratch();
+  cpSync(store, join(folder, 'store'), { recursive: true });
+  return { ...realToken(softHsmIn(folder), DEV_PIN), folder, serial };
 }

@@ -17,9 +17,10 @@ import { statusOf } from '../../../hooks/openbao/status.ts';
 import { Tender } from '../../../hooks/openbao/tender.ts';
 import { Member } from '../../../platform/openbao/member.ts';
 import { pause } from '../../../platform/schedule.ts';
-import { LivePool, softToken } from '../../agent/envelope/live-pool.ts';
+import { LivePool } from '../../agent/envelope/live-pool.ts';
+import { softHsmToken } from '../../agent/store/real-token.ts';
 import { conditionOf, declaration, START_MS } from '../../e2e/openbao.ts';
-import { eventually, scratch } from '../../suite.ts';
+import { eventually, scratch, suite } from '../../suite.ts';
 
 const STORED = { uid: 'uid', resourceVersion: '1', creationTimestamp: '2026-01-01T00:00:00Z' };
 
@@ -31,7 +32,7 @@ export function administered(name) {
 
 export async function startPool() {
   const pool = new LivePool();
-  const node = await pool.start('node', (await softToken())());
+  const node = await pool.start('node', (await softHsmToken()).module());
   await eventually(() => node.keyring.identities.length > 0);
   return { node, stop: () => pool.stop() };
 }
@@ -195,12 +196,21 @@ export class Bench {
   }
 }
 
-/** Gives a suite its token, and the function that makes a bench which is stopped after the test. */
-export function benches(test) {
+/** A suite on one token. Its `onBench` tests run side by side, and each is given the function that makes its bench. */
+export function benchSuite(name) {
+  const test = suite(name);
   let pool;
-  const made = [];
+  let count = 0;
   test.before(async () => (pool = await startPool()));
-  test.afterEach(() => Promise.all(made.map((bench) => bench.stop())));
   test.after(() => pool.stop());
-  return (spec, name = `bao-${made.length}`) => made[made.push(new Bench(pool.node, name, spec)) - 1];
+  const onBench = (title, body) =>
+    test.alongside(title, async () => {
+      let bench;
+      try {
+        await body((spec, server = `bao-${count++}`) => (bench = new Bench(pool.node, server, spec)));
+      } finally {
+        await bench?.stop();
+      }
+    });
+  return Object.assign(test, { onBench });
 }

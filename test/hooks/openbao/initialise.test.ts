@@ -3,12 +3,11 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { operatorSession } from '../../../agent/openbao/operator.ts';
 import { Fault } from '../../../api/fault.ts';
-import { eventually, suite } from '../../suite.ts';
+import { eventually } from '../../suite.ts';
 import { START_MS } from '../../e2e/openbao.ts';
-import { benches } from './bench.ts';
+import { benchSuite } from './bench.ts';
 
-const test = suite('initialising an OpenBaoServer');
-const newBench = benches(test);
+const test = benchSuite('initialising an OpenBaoServer');
 
 const STEPS = [
   'openBaoPrepare',
@@ -35,7 +34,7 @@ for (const [who, points, withAgent] of [
   ['the hooks before and after every step', POINTS, false],
   ['the agent as well, at every other point', POINTS.filter((point) => !UNSTORED.includes(point)), true],
 ]) {
-  test(`a crash of ${who} ends in Ready, with one initialisation`, async () => {
+  test.onBench(`a crash of ${who} ends in Ready, with one initialisation`, async (newBench) => {
     const bench = newBench({ init: { shares: 5, threshold: 3 } });
     const left = new Set(points);
     bench.crashAt = (point) => {
@@ -52,7 +51,7 @@ for (const [who, points, withAgent] of [
 }
 
 for (const point of UNSTORED) {
-  test(`a crash of both ${point} is reported as SharesLost, and a new volume ends it`, async () => {
+  test.onBench(`a crash of both ${point} is reported as SharesLost, and a new volume ends it`, async (newBench) => {
     const bench = newBench();
     const left = new Set([point]);
     bench.crashAt = (here) => left.delete(here) && (bench.restartAgent(), true);
@@ -68,32 +67,38 @@ for (const point of UNSTORED) {
   });
 }
 
-test('a server that is killed while it initialises recovers, or is reported and recovers on a new volume', async () => {
-  const bench = newBench();
-  const { openBaoInit } = bench.calls;
-  bench.calls.openBaoInit = async (input) => {
-    bench.calls.openBaoInit = openBaoInit;
-    const answer = Promise.allSettled([openBaoInit(input)]);
-    await eventually(() => readFileSync(join(bench.members[0].folder, 'log'), 'utf8').includes('creating Raft'));
-    await bench.members[0].kill();
-    await answer;
-    throw new Fault('ServerUnreachable', 'it was killed');
-  };
-  if ((await bench.reaches('Ready|SharesLost|InitRefused')).ready) return;
-  await bench.members[0].wipe();
-  await bench.reaches('Ready');
-});
+test.onBench(
+  'a server that is killed while it initialises recovers, or is reported and recovers on a new volume',
+  async (newBench) => {
+    const bench = newBench();
+    const { openBaoInit } = bench.calls;
+    bench.calls.openBaoInit = async (input) => {
+      bench.calls.openBaoInit = openBaoInit;
+      const answer = Promise.allSettled([openBaoInit(input)]);
+      await eventually(() => readFileSync(join(bench.members[0].folder, 'log'), 'utf8').includes('creating Raft'));
+      await bench.members[0].kill();
+      await answer;
+      throw new Fault('ServerUnreachable', 'it was killed');
+    };
+    if ((await bench.reaches('Ready|SharesLost|InitRefused')).ready) return;
+    await bench.members[0].wipe();
+    await bench.reaches('Ready');
+  },
+);
 
-test('shares are stored even if the token is pulled out as they are made and the hooks crash', async () => {
-  const bench = newBench();
-  bench.crashAt = (point) => point === 'after openBaoInit' && (bench.outage = new Fault('NoToken', 'plug it in'));
-  await eventually(async () => (await bench.reaches('NoToken')).initialized === true, START_MS);
-  await eventually(async () => (await bench.tender.round(), 'shares.age' in bench.secret('openbao-shares').data));
-  bench.outage = undefined;
-  await bench.reaches('Ready');
-});
+test.onBench(
+  'shares are stored even if the token is pulled out as they are made and the hooks crash',
+  async (newBench) => {
+    const bench = newBench();
+    bench.crashAt = (point) => point === 'after openBaoInit' && (bench.outage = new Fault('NoToken', 'plug it in'));
+    await eventually(async () => (await bench.reaches('NoToken')).initialized === true, START_MS);
+    await eventually(async () => (await bench.tender.round(), 'shares.age' in bench.secret('openbao-shares').data));
+    bench.outage = undefined;
+    await bench.reaches('Ready');
+  },
+);
 
-test('an attempt that fails before the server is asked is repeated without another write', async () => {
+test.onBench('an attempt that fails before the server is asked is repeated without another write', async (newBench) => {
   const bench = newBench();
   await bench.tender.round();
   bench.edit({ recoveryRecipients: [`age1${'q'.repeat(58)}`] });
@@ -103,7 +108,7 @@ test('an attempt that fails before the server is asked is repeated without anoth
   await bench.reaches('Ready');
 });
 
-test('replicas of the hooks that race initialise it once', async () => {
+test.onBench('replicas of the hooks that race initialise it once', async (newBench) => {
   const bench = newBench();
   const rivals = [bench.newTender(), bench.newTender()];
   await eventually(async () => {
@@ -117,29 +122,32 @@ test('replicas of the hooks that race initialise it once', async () => {
   await Promise.all(rivals.map((rival) => rival.settled()));
 });
 
-test('an agent that dies after any request of the handover from the root token leaves a way in', async () => {
-  const bench = newBench();
-  bench.calls.openBaoDeclare = () => Promise.reject(new Fault('AgentUnreachable', 'it is down'));
-  await bench.reaches('AgentUnreachable', 'Synced');
-  const { init, operator } = await bench.bundle();
-  const died = new Fault('Internal', 'the agent died');
-  const seen = new Set();
-  for (let ended = false; !ended;) {
-    const member = bench.member();
-    const ask = member.ask.bind(member);
-    member.ask = async (method, path, asking) => {
-      const answer = await ask(method, path, asking);
-      if (seen.has(`${method} ${path}`)) return answer;
-      seen.add(`${method} ${path}`);
-      throw died;
-    };
-    ended = await operatorSession(member, init.rootToken, operator).catch((error) => assert.is(error, died));
-  }
-  assert.ok(seen.has('POST auth/token/revoke-self'));
-  await rootIsRevoked(bench);
-  bench.restartAgent();
-  bench.restartHooks();
-  await bench.reaches('InSync', 'Synced');
-});
+test.onBench(
+  'an agent that dies after any request of the handover from the root token leaves a way in',
+  async (newBench) => {
+    const bench = newBench();
+    bench.calls.openBaoDeclare = () => Promise.reject(new Fault('AgentUnreachable', 'it is down'));
+    await bench.reaches('AgentUnreachable', 'Synced');
+    const { init, operator } = await bench.bundle();
+    const died = new Fault('Internal', 'the agent died');
+    const seen = new Set();
+    for (let ended = false; !ended;) {
+      const member = bench.member();
+      const ask = member.ask.bind(member);
+      member.ask = async (method, path, asking) => {
+        const answer = await ask(method, path, asking);
+        if (seen.has(`${method} ${path}`)) return answer;
+        seen.add(`${method} ${path}`);
+        throw died;
+      };
+      ended = await operatorSession(member, init.rootToken, operator).catch((error) => assert.is(error, died));
+    }
+    assert.ok(seen.has('POST auth/token/revoke-self'));
+    await rootIsRevoked(bench);
+    bench.restartAgent();
+    bench.restartHooks();
+    await bench.reaches('InSync', 'Synced');
+  },
+);
 
 test.run();

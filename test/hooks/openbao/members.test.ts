@@ -4,11 +4,10 @@ import { Fault } from '../../../api/fault.ts';
 import { MemberState } from '../../../api/kinds/openbao-server.ts';
 import { nextStep } from '../../../hooks/openbao/step.ts';
 import { START_MS } from '../../e2e/openbao.ts';
-import { eventually, suite } from '../../suite.ts';
-import { administered, benches } from './bench.ts';
+import { eventually } from '../../suite.ts';
+import { administered, benchSuite } from './bench.ts';
 
-const test = suite("an OpenBaoServer's members");
-const newBench = benches(test);
+const test = benchSuite("an OpenBaoServer's members");
 
 const reach = (bench, wanted, reason = 'Ready') =>
   eventually(async () => {
@@ -31,31 +30,34 @@ test('it is initialised exactly when there are no shares and every member says t
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
-test('three wait for each other, form a cluster, and outlast a hung member and a lost volume', async () => {
-  const bench = newBench({ replicas: 3, declared: administered('three') }, 'three');
-  const WHOLE = ['Active', 'Standby', 'Standby'];
-  bench.members[2].held = true;
-  await reach(bench, ['Down', 'Empty', 'Empty'], 'ServerUnreachable');
-  assert.is(bench.count('openBaoInit'), 0);
-  bench.members[2].held = false;
-  await reach(bench, WHOLE);
-  // A member gets its vote after some seconds of good health.
-  await eventually(async () => {
-    const token = await bench.adminToken();
-    const { json } = await bench.member().ask('GET', 'sys/storage/raft/configuration', { token });
-    return json.data.config.servers.filter(({ voter }) => voter).length === 3;
-  }, START_MS);
+test.onBench(
+  'three wait for each other, form a cluster, and outlast a hung member and a lost volume',
+  async (newBench) => {
+    const bench = newBench({ replicas: 3, declared: administered('three') }, 'three');
+    const WHOLE = ['Active', 'Standby', 'Standby'];
+    bench.members[2].held = true;
+    await reach(bench, ['Down', 'Empty', 'Empty'], 'ServerUnreachable');
+    assert.is(bench.count('openBaoInit'), 0);
+    bench.members[2].held = false;
+    await reach(bench, WHOLE);
+    // A member gets its vote after some seconds of good health.
+    await eventually(async () => {
+      const token = await bench.adminToken();
+      const { json } = await bench.member().ask('GET', 'sys/storage/raft/configuration', { token });
+      return json.data.config.servers.filter(({ voter }) => voter).length === 3;
+    }, START_MS);
 
-  const [first, second] = bench.members;
-  first.child.kill('SIGSTOP');
-  await second.kill();
-  await reach(bench, ['Active', 'Down', 'Standby']);
-  await first.wipe();
-  await reach(bench, WHOLE);
-  assert.is(bench.count('openBaoInit'), 1);
-});
+    const [first, second] = bench.members;
+    first.child.kill('SIGSTOP');
+    await second.kill();
+    await reach(bench, ['Active', 'Down', 'Standby']);
+    await first.wipe();
+    await reach(bench, WHOLE);
+    assert.is(bench.count('openBaoInit'), 1);
+  },
+);
 
-test('a certificate is issued once for any names, and again when they change', async () => {
+test.onBench('a certificate is issued once for any names, and again when they change', async (newBench) => {
   const hosts = ['*.example.com', '192.0.2.1', '192.0.2.01', 'localhost', 'a', 'a'];
   const bench = newBench({ suspend: true, tls: { hosts } });
   const issued = async () => {

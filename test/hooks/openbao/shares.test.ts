@@ -11,48 +11,50 @@ import { vaultPath } from '../../../dev/programs.ts';
 import { certify } from '../../../platform/http/certificate.ts';
 import { close } from '../../../platform/http/server.ts';
 import { succeed } from '../../command.ts';
-import { eventually, fails, suite } from '../../suite.ts';
-import { administered, benches } from './bench.ts';
+import { eventually, fails } from '../../suite.ts';
+import { administered, benchSuite } from './bench.ts';
 
-const test = suite("an OpenBaoServer's shares");
-const newBench = benches(test);
+const test = benchSuite("an OpenBaoServer's shares");
 
 const sharesIn = (bench) => bench.secret('openbao-shares').data;
-async function ready(spec) {
+async function ready(newBench, spec) {
   const bench = newBench(spec);
   await bench.reaches('Ready');
   await bench.reaches('SharesOpen', 'Recoverable');
   return bench;
 }
 
-test('a server with another certificate is sent nothing, whatever the Secret says of the CA', async () => {
-  const bench = await ready();
-  await bench.members[0].kill();
-  bench.members[0].held = true;
-  const ca = await certify({ subject: 'CN=other' });
-  const requests = [];
-  const health = { initialized: true, sealed: true, standby: true, version: 'mock' };
-  const mock = createServer(
-    await certify({ subject: 'CN=openbao', hosts: [serviceHost(bench.name)], issuer: ca }),
-    (request, response) => (requests.push(request.url), response.end(JSON.stringify(health))),
-  );
-  await once(mock.listen(8200, bench.members[0].ip), 'listening');
-  try {
-    await bench.reaches('WrongCertificate');
-    const input = { server: bench.name, sealed: sharesIn(bench)['shares.age'], ip: bench.members[0].ip };
-    await fails(bench.calls.openBaoUnseal(input), 'WrongCertificate');
-    await fails(bench.calls.openBaoDeclare({ ...input, declared: {}, logins: {} }), 'WrongCertificate');
-    assert.equal(requests, []);
+test.onBench(
+  'a server with another certificate is sent nothing, whatever the Secret says of the CA',
+  async (newBench) => {
+    const bench = await ready(newBench);
+    await bench.members[0].kill();
+    bench.members[0].held = true;
+    const ca = await certify({ subject: 'CN=other' });
+    const requests = [];
+    const health = { initialized: true, sealed: true, standby: true, version: 'mock' };
+    const mock = createServer(
+      await certify({ subject: 'CN=openbao', hosts: [serviceHost(bench.name)], issuer: ca }),
+      (request, response) => (requests.push(request.url), response.end(JSON.stringify(health))),
+    );
+    await once(mock.listen(8200, bench.members[0].ip), 'listening');
+    try {
+      await bench.reaches('WrongCertificate');
+      const input = { server: bench.name, sealed: sharesIn(bench)['shares.age'], ip: bench.members[0].ip };
+      await fails(bench.calls.openBaoUnseal(input), 'WrongCertificate');
+      await fails(bench.calls.openBaoDeclare({ ...input, declared: {}, logins: {} }), 'WrongCertificate');
+      assert.equal(requests, []);
 
-    for (const name of ['shares', 'tls']) bench.secret(`openbao-${name}`).data['ca.crt'] = btoa(ca.cert);
-    assert.match((await bench.reaches('WrongCertificate')).message, 'stays sealed');
-    assert.equal([...new Set(requests)], ['/v1/sys/health']);
-  } finally {
-    await close(mock);
-  }
-});
+      for (const name of ['shares', 'tls']) bench.secret(`openbao-${name}`).data['ca.crt'] = btoa(ca.cert);
+      assert.match((await bench.reaches('WrongCertificate')).message, 'stays sealed');
+      assert.equal([...new Set(requests)], ['/v1/sys/health']);
+    } finally {
+      await close(mock);
+    }
+  },
+);
 
-test('no call opens them for another namespace or name', async () => {
+test.onBench('no call opens them for another namespace or name', async (newBench) => {
   const { calls, name } = newBench();
   const { sealed } = await calls.openBaoPrepare({ server: name, recovery: [] });
   const rest = { sealed, ip: newPodIp(), hosts: [], recovery: [], declared: {}, logins: {}, shares: 1, threshold: 1 };
@@ -66,31 +68,34 @@ test('no call opens them for another namespace or name', async () => {
   await fails(calls.openValues({ object: name, sealed: { key: sealed } }), 'SealRefused');
 });
 
-test("a stray share is cleared; empty storage is refused; and another server's storage is named", async () => {
-  const bench = await ready({ init: { shares: 3, threshold: 2 } });
-  const [member] = bench.members;
-  const stored = sharesIn(bench)['shares.age'];
-  await member.kill();
-  bench.startMembers();
-  const body = { key: Buffer.alloc(33, 7).toString('base64') };
-  await eventually(async () => (await bench.member().ask('PUT', 'sys/unseal', { body })).json.progress === 1);
-  await bench.calls.openBaoUnseal({ server: bench.name, sealed: stored, ip: member.ip });
-  await bench.reaches('Ready');
+test.onBench(
+  "a stray share is cleared; empty storage is refused; and another server's storage is named",
+  async (newBench) => {
+    const bench = await ready(newBench, { init: { shares: 3, threshold: 2 } });
+    const [member] = bench.members;
+    const stored = sharesIn(bench)['shares.age'];
+    await member.kill();
+    bench.startMembers();
+    const body = { key: Buffer.alloc(33, 7).toString('base64') };
+    await eventually(async () => (await bench.member().ask('PUT', 'sys/unseal', { body })).json.progress === 1);
+    await bench.calls.openBaoUnseal({ server: bench.name, sealed: stored, ip: member.ip });
+    await bench.reaches('Ready');
 
-  await member.wipe();
-  await bench.reaches('StorageEmpty');
-  assert.is((await bench.member().health()).initialized, false);
+    await member.wipe();
+    await bench.reaches('StorageEmpty');
+    assert.is((await bench.member().health()).initialized, false);
 
-  const split = { secret_shares: 3, secret_threshold: 2 };
-  const { json: other } = await bench.member().ask('PUT', 'sys/init', { body: split, timeoutMs: 60_000 });
-  await bench.reaches('SharesRejected');
-  await bench.tender.settled();
-  for (const key of other.keys) await bench.member().ask('PUT', 'sys/unseal', { body: { key } });
-  assert.is((await bench.reaches('ClusterChanged')).activeAddress, undefined);
-  assert.equal([bench.count('openBaoInit'), sharesIn(bench)['shares.age']], [1, stored]);
-});
+    const split = { secret_shares: 3, secret_threshold: 2 };
+    const { json: other } = await bench.member().ask('PUT', 'sys/init', { body: split, timeoutMs: 60_000 });
+    await bench.reaches('SharesRejected');
+    await bench.tender.settled();
+    for (const key of other.keys) await bench.member().ask('PUT', 'sys/unseal', { body: { key } });
+    assert.is((await bench.reaches('ClusterChanged')).activeAddress, undefined);
+    assert.equal([bench.count('openBaoInit'), sharesIn(bench)['shares.age']], [1, stored]);
+  },
+);
 
-test('a snapshot is restored onto an empty volume, as the manual says', async () => {
+test.onBench('a snapshot is restored onto an empty volume, as the manual says', async (newBench) => {
   const bench = newBench({ declared: administered('restored') }, 'restored');
   await bench.reaches('InSync', 'Synced');
   const [member] = bench.members;
@@ -115,65 +120,71 @@ test('a snapshot is restored onto an empty volume, as the manual says', async ()
   assert.ok(await bench.adminToken());
 });
 
-test('a Secret that is damaged or gone is reported while the server still runs, and restoring it heals', async () => {
-  const bench = await ready();
-  const secret = bench.secret('openbao-shares');
-  const good = secret.data['shares.age'];
-  secret.data['shares.age'] = good.slice(0, -8);
-  await bench.reaches('SharesUnreadable', 'Recoverable');
-  secret.data['shares.age'] = good;
+test.onBench(
+  'a Secret that is damaged or gone is reported while the server still runs, and restoring it heals',
+  async (newBench) => {
+    const bench = await ready(newBench);
+    const secret = bench.secret('openbao-shares');
+    const good = secret.data['shares.age'];
+    secret.data['shares.age'] = good.slice(0, -8);
+    await bench.reaches('SharesUnreadable', 'Recoverable');
+    secret.data['shares.age'] = good;
 
-  bench.secrets.delete(bench.keyOf('openbao-shares'));
-  assert.match((await bench.reaches('SharesMissing')).message, 'is gone');
-  assert.is(bench.secret('openbao-shares'), undefined);
+    bench.secrets.delete(bench.keyOf('openbao-shares'));
+    assert.match((await bench.reaches('SharesMissing')).message, 'is gone');
+    assert.is(bench.secret('openbao-shares'), undefined);
 
-  // As when the volume alone is carried to a new cluster.
-  bench.secrets.clear();
-  await bench.members[0].kill();
-  assert.match((await bench.reaches('SharesMissing')).message, 'has data');
-  bench.secrets.set(bench.keyOf('openbao-shares'), { ...secret, metadata: { ...secret.metadata, annotations: {} } });
-  await bench.tender.round();
-  await bench.members[0].kill();
-  await bench.reaches('Ready');
-  assert.is(bench.count('openBaoInit'), 1);
-});
+    // As when the volume alone is carried to a new cluster.
+    bench.secrets.clear();
+    await bench.members[0].kill();
+    assert.match((await bench.reaches('SharesMissing')).message, 'has data');
+    bench.secrets.set(bench.keyOf('openbao-shares'), { ...secret, metadata: { ...secret.metadata, annotations: {} } });
+    await bench.tender.round();
+    await bench.members[0].kill();
+    await bench.reaches('Ready');
+    assert.is(bench.count('openBaoInit'), 1);
+  },
+);
 
-test('they follow the recovery keys, and come back from the tokens where the namespace may write', async () => {
-  const bench = await ready();
-  const path = `shop/openbao/${bench.name.name}`;
-  await fails(bench.calls.read({ path }), 'PathNotFound');
+test.onBench(
+  'they follow the recovery keys, and come back from the tokens where the namespace may write',
+  async (newBench) => {
+    const bench = await ready(newBench);
+    const path = `shop/openbao/${bench.name.name}`;
+    await fails(bench.calls.read({ path }), 'PathNotFound');
 
-  const key = await generateIdentity();
-  const opens = () => openBundle(sharesIn(bench)['shares.age'], bench.name, [key]);
-  await fails(opens, 'SharesUnreadable', 'sealed to other keys');
-  const before = await bench.bundle();
-  bench.device.spec.access = [{ namespaces: ['shop'], paths: ['shop/**'], write: true }];
-  bench.edit({ recoveryRecipients: [await identityToRecipient(key)] });
-  assert.match((await bench.reaches('SharesOpen', 'Recoverable')).message, `on the tokens at "${path}"`);
-  assert.equal(await opens(), before);
+    const key = await generateIdentity();
+    const opens = () => openBundle(sharesIn(bench)['shares.age'], bench.name, [key]);
+    await fails(opens, 'SharesUnreadable', 'sealed to other keys');
+    const before = await bench.bundle();
+    bench.device.spec.access = [{ namespaces: ['shop'], paths: ['shop/**'], write: true }];
+    bench.edit({ recoveryRecipients: [await identityToRecipient(key)] });
+    assert.match((await bench.reaches('SharesOpen', 'Recoverable')).message, `on the tokens at "${path}"`);
+    assert.equal(await opens(), before);
 
-  await bench.tender.settled();
-  bench.secrets.clear();
-  await bench.members[0].kill();
-  await bench.reaches('Ready');
-  assert.equal(await bench.bundle(), before);
+    await bench.tender.settled();
+    bench.secrets.clear();
+    await bench.members[0].kill();
+    await bench.reaches('Ready');
+    assert.equal(await bench.bundle(), before);
 
-  bench.edit({ recoveryRecipients: [`age1${'q'.repeat(58)}`] });
-  await bench.reaches('InvalidInput', 'Recoverable');
-  bench.edit({ recoveryRecipients: [] });
-  await bench.reaches('SharesOpen', 'Recoverable');
-  await fails(opens, 'SharesUnreadable', 'sealed to other keys');
+    bench.edit({ recoveryRecipients: [`age1${'q'.repeat(58)}`] });
+    await bench.reaches('InvalidInput', 'Recoverable');
+    bench.edit({ recoveryRecipients: [] });
+    await bench.reaches('SharesOpen', 'Recoverable');
+    await fails(opens, 'SharesUnreadable', 'sealed to other keys');
 
-  await bench.tender.settled();
-  const data = { key: btoa('value') };
-  await bench.calls.write({ path, change: { kind: 'replace', data } });
-  bench.restartHooks();
-  await bench.reaches('Conflict', 'Recoverable');
-  assert.equal((await bench.calls.read({ path })).record.data, data);
-});
+    await bench.tender.settled();
+    const data = { key: btoa('value') };
+    await bench.calls.write({ path, change: { kind: 'replace', data } });
+    bench.restartHooks();
+    await bench.reaches('Conflict', 'Recoverable');
+    assert.equal((await bench.calls.read({ path })).record.data, data);
+  },
+);
 
-test('each cause of an outage of the pool is the reason why a server stays sealed', async () => {
-  const bench = await ready();
+test.onBench('each cause of an outage of the pool is the reason why a server stays sealed', async (newBench) => {
+  const bench = await ready(newBench);
   await bench.members[0].kill();
   for (const reason of ['NoToken', 'PinRefused', 'AgentUnreachable']) {
     bench.outage = new Fault(reason, 'the cause');

@@ -136,14 +136,14 @@ test('a folder gives its secrets in order, with odd names, and without the delet
   await fails(keys('secret', true), 'PermissionDenied');
 });
 
-test('a login is renewed, and replaced at its maximum lifetime, without a failed read', async () => {
+test.alongside('a login is renewed, and replaced at its maximum lifetime, without a failed read', async () => {
   const short = asRole(await vault.appRole('short', { token_policies: ['reader'], token_ttl: 6, token_max_ttl: 12 }));
   const began = Date.now();
   while (short.counts.logins < 2) await read('secret/app/db', undefined, short).then(() => delay(100));
   assert.ok(Date.now() - began > 6000, 'the first token outlived its first lease');
 });
 
-test('an expired token is told from a denied path, even without the default policy', async () => {
+test.alongside('an expired token is told from a denied path, even without the default policy', async () => {
   const brief = connect({ token: await vault.token('reader', { explicit_max_ttl: 5 }) });
   await read('secret/app/db', undefined, brief);
   await eventually(() => fails(read('secret/app/db', undefined, brief), 'TokenExpired'));
