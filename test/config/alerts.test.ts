@@ -52,34 +52,34 @@ const TROUBLE = {
   HSMOperatorDown: { hsm_secrets_agent_reads_total: undefined },
 };
 
-/** Has promtool check that after ninety minutes of these series, exactly these alerts fire. */
-async function assertFiring(changes, alerts) {
-  const folder = scratch();
-  const series = Object.entries({ ...HEALTHY, ...changes }).flatMap(([name, course]) =>
-    course ? [{ series: name, values: `${course[0]}+${course[1]}x90` }] : [],
+/** A case for promtool: after ninety minutes of these series, exactly these alerts fire. */
+function caseOf(name, changes, alerts) {
+  const series = Object.entries({ ...HEALTHY, ...changes }).flatMap(([metric, course]) =>
+    course ? [{ series: metric, values: `${course[0]}+${course[1]}x90` }] : [],
   );
   const check = {
     expr: 'count by (alertname) (ALERTS{alertstate="firing"})',
     eval_time: '90m',
-    exp_samples: alerts.map((name) => ({ labels: `{alertname="${name}"}`, value: 1 })),
+    exp_samples: alerts.map((alertname) => ({ labels: `{alertname="${alertname}"}`, value: 1 })),
   };
-  writeFileSync(
-    join(folder, 'test.json'),
-    JSON.stringify({
-      rule_files: [writeRules(folder)],
-      tests: [{ interval: '1m', input_series: series, promql_expr_test: [check] }],
-    }),
-  );
+  return { name, interval: '1m', input_series: series, promql_expr_test: [check] };
+}
+
+async function assertCases(...tests) {
+  const folder = scratch();
+  writeFileSync(join(folder, 'test.json'), JSON.stringify({ rule_files: [writeRules(folder)], tests }));
   const { code, output, errors } = await execute(promtool, ['test', 'rules', join(folder, 'test.json')]);
   assert.is(code, 0, output + errors);
 }
 
-test('none fires while all is well', () => assertFiring({}, []));
-test('an empty pool needs no backup', () => assertFiring({ ...TROUBLE.HSMBackupOld, [token('secrets')]: [0, 0] }, []));
+test('none fires while all is well, and an empty pool needs no backup', () =>
+  assertCases(caseOf('healthy', {}, []), caseOf('empty', { ...TROUBLE.HSMBackupOld, [token('secrets')]: [0, 0] }, [])));
+
+test('each fires alone on its trouble', () =>
+  assertCases(...ALERTS.map(({ alert }) => caseOf(alert, TROUBLE[alert], [alert]))));
 
 for (const { alert, annotations } of ALERTS) {
-  test(`${alert} fires alone on its trouble, and links to its runbook entry`, async () => {
-    await assertFiring(TROUBLE[alert], [alert]);
+  test(`${alert} links to its runbook entry`, () => {
     assert.is(annotations.runbook_url, `docs/runbook.md#${alert.toLowerCase()}`);
     assert.match(readFileSync(packagePath('docs/runbook.md'), 'utf8'), `\n## ${alert}\n`);
   });

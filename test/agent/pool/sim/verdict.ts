@@ -55,11 +55,11 @@ export function assertThorough({ counts }, schedules) {
 }
 
 /** Breaks a rule in a copy of the source, and resolves to the first seed that shows it. */
-export async function assertCaught(rule) {
+export async function assertCaught(rule, firstSeed = 1) {
   const { edits, finds } = BROKEN_RULES[rule];
   const expected = (failures) => failures.find((failure) => finds.includes(failure.rule));
   const { simulateAll } = await mutant('test/agent/pool/sim/schedule.ts', SOURCE, edits);
-  const { failures } = await simulateAll(1, 2000, expected);
+  const { failures } = await simulateAll(firstSeed, firstSeed + 1999, expected);
   assert.ok(expected(failures), `2000 schedules found none of: ${finds.join(', ')}`);
   return expected(failures).seed;
 }
