@@ -63,7 +63,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) {
 
 /** Runs files in one process. If one of them ends it, this resolves to those that had no turn. */
 async function runBatch(files) {
-  const [command, ...args] = [...(needsStack(files[0]) ? [] : ['nice', '-n', '10']), ...BATCH, ...files];
+  const [command, ...args] = [...(needsStack(files[0]) ? [] : ['nice', '-n', '5']), ...BATCH, ...files];
   const env = { ...process.env, FORCE_COLOR: '1' };
   const child = spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });
   children.add(child);

@@ -93,7 +93,7 @@ test('files with a stack take turns in the order given, beside the others, and n
     notes.filter((line) => !line.startsWith('unit')),
     [`first begins at ${usual}`, 'first ends', `second begins at ${usual}`, 'second ends'],
   );
-  assert.ok(notes.includes(`unit begins at ${Math.min(usual + 10, 19)}`));
+  assert.ok(notes.includes(`unit begins at ${Math.min(usual + 5, 19)}`));
   assert.match(output, /slow\/z\.test\.ts \([\d.]+ s\)\n.*first begins\nfirst ends\n/);
 });
 
