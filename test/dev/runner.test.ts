@@ -38,6 +38,8 @@ test('each way in which a file goes wrong is counted and named, and the files af
     {
       'unit/a-empty': '',
       'unit/b-fails': `test('fails', () => JSON.parse('')); ${PASSES}`,
+      'unit/b-waits': `test('waits', () => noted('beside'));
+        test.alongside('fails', async () => JSON.parse(note('beside'))); test.run();`,
       'unit/c-before': `test.before(() => JSON.parse('')); ${PASSES}`,
       'unit/d-after': `test.after(() => { throw new Error('the last hook threw'); }); ${PASSES}`,
       'unit/e-exits': `test('exits', () => process.exit(0)); test.run();`,
@@ -46,10 +48,11 @@ test('each way in which a file goes wrong is counted and named, and the files af
     },
     ['unit', 'absent'],
   );
-  assert.equal([last, code], ['2 passed, 7 failed', 1]);
+  assert.equal([last, code], ['3 passed, 8 failed', 1]);
   for (const text of [
     'a-empty.test.ts ran no test',
     'b-fails.test.ts failed 1 of 2',
+    'b-waits.test.ts failed 1 of 2',
     'c-before.test.ts failed 1 of 1',
     'd-after.test.ts ended before its tests did',
     'the last hook threw',
