@@ -46,7 +46,11 @@ function tally(file, output) {
   else if (total + skipped === 0 && !process.env.ONLY) fail(file, 'ran no test');
 }
 
-const targets = process.argv.slice(2).map(filesOf);
+// A file that two names cover runs once.
+const taken = new Set();
+const targets = process.argv
+  .slice(2)
+  .map((name) => filesOf(name).filter((file) => !taken.has(file) && taken.add(file)));
 const stacks = targets.flatMap((files) => files.filter(needsStack).map((file) => [file]));
 const others = targets.map((files) => files.filter((file) => !needsStack(file))).filter((files) => files.length > 0);
 const live = targets.flat().length === 1;

@@ -1,10 +1,10 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import { extname } from 'node:path';
+import { packagePath } from '../../platform/package.ts';
 import { within } from '../../platform/schedule.ts';
 import { type Channel, TokenError } from './operation.ts';
 import type { Arguments, Operation, Outcome, Result } from './order.ts';
 
-const WORKER = new URL(`./worker${extname(import.meta.url)}`, import.meta.url);
+const WORKER = packagePath('dist/agent/pkcs11/worker.js');
 
 export interface ModuleSource {
   library: string;
@@ -30,6 +30,7 @@ export class WorkerChannel implements Channel {
     // A module's own output is discarded: in debug modes, some print PINs and values.
     this.#child = fork(WORKER, [library], {
       env: { ...process.env, ...env },
+      execArgv: [],
       serialization: 'advanced',
       stdio: 'ignore',
     });

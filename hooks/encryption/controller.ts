@@ -6,6 +6,7 @@ import { Secret } from '../../api/kube/object.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_POOLS, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, poolName } from '../../api/names.ts';
 import { KEK_BYTES } from '../../api/wire/kms-node.ts';
+import { seal } from '../../platform/envelope.ts';
 import type { Setup } from '../setup.ts';
 import type { Controller } from '../shell/controller.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
@@ -38,8 +39,6 @@ async function mint({ kube, install }: Supplies, { id, mode, recipients }: NewKe
   if (mode === 'identity') return '';
   const key = randomBytes(KEK_BYTES);
   if (mode !== 'kms') return key.toString('base64');
-  // age takes over 3 MiB of heap, and most clusters never need it here.
-  const { seal } = await import('../../platform/envelope.ts');
   return seal('kek', key, recipients, `${id}`).then(
     (sealed) => sealed.toString('base64'),
     (error: unknown) => Fault.from(error),

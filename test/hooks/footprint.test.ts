@@ -2,8 +2,9 @@ import { execFileSync } from 'node:child_process';
 import * as assert from 'uvu/assert';
 import { suite } from '../suite.ts';
 
-const test = suite('the hooks, as they start');
-const HEAVY = /(?<=node_modules\/)(@aws-sdk|@smithy|@peculiar|age-encryption|bcryptjs|google-auth-library|re2js)/g;
+const test = suite('the hooks and the agent, as they start');
+const HEAVY =
+  /(?<=node_modules\/)(@aws-sdk|@kubernetes|@smithy|@peculiar|age-encryption|bcryptjs|google-auth-library|re2js)/g;
 
 // The debugger is told of every script, whether it was imported or required.
 const LIST_SCRIPTS = `
@@ -21,8 +22,9 @@ function heavyIn(file) {
 }
 
 test('load no library that only some users need', () => {
-  assert.equal(heavyIn('platform/envelope.js'), ['age-encryption']);
+  assert.equal(heavyIn('platform/http/certificate.js'), ['@peculiar']);
   assert.equal(heavyIn('hooks/main.js'), []);
+  assert.equal(heavyIn('agent/main.js'), ['@peculiar']);
 });
 
 test.run();
