@@ -18,10 +18,8 @@ async function slowModule(folder) {
   await initialiseToken(source, 'slow');
   const [library, flag] = [join(folder, 'slow.so'), join(folder, 'slow')];
   const defines = Object.entries({ REAL_MODULE: source.library, CONF: source.env.SOFTHSM2_CONF, SWITCH: flag });
-  execFileSync('cc', [
-    ...defines.map(([name, value]) => `-D${name}=${JSON.stringify(value)}`),
-    ...['-shared', '-fPIC', '-o', library, join(import.meta.dirname, 'slow-module.c'), '-ldl'],
-  ]);
+  const flags = defines.map(([name, value]) => `-D${name}=${JSON.stringify(value)}`);
+  execFileSync('cc', [...flags, '-shared', '-fPIC', '-o', library, join(import.meta.dirname, 'slow-module.c'), '-ldl']);
   return { library, slowDown: () => writeFileSync(flag, '') };
 }
 
