@@ -47,7 +47,7 @@ function hostOf(hookUrl: string): string {
 /** Serves Metacontroller's hooks, the REST API and metrics until it is told to stop. */
 export async function runHooks(options: HooksOptions): Promise<void> {
   const { namespace, podName, hookUrl, engineLease } = options;
-  keepHeapSmall();
+  keepHeapSmall('small');
   const kube = new Kube();
   const metrics = new Metrics();
   let ready = false;

@@ -45,8 +45,8 @@ export const USB_MOUNTS: Mount[] = [
   },
 ];
 
-/** V8's young generation would otherwise grow to over 30 MiB, in the agent and in each worker. */
-const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=2' };
+/** V8's young generation would otherwise grow to over 30 MiB, and glibc would keep a heap for each thread. */
+const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=1', MALLOC_ARENA_MAX: '1' };
 const PEER_FOLDER = '/var/run/secrets/hsm.j5t.io';
 const PLUGIN_FOLDER = '/var/run/kms-plugin';
 const fromField = (name: string, fieldPath: string): object => ({ name, valueFrom: { fieldRef: { fieldPath } } });

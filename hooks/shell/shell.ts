@@ -5,10 +5,11 @@ import { isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
-import { rateLimit } from './rate.ts';
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
+import { rateLimit } from './rate.ts';
+import { Settled } from './settled.ts';
 
 /** Every change is pushed, so this only bounds how long a lost wake-up could matter. */
 const IDLE_SECONDS = 6 * 3600;
@@ -41,6 +42,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
   /** By uid. A cached status can lag by several writes, and would have one change announced once for each. */
   const announced = new LRUCache<string, string>({ max: 4096 });
 
+  const left = new Settled();
   const takeEvent = rateLimit(EVENT_LIMIT, 'Events');
   /** By uid, the parents whose `fetch` was refused for now. */
   const turnedAway = new LRUCache<string, true>({
@@ -50,6 +52,8 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
 
   async function sync(body: unknown): Promise<HookAnswer> {
     const request = parse(SyncRequest, body, 'the request');
+    const remembered = left.recall(request);
+    if (remembered) return { code: 429, retryAfter: remembered };
     const parent = parse(schema, request.parent ?? request.object, `the ${resource.kind}`);
     turnedAway.delete(parent.metadata.uid);
     // Its children are the garbage collector's now.
@@ -107,7 +111,9 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
       written.every((child) => covers(findChild(observed, child), child));
     // A 429 is Metacontroller's only way to hear "leave it". Without a whole number of seconds it retries in a loop.
     if (leave || !decision.status || (settled && sameJson(status, parent.status))) {
-      return { code: 429, retryAfter: Math.ceil((recheck ?? IDLE_SECONDS) * (0.8 + 0.2 * Math.random())) };
+      const retryAfter = Math.ceil((recheck ?? IDLE_SECONDS) * (0.8 + 0.2 * Math.random()));
+      if (recheck === undefined && effects.length === 0) left.remember(request, retryAfter);
+      return { code: 429, retryAfter };
     }
     // A decorator's write is dropped on a conflict, and not tried again.
     const resyncAfterSeconds = childKinds ? recheck : Math.min(recheck ?? Infinity, EFFECT_RETRY_SECONDS);

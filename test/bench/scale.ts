@@ -144,12 +144,18 @@ export class Scale {
       'Acknowledged write to Secret, median / p99, ms',
       spread(times.map((time) => time.arrived - time.acknowledged)),
     );
+    this.#note(
+      'Memory after them, MiB',
+      this.#perPart((part) => mebibytesOf(this.#pid(part)).toFixed(0)),
+    );
     this.#note('The write itself, median / p99, ms', spread(times.map((time) => time.acknowledged - time.began)));
     await this.#quiet();
   }
 
   async #idle() {
-    const { contender, idleSeconds } = this;
+    const { contender } = this;
+    // A peer has no token to rescan, so a minute shows all that it does.
+    const idleSeconds = contender.tokenCalls ? this.idleSeconds : Math.min(60, this.idleSeconds);
     const audit = () => readFileSync(contender.processes.logPath('audit'), 'utf8').split('\n').slice(0, -1);
     const cpu = () =>
       Object.fromEntries(Object.keys(contender.parts).map((part) => [part, cpuSecondsOf(this.#pid(part))]));
@@ -162,7 +168,7 @@ export class Scale {
         ({ requestReceivedTimestamp, objectRef }) =>
           requestReceivedTimestamp > since && objectRef?.resource !== 'leases',
       );
-    this.#note(`Idle for ${idleSeconds} s: API writes but Leases`, `${writes.length}`);
+    this.#note('Idle: API writes but Leases', `${writes.length} in ${idleSeconds} s`);
     this.#note(
       'Idle: % of a core',
       this.#perPart((part) => ((100 * (after[part] - before[part])) / idleSeconds).toFixed(1)),

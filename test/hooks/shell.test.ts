@@ -134,6 +134,27 @@ test('a new parent keeps its first status while its child is created, but not fo
   assert.equal((await call({ status: failing }, { status: NEW_STATUS })).body.status.conditions, failing.conditions);
 });
 
+test('a request that was settled is answered from memory, until any object in it changes', async () => {
+  let fetches = 0;
+  let recheckSeconds;
+  const controller = { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, childKinds: [SECRETS] };
+  const decide = () => ({ status: READY, children: [CHILD], recheckSeconds });
+  const hook = hookOf({ ...controller, fetch: () => fetches++, decide }, {});
+  async function sync(own, childs) {
+    const parent = { metadata: meta('shop/db', { resourceVersion: own }), status: { ...READY, observedGeneration: 1 } };
+    const child = childs && { db: { ...CHILD, metadata: meta('shop/db', { resourceVersion: childs }) } };
+    return [(await hook.sync({ parent, children: { 'Secret.v1': { ...child } } })).code, fetches];
+  }
+  assert.equal(await sync('1', '1'), [429, 1]);
+  assert.equal(await sync('1', '1'), [429, 1]);
+  assert.equal(await sync('2', '1'), [429, 2]);
+  assert.equal(await sync('2', '2'), [429, 3]);
+  assert.equal(await sync('2'), [200, 4]);
+  recheckSeconds = 600;
+  assert.equal(await sync('2', '2'), [429, 5]);
+  assert.equal(await sync('2', '2'), [429, 6]);
+});
+
 test('an effect that fails is tried again soon', async () => {
   const effects = [{ effect: 'patch', resource: SECRETS, target: CHILD.metadata, resourceVersion: '1', patch: {} }];
   const { retryAfter } = await call(

@@ -1,0 +1,42 @@
+import { LRUCache } from 'lru-cache';
+import { z } from 'zod';
+import type { SyncRequest } from '../../api/wire/hook.ts';
+
+const MOST_PARENTS = 50_000;
+/** A call this near to the time that was asked for is that very call, and is answered in full. */
+const MARGIN_MS = 60_000;
+const Versioned = z.object({ metadata: z.object({ uid: z.string(), resourceVersion: z.string() }) });
+
+/** The parent's uid, and the versions of everything in the request. */
+function markOf({ parent, object, children, related }: SyncRequest): [uid: string, versions: string] | undefined {
+  const others = [children, related].flatMap((byKind) => Object.values(byKind ?? {}).flatMap(Object.values));
+  const all = [parent ?? object, ...others].map((each) => Versioned.safeParse(each).data?.metadata);
+  const [own] = all;
+  return own && all.every(Boolean) ? [own.uid, all.map((each) => each?.resourceVersion).join()] : undefined;
+}
+
+/**
+ * A Metacontroller that has restarted asks about every parent again, and a real change waits behind them. So an answer
+ * of "leave it" is repeated from memory, for as long as it was given. Any news would have changed the parent's version.
+ */
+export class Settled {
+  readonly #answers = new LRUCache<string, { versions: string; until: number }>({
+    maxSize: MOST_PARENTS,
+    sizeCalculation: () => 1,
+  });
+
+  remember(request: SyncRequest, seconds: number): void {
+    const [uid, versions = ''] = markOf(request) ?? [];
+    if (uid) this.#answers.set(uid, { versions, until: performance.now() + 1000 * seconds });
+  }
+
+  /** The seconds for which this very request may still be left. */
+  recall(request: SyncRequest): number | undefined {
+    const [uid = '', versions] = markOf(request) ?? [];
+    const answer = this.#answers.get(uid);
+    const left = answer && answer.versions === versions ? answer.until - performance.now() : 0;
+    if (left > MARGIN_MS) return Math.ceil(left / 1000);
+    this.#answers.delete(uid);
+    return undefined;
+  }
+}
