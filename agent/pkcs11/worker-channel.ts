@@ -30,7 +30,8 @@ export class WorkerChannel implements Channel {
     // A module's own output is discarded: in debug modes, some print PINs and values.
     this.#child = fork(WORKER, [library], {
       env: { ...process.env, ...env },
-      execArgv: [],
+      // The module does the work. Without its optimising compiler, Node.js is 5 MiB smaller.
+      execArgv: ['--no-opt'],
       serialization: 'advanced',
       stdio: 'ignore',
     });

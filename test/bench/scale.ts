@@ -32,7 +32,8 @@ export class Scale {
 
   constructor(contender, { count, idle, bystanders, measures }) {
     Object.assign(this, { contender, idleSeconds: idle, bystanders, measures });
-    this.keys = namesOf(count, (at) => `team-${Math.floor(at / PER_NAMESPACE)}/secret-${at}`);
+    // Upstream mixes up a name with those that begin with it.
+    this.keys = namesOf(count, (at) => `team-${Math.floor(at / PER_NAMESPACE)}/secret-${`${at}`.padStart(6, '0')}`);
   }
 
   async run() {
