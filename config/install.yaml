@@ -5415,7 +5415,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=8
+              value: --max-semi-space-size=4
           image: hsm-secrets:0.1.0
           imagePullPolicy: IfNotPresent
           lifecycle:

@@ -38,6 +38,8 @@ export class Processes {
   closed = false;
   readonly #dir: string;
   readonly #wanted = new Map<string, Launch>();
+  /** Those started here, so that they can be stopped even if the folder has been deleted. */
+  readonly #children = new Map<string, number>();
 
   constructor(dir: string) {
     this.#dir = dir;
@@ -49,7 +51,8 @@ export class Processes {
 
   names(): string[] {
     const files = existsSync(join(this.#dir, 'run')) ? readdirSync(join(this.#dir, 'run')) : [];
-    return files.filter((file) => file.endsWith('.pid')).map((file) => file.slice(0, -'.pid'.length));
+    const noted = files.filter((file) => file.endsWith('.pid')).map((file) => file.slice(0, -'.pid'.length));
+    return [...new Set([...noted, ...this.#children.keys()])];
   }
 
   pidOf(name: string): number | undefined {
@@ -57,7 +60,7 @@ export class Processes {
       const [pid, since] = readFileSync(this.#runFile(name, 'pid'), 'utf8').trim().split(' ');
       return since && startTime(Number(pid)) === since ? Number(pid) : undefined;
     } catch {
-      return undefined;
+      return this.#children.get(name);
     }
   }
 
@@ -115,7 +118,7 @@ export class Processes {
   #spawn(name: string, launch: Launch): void {
     if (this.closed || this.#wanted.get(name) !== launch) return;
     const later = (): void => void setTimeout(() => this.#spawn(name, launch), RESTART_MS);
-    if (existsSync(this.#runFile(name, 'hold'))) return later();
+    if (existsSync(this.#runFile(name, 'hold')) || !existsSync(join(this.#dir, 'log'))) return later();
     const log = openSync(this.logPath(name), 'a');
     const env = launch.env ?? { PATH: process.env['PATH'] };
     const child = spawn(launch.command, launch.args, {
@@ -124,7 +127,12 @@ export class Processes {
       stdio: ['ignore', log, log],
     });
     closeSync(log);
-    if (child.pid) this.note(name, child.pid);
+    const { pid } = child;
+    if (pid) {
+      this.note(name, pid);
+      this.#children.set(name, pid);
+      child.on('exit', () => this.#children.get(name) === pid && this.#children.delete(name));
+    }
     child.on('error', (error) => console.error(`${name} does not start: ${error.message}`)).on('exit', later);
   }
 }

@@ -5,6 +5,6 @@ import { setFlagsFromString } from 'node:v8';
  * take these flags, but V8 reads them at each collection. `least` collects more often still, which costs some speed.
  */
 export function keepHeapSmall(how: 'small' | 'least'): void {
-  setFlagsFromString('--heap-growing-percent=40');
+  setFlagsFromString('--heap-growing-percent=30');
   if (how === 'least') setFlagsFromString('--optimize-for-size');
 }

@@ -37,7 +37,7 @@ spec:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # Left alone, V8 lets the young generation grow to 48 MiB.
-            - { name: NODE_OPTIONS, value: --max-semi-space-size=8 }
+            - { name: NODE_OPTIONS, value: --max-semi-space-size=4 }
           ports:
             - { name: api, containerPort: 8090 }
             - { name: metrics, containerPort: 8081 }

@@ -25,6 +25,8 @@ export interface Waking extends Supplies {
   metrics: Pick<Metrics, 'deliveryDelay'>;
 }
 
+const NONE = Object.freeze({});
+
 /** Drops the long fields that only a hook needs, since there may be tens of thousands. */
 export function slim<P extends Delivering>(parent: P): P {
   const { metadata, spec, status } = parent;
@@ -32,9 +34,9 @@ export function slim<P extends Delivering>(parent: P): P {
   const conditions = status?.conditions?.map((condition) => ({ ...condition, message: '' }));
   return {
     ...parent,
-    metadata: { ...metadata, labels: {}, annotations: {} },
+    metadata: { ...metadata, labels: NONE, annotations: NONE },
     spec: { ...spec, sources, template: undefined },
-    status: status && { ...status, conditions, revision: undefined, lastError: undefined },
+    status: status && { ...status, conditions, revision: undefined, hsmChecksum: undefined, lastError: undefined },
   };
 }
 

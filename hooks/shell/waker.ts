@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
 import { isFault } from '../../api/fault.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
@@ -67,10 +68,11 @@ class Lane {
  */
 export class Waker<P extends Stored> {
   readonly #options: WakerOptions<P>;
-  readonly #few = new Lane(CONCURRENCY, (key) => this.#wake(key));
+  readonly #few = new Lane(CONCURRENCY, (key) => this.#wakeAtOnce(key));
   readonly #crowd = new Lane(CROWD, (key) => this.#wakeAndWait(key));
   readonly #told = new Map<string, string>();
   readonly #onCaughtUp = new Map<string, () => void>();
+  #lastFailure: string | undefined;
 
   constructor(options: WakerOptions<P>) {
     this.#options = options;
@@ -83,35 +85,46 @@ export class Waker<P extends Stored> {
     (all.length > CROWD ? this.#crowd : this.#few).add(all);
   }
 
-  async #wakeAndWait(key: string): Promise<void> {
-    if (!(await this.#wake(key)) || !this.#told.has(key)) return;
-    await within(PLACE_MS, new Promise<void>((resolve) => this.#onCaughtUp.set(key, resolve)), () => undefined);
-    this.#onCaughtUp.delete(key);
+  async #wakeAtOnce(key: string): Promise<void> {
+    if ((await this.#wake(key)) === 'failed') this.#crowd.add([key]);
   }
 
-  /** Resolves to whether it has patched the parent. */
-  async #wake(key: string): Promise<boolean> {
-    const { kube, resource, parents } = this.#options;
+  /** A failure keeps its place for a while too, or an API server that is down would be asked once for each parent. */
+  async #wakeAndWait(key: string): Promise<void> {
+    const outcome = await this.#wake(key);
+    if (outcome === 'failed') {
+      await delay(RETRY_MS, undefined, { ref: false });
+      this.#crowd.add([key]);
+    } else if (outcome === 'woken' && this.#told.has(key)) {
+      const caughtUp = new Promise<void>((resolve) => this.#onCaughtUp.set(key, resolve));
+      await within(PLACE_MS, caughtUp, () => undefined);
+      this.#onCaughtUp.delete(key);
+    }
+  }
+
+  async #wake(key: string): Promise<'woken' | 'needless' | 'failed'> {
+    const { kube, resource, parents, leads } = this.#options;
     try {
-      const parent = parents.get(key);
+      const parent = leads() ? parents.get(key) : undefined;
       const news = parent && !parent.metadata.deletionTimestamp ? this.#options.news(parent) : undefined;
       if (!parent || news === undefined) {
         this.#told.delete(key);
         this.#onCaughtUp.get(key)?.();
-        return false;
+        return 'needless';
       }
-      if (this.#told.get(key) === news) return false;
+      if (this.#told.get(key) === news) return 'needless';
       this.#told.set(key, news);
       // The version makes the value new even when the news is old, as after A, B, A.
       const value = `${parent.metadata.resourceVersion}-${news.slice(-8)}-${REPLICA}`;
       await kube.patch(resource, parent.metadata, { metadata: { annotations: { [ANNOTATION.wake]: value } } });
-      return true;
+      this.#lastFailure = undefined;
+      return 'woken';
     } catch (error) {
       this.#told.delete(key);
-      if (isFault(error, 'NotFound')) return false;
-      logFault(error, 'could not wake a parent', { [resource.kind]: key });
-      setTimeout(() => this.check([key]), RETRY_MS).unref();
-      return false;
+      if (isFault(error, 'NotFound')) return 'needless';
+      if (String(error) !== this.#lastFailure) logFault(error, 'could not wake a parent', { [resource.kind]: key });
+      this.#lastFailure = String(error);
+      return 'failed';
     }
   }
 }

@@ -11,8 +11,9 @@ const test = suite('waking parents');
 function behind(count, refusals = 0) {
   const keys = Array.from({ length: count }, (_, at) => `shop/db-${at}`);
   const parents = new Map(keys.map((key) => [key, { metadata: meta(key), news: 'new' }]));
-  const woken = [];
+  const [woken, attempts] = [[], []];
   const patch = async (_resource, { namespace, name }) => {
+    attempts.push(`${namespace}/${name}`);
     if (refusals-- > 0) throw new Fault('KubernetesFailed', 'refused by the test');
     woken.push(`${namespace}/${name}`);
   };
@@ -24,7 +25,7 @@ function behind(count, refusals = 0) {
     news: ({ news }) => news,
   });
   const catchUp = (key) => ((parents.get(key).news = undefined), waker.check([key]));
-  return { keys, parents, woken, waker, catchUp };
+  return { keys, parents, woken, attempts, waker, catchUp };
 }
 
 test('a parent is woken once for each piece of news', async () => {
@@ -74,6 +75,16 @@ test('a wake-up that the API server refuses is made again', async () => {
   waker.check(keys);
   await eventually(() => woken.length > 0);
   assert.equal(woken, keys);
+});
+
+test('an API server that is down is asked for only a few of a crowd at a time', async () => {
+  const { keys, waker, attempts } = behind(1000, Infinity);
+  waker.check(keys);
+  await turn();
+  assert.is(attempts.length, 32);
+  await eventually(() => attempts.length > 32);
+  assert.equal(attempts, keys.slice(0, attempts.length));
+  assert.ok(attempts.length < 500);
 });
 
 test.run();

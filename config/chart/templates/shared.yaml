@@ -43,7 +43,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=8
+              value: --max-semi-space-size=4
           imagePullPolicy: {{ toJson $.Values.image.pullPolicy }}
           lifecycle:
             preStop:
