@@ -1,10 +1,8 @@
 // CHAOS_MINUTES and CHAOS_SEED choose the run. The seed fixes the faults and their order, but not the timing.
 // The KMS server is a fake.
-import { readdirSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { HSM_DEVICES, HSM_SECRETS, KMS_SECRETS, SECRETS, VAULT_SECRETS } from '../../api/kube/resource.ts';
-import { percentile, residentOf } from '../bench/figures.ts';
 import { MARKER } from '../e2e/cluster.ts';
 import { onStack } from '../e2e/stack.ts';
 import { FakeKms } from '../fakes/kms.ts';
@@ -12,6 +10,7 @@ import { seeded } from '../seeded.ts';
 import { eventually } from '../suite.ts';
 import { RealVault } from '../vault.ts';
 import { agentOn, faultsOf, NODES, TOKEN_OBJECTS } from './faults.ts';
+import { samplersOn, summaryOf } from './growth.ts';
 import { writersOn } from './writers.ts';
 
 const [MINUTES, SEED] = [Number(process.env.CHAOS_MINUTES ?? 30), Number(process.env.CHAOS_SEED ?? 1)];
@@ -22,17 +21,8 @@ const { test, stack, run } = onStack(`${MINUTES} minutes of faults, with the see
 });
 test.after(() => (kms.stop(), vault.stop()));
 
-const WATCHED = ['hooks', ...Array.from({ length: NODES }, (_, at) => agentOn(at + 1))];
-const samples = new Map(WATCHED.map((name) => [name, []]));
 const histories = new Map();
-let writers;
-
-function sample() {
-  for (const [name, taken] of samples) {
-    const pid = stack.processes.pidOf(name);
-    if (pid) taken.push({ pid, memory: residentOf(pid), descriptors: readdirSync(`/proc/${pid}/fd`).length });
-  }
-}
+let writers, samplers;
 
 const healthy = () =>
   eventually(async () => {
@@ -46,11 +36,12 @@ const healthy = () =>
 
 test('writers go on while one or two things at a time are broken', async () => {
   stack.patienceMs = 120_000;
-  const agents = () => WATCHED.slice(1).map((name) => stack.processes.pidOf(name));
+  const agents = () => Array.from({ length: NODES }, (_, at) => stack.processes.pidOf(agentOn(at + 1)));
   const first = agents();
   await stack.patch(HSM_DEVICES, 'hsm-secrets/dev', { spec: { pkcs11: { capacity: { objects: TOKEN_OBJECTS } } } });
   await eventually(() => agents().every((pid) => pid && !first.includes(pid)), 120_000);
   await healthy();
+  samplers = await samplersOn(stack);
   writers = await writersOn(stack, kms, vault);
   for (const writer of writers) {
     await eventually(() => writer.write());
@@ -73,7 +64,7 @@ test('writers go on while one or two things at a time are broken', async () => {
       await delay(500 + 5000 * random());
       for (const end of ends) end();
       await delay(2000 + 8000 * random());
-      if (share >= 0.5) sample();
+      if (share >= 0.5) for (const { sample } of samplers) await sample();
     }
   } finally {
     ending.abort();
@@ -122,24 +113,16 @@ test('no token has lost a PIN try', async () => {
 });
 
 test('in the second half, neither the hooks nor an agent has ended, or grown in memory or descriptors', () => {
-  for (const [name, taken] of samples) {
+  assert.is(samplers.length, 1 + NODES);
+  for (const { name, taken } of samplers) {
     assert.is(new Set(taken.map(({ pid }) => pid)).size, 1, `${name} ended by itself`);
     // A new process first grows to its working size, so the last third is compared with the one before.
     const third = Math.ceil(taken.length / 3);
-    const [before, after] = [taken.slice(-2 * third, -third), taken.slice(-third)].map((some) => ({
-      memory: Math.round(
-        percentile(
-          some.map(({ memory }) => memory),
-          0.5,
-        ),
-      ),
-      descriptors: percentile(
-        some.map(({ descriptors }) => descriptors),
-        0.5,
-      ),
-    }));
+    const [before, after] = [taken.slice(-2 * third, -third), taken.slice(-third)].map(summaryOf);
     console.log(name, before, after);
-    assert.ok(after.memory <= 1.15 * before.memory && after.descriptors <= before.descriptors + 10, name);
+    assert.ok(after.heap <= before.heap + 3, `the heap of ${name} grew`);
+    assert.ok(after.resident <= 1.15 * before.resident, `${name} grew`);
+    assert.ok(after.descriptors <= before.descriptors + 10, `${name} has more descriptors`);
   }
 });
 
