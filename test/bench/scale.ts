@@ -41,7 +41,7 @@ export class Scale {
     try {
       await contender.start();
       await this.#prepare();
-      await this.#coldStart();
+      await (contender.release ? this.#coldStart() : this.#allReady());
       const wanted = (measure) => this.measures.includes(measure);
       if (wanted('changes')) await this.#changes();
       if (wanted('idle')) await this.#idle();
@@ -79,7 +79,11 @@ export class Scale {
     await inParallel(others(this.bystanders * PODS_PER_SECRET), (key) =>
       eventually(() => kube.create(PODS, manifest(PODS, key, { spec: UNSCHEDULED })).then(() => true)),
     );
-    await inParallel(this.keys, (key) => Promise.all([seed(key), kube.create(resource, this.contender.manifest(key))]));
+    // Upstream waits five minutes to look again at a path that it found empty.
+    await inParallel(this.keys, async (key) => {
+      await seed(key);
+      await kube.create(resource, this.contender.manifest(key));
+    });
     const onChange = (parent) => {
       const ready = parent?.status.conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
       if (parent) this.#ready[ready ? 'add' : 'delete'](`${parent.metadata.namespace}/${parent.metadata.name}`);

@@ -30,7 +30,6 @@ class Upstream extends Peer {
   pollsEveryMs = 30_000;
   manifest = (key) => manifest(HSM_SECRETS, key, { spec: { parentRef: at(OPERATOR) } });
   seed = (key) => this.write(key, 'first');
-  release = () => undefined;
 
   async start() {
     const { cluster, env } = await this.startCluster();
