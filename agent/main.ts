@@ -1,5 +1,4 @@
 import { readFile } from 'node:fs/promises';
-import { createServer } from 'node:http';
 import { Pod } from '../api/kube/object.ts';
 import { PODS, selectorOf } from '../api/kube/resource.ts';
 import {
@@ -17,7 +16,7 @@ import type { AgentState } from '../api/wire/agent.ts';
 import type { AgentSettings } from '../api/wire/agent-settings.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
 import { certify } from '../platform/http/certificate.ts';
-import { close, listen } from '../platform/http/server.ts';
+import { close, listen, serverOf } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import { log, logFault } from '../platform/log.ts';
@@ -149,7 +148,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     running?.rack.settled === true && (published()?.includes(certified.fingerprint) ?? false);
   const published = (): string | undefined => pods.items.get(keyOf(pod))?.metadata.annotations[ANNOTATION.report];
   await listen(
-    createServer(monitoringApp(agentMetrics(keyOf(device), node), isReady)),
+    serverOf(monitoringApp(agentMetrics(keyOf(device), node), isReady)),
     `[${options.podIp}]:${AGENT_METRICS_PORT}`,
   );
   await Promise.all([pods.synced, memory.watch.synced, pinSecret.watch?.synced]);

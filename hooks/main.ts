@@ -1,11 +1,9 @@
-import { createServer } from 'node:http';
-import { createServer as createTlsServer } from 'node:https';
 import { z } from 'zod';
 import { Fault } from '../api/fault.ts';
 import { CRDS, DAEMON_SETS, DEPLOYMENTS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
-import { close, listen } from '../platform/http/server.ts';
+import { close, listen, serverOf } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
@@ -51,7 +49,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   const kube = new Kube();
   const metrics = new Metrics();
   let ready = false;
-  const monitoring = await listen(createServer(monitoringApp(metrics.registry, () => ready)), options.metricsAddress);
+  const monitoring = await listen(serverOf(monitoringApp(metrics.registry, () => ready)), options.metricsAddress);
 
   const operator = { namespace, name: OPERATOR_ACCOUNT };
   const keys = await loadKeys(kube, namespace);
@@ -90,8 +88,8 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     new Callers(kube, keys.sessionKey),
   );
   const servers = [
-    await listen(tls ? createTlsServer(tls, hooks) : createServer(hooks), options.hookAddress),
-    await listen(createServer(rest), options.apiAddress),
+    await listen(serverOf(hooks, tls), options.hookAddress),
+    await listen(serverOf(rest), options.apiAddress),
   ];
   const url = hookUrl?.replace(/\/$/, '') ?? `http://${options.hookAddress}`;
   const registering = await register(kube, {

@@ -1,8 +1,8 @@
-import { createServer, type Server } from 'node:http';
+import type { Server } from 'node:http';
 import express, { type Router } from 'express';
 import { Fault, HTTP_STATUS, parse } from '../../api/fault.ts';
 import type { LocalCall } from '../../api/wire/kms-calls.ts';
-import { answerFaults, newApp } from '../../platform/http/server.ts';
+import { answerFaults, newApp, serverOf } from '../../platform/http/server.ts';
 import { listenAt } from './socket.ts';
 
 export const answering = <In, Out>(call: LocalCall<In, Out>, answer: (input: In) => Promise<Out>): Router =>
@@ -16,5 +16,5 @@ export function serveCalls(path: string, answers: Router[]): Promise<Server> {
     throw new Fault('NotFound', `${path} has no such call; its process may be of an older release`);
   });
   app.use(answerFaults((fault, response) => response.status(HTTP_STATUS[fault.outcome]).json(fault)));
-  return listenAt(createServer(app), path);
+  return listenAt(serverOf(app), path);
 }

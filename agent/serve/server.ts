@@ -1,4 +1,4 @@
-import { createServer, type Server } from 'node:https';
+import type { Server } from 'node:http';
 import express from 'express';
 import { Fault, HTTP_STATUS, parse } from '../../api/fault.ts';
 import {
@@ -12,7 +12,7 @@ import {
 } from '../../api/wire/agent.ts';
 import { MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
 import type { Certified } from '../../platform/http/certificate.ts';
-import { answerFaults, bearerOf, newApp, sendJson } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, newApp, sendJson, serverOf } from '../../platform/http/server.ts';
 import type { Feed } from './feed.ts';
 
 export interface AgentServerOptions {
@@ -36,5 +36,5 @@ export function agentServer({ certified: { cert, key }, checkCaller, handlers, f
     sendJson(response, await dispatch(handlers, name, request.body));
   });
   app.use(answerFaults((fault, response) => response.status(HTTP_STATUS[fault.outcome]).json(fault)));
-  return createServer({ cert, key, minVersion: 'TLSv1.3', noDelay: true }, app);
+  return serverOf(app, { cert, key, minVersion: 'TLSv1.3', noDelay: true });
 }

@@ -1,11 +1,26 @@
 import { once } from 'node:events';
-import type { Server } from 'node:http';
+import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http';
+import { createServer as createTlsServer, type ServerOptions } from 'node:https';
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from 'express';
 import { codeOf, Fault } from '../../api/fault.ts';
 import { logFault } from '../log.ts';
 
 export function newApp(): Express {
   return express().disable('x-powered-by').disable('etag');
+}
+
+/**
+ * express changes the prototype of each request and response, which slows all of Node's code that touches them. So they
+ * are made with the prototypes that it will give them.
+ */
+export function serverOf(app: Express, tls?: ServerOptions): Server {
+  class Incoming extends IncomingMessage {}
+  class Outgoing<R extends IncomingMessage> extends ServerResponse<R> {}
+  Object.setPrototypeOf(Incoming.prototype, app.request);
+  Object.setPrototypeOf(Outgoing.prototype, app.response);
+  Object.assign(app, { request: Incoming.prototype, response: Outgoing.prototype });
+  const classes = { IncomingMessage: Incoming, ServerResponse: Outgoing };
+  return tls ? createTlsServer({ ...tls, ...classes }, app) : createServer(classes, app);
 }
 
 export function bearerOf(request: Request): string | undefined {
