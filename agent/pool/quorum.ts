@@ -78,7 +78,7 @@ export async function agree<T>(quorum: Quorum, ask: (replica: Replica) => Promis
 
 /** The first answer, asking one replica at a time. */
 export async function firstOf<T>(replicas: Replica[], ask: (replica: Replica) => Promise<T>): Promise<T> {
-  let failure: unknown = new Fault('NoToken', 'no token is open; see `kubectl hsm pool`');
+  let failure: unknown;
   for (const replica of replicas) {
     try {
       return await ask(replica);
@@ -86,5 +86,5 @@ export async function firstOf<T>(replicas: Replica[], ask: (replica: Replica) =>
       failure = error;
     }
   }
-  throw failure;
+  throw failure ?? new Fault('NoToken', 'no token is open; see `kubectl hsm pool`');
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { attempt, isFault, parse } from '../../api/fault.ts';
+import { isFault, parse } from '../../api/fault.ts';
 import { isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
@@ -8,7 +8,7 @@ import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wi
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
-import { rateLimit } from './rate.ts';
+import { ration } from './rate.ts';
 import { Settled } from './settled.ts';
 
 /** Every change is pushed, so this only bounds how long a lost wake-up could matter. */
@@ -43,7 +43,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
   const announced = new LRUCache<string, string>({ max: 4096 });
 
   const left = new Settled();
-  const takeEvent = rateLimit(EVENT_LIMIT, 'Events');
+  const takeEvent = ration(EVENT_LIMIT);
   /** By uid, the parents whose `fetch` was refused for now. */
   const turnedAway = new LRUCache<string, true>({
     max: RETURNS.perSecond * RETURNS.seconds,
@@ -91,7 +91,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
     const news = leave || announced.get(uid) === verdict ? [] : transitionOf(parent.status, status);
     const done = await runEffects(
       kube,
-      [...effects, ...news.filter(({ type }) => !attempt(() => takeEvent(type)))],
+      [...effects, ...news.filter(({ type }) => takeEvent(type))],
       controller.resourceOf?.(parent) ?? resource,
       parent,
       now,
