@@ -6,7 +6,7 @@ import { Path } from '../../api/secret.ts';
 import { writersOf } from '../pipeline/written.ts';
 import type { Controller } from '../shell/controller.ts';
 import { deviceRefOf } from '../sources/access.ts';
-import type { HsmSource } from '../sources/hsm.ts';
+import type { HsmSource, Wanted } from '../sources/hsm.ts';
 import { pushChange, type PushInputs, pushPath, pushRefusal, syncPush } from './sync.ts';
 
 /** `exists` says whether the object that a target names as its writer is still there. */
@@ -23,6 +23,10 @@ export function pushController(hsm: HsmSource, exists: (writer: string) => boole
     };
     // Without the right to write, even "it is the same" would tell something of a value.
     hsm.requireWrite(wanted);
+    return hsm.inTurn(wanted.deviceRef, (turn) => store(secret, { ...wanted, turn }));
+  }
+
+  async function store(secret: Secret, wanted: Wanted): Promise<number> {
     const { result } = await hsm.fetch(wanted, 'fresh');
     if (result instanceof Fault && !isFault(result, 'PathNotFound')) throw result;
     const held = result instanceof Fault ? undefined : result.record;
@@ -38,6 +42,11 @@ export function pushController(hsm: HsmSource, exists: (writer: string) => boole
     resource: SECRETS,
     schema: Secret,
     decide: syncPush,
-    fetch: async (secret) => ({ secret, outcome: await push(secret).catch((error: unknown) => Fault.from(error)) }),
+    async fetch(secret) {
+      const outcome = await push(secret).catch((error: unknown) => Fault.from(error));
+      // A busy pool is no news of this Secret. The shell has it come back.
+      if (isFault(outcome, 'RateLimited')) throw outcome;
+      return { secret, outcome };
+    },
   };
 }

@@ -5,6 +5,8 @@ import { Fault } from '../../api/fault.ts';
 const WIDTH = 4;
 /** How long a sync waits for its turn. It is also how long a turn takes before the pool counts as slow. */
 const PATIENCE_MS = 250;
+/** A pool that was quick this recently has only stalled, as for a rescan. Turning a sync away would cost it its place. */
+const STALL_MS = 2500;
 
 /** Called before a token is asked. It resolves once the sync has its turn, and never if the sync is turned away. */
 export type Turn = () => Promise<void>;
@@ -16,6 +18,7 @@ export class Turnstile {
   readonly #limit = pLimit(WIDTH);
   /** When each turn that is under way began. */
   readonly #turns = new Set<{ since: number }>();
+  #quickAt = -Infinity;
 
   /** Gives the result of `work`, or fails with RateLimited at the point where it needs a turn and gets none. */
   run<T>(work: (turn: Turn) => Promise<T>): Promise<T> {
@@ -28,14 +31,15 @@ export class Turnstile {
   }
 
   #enter(done: Promise<unknown>, refuse: () => void): Promise<void> {
-    const [oldest] = this.#turns;
-    if (oldest && this.#turns.size === WIDTH && performance.now() - oldest.since > PATIENCE_MS) {
+    const [[oldest], now] = [this.#turns, performance.now()];
+    const credit = this.#quickAt + STALL_MS - now;
+    if (credit <= 0 && oldest && this.#turns.size === WIDTH && now - oldest.since > PATIENCE_MS) {
       refuse();
       return forever();
     }
     return new Promise((enter) => {
       let waiting = true;
-      const timer = setTimeout(() => ((waiting = false), refuse()), PATIENCE_MS);
+      const timer = setTimeout(() => ((waiting = false), refuse()), Math.max(PATIENCE_MS, credit));
       void this.#limit(async () => {
         if (!waiting) return;
         clearTimeout(timer);
@@ -44,6 +48,7 @@ export class Turnstile {
         enter();
         await done.catch(() => undefined);
         this.#turns.delete(turn);
+        if (performance.now() - turn.since < PATIENCE_MS) this.#quickAt = performance.now();
       });
     });
   }

@@ -78,6 +78,7 @@ const FIGURES = {
   'Syncs that wait for one pool': () => [
     named('hooks/sources', 'WIDTH'),
     named('hooks/sources', 'PATIENCE_MS'),
+    named('hooks/sources', 'STALL_MS'),
     ...members('hooks/shell', 'RETURNS', 'seconds'),
   ],
   'How late objects show an outage of their pool': () => members('hooks/secret', 'OUTAGE_GRACE', 'seconds', 'above'),
