@@ -13,8 +13,8 @@ const refusedIn = ({ attempts }: Logins): string =>
  * Direct mode's ledger. It remembers refused PINs between runs, so a script with a wrong PIN costs one try.
  * Nothing about a PIN that a token accepts is written to disk.
  */
-export function refusalLedger(): Ledger {
-  const folder = join(process.env['XDG_STATE_HOME'] || join(homedir(), '.local/state'), 'hsm-secrets');
+export function refusalLedger(stateHome = process.env['XDG_STATE_HOME']): Ledger {
+  const folder = join(stateHome || join(homedir(), '.local/state'), 'hsm-secrets');
   const fileOf = (key: string): string => join(folder, `refused.v1.${key}.json`);
   const stored = (key: string): Logins =>
     existsSync(fileOf(key)) ? parseJson(Logins, readFileSync(fileOf(key), 'utf8'), fileOf(key)) : { attempts: [] };
