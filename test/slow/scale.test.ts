@@ -8,17 +8,6 @@ const test = suite('SoftHSM with 10,000 secrets');
 const pathOf = (at) => `team-${at % 50}/secret-${at}`;
 const valuesOf = (at) => ({ user: `user ${at}`, password: bytesOf(at, 32) });
 
-async function timed(work) {
-  const started = performance.now();
-  return [await work(), performance.now() - started];
-}
-
-async function median(count, work) {
-  const times = [];
-  for (let at = 0; at < count; at++) times.push((await timed(() => work(at)))[1]);
-  return times.toSorted((a, b) => a - b)[count >> 1].toFixed(2);
-}
-
 /** What `work` asks of the module. `values` makes one C_GetAttributeValue for each object that it is given. */
 async function ordersOf({ session: { module } }, work) {
   const orders = [];
@@ -39,18 +28,10 @@ test('gives them all back after a restart, and a read asks as much of the token 
   for (const count of [100, 10_000]) {
     for (; written < count; written++) await write(store, pathOf(written), valuesOf(written));
     await store.session.module.close();
-    const [again, opening] = await timed(() => openStore(token.module(), token));
-    store = again;
+    store = await openStore(token.module(), token);
     assert.is(store.usage().secrets, count);
     for (let at = 0; at < count; at++) assert.equal(await read(store, pathOf(at)), dataOf(valuesOf(at)));
     assert.equal(await ordersOf(store, () => read(store, pathOf(count - 1))), [['values', 1]]);
-
-    const reading = await median(99, (at) => read(store, pathOf(at)));
-    const rescanning = await median(3, () => store.rescan());
-    const replacing = await median(33, () => write(store, pathOf(0), valuesOf(0)));
-    console.log(
-      `\n  ${count} secrets, in ms: open ${opening.toFixed(0)}, read ${reading}, replace ${replacing}, rescan ${rescanning}`,
-    );
   }
   await store.session.module.close();
   // Removing 20,000 files can take longer than a finished suite is given to end.
