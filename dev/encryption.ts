@@ -2,9 +2,9 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { HSM_DEVICES } from '../api/kube/resource.ts';
-import { bodyOf } from '../api/wire/encryption-providers.ts';
-import { serverUrlPath } from '../api/wire/encryption.ts';
 import { DEFAULT_PIN_FILE } from '../api/names.ts';
+import { serverUrlPath } from '../api/wire/encryption.ts';
+import { bodyOf } from '../api/wire/encryption-providers.ts';
 import { configPath, keysFolder } from '../api/wire/kms-node.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { Loop } from '../platform/schedule.ts';

@@ -1,7 +1,7 @@
 import { Fault } from '../../api/fault.ts';
+import type { Loaded } from '../../api/wire/encryption.ts';
 import type { ConfigFile } from '../../api/wire/encryption-file.ts';
 import { encrypts, holds, labelOf, sameKey, sealedIdsIn } from '../../api/wire/encryption-rules.ts';
-import type { Loaded } from '../../api/wire/encryption.ts';
 
 export interface NodeView {
   current: ConfigFile | undefined;

@@ -1,5 +1,6 @@
 // A restored etcd needs the keys of its date, and the Secrets that hold those are encrypted with them. So each node
 // keeps them too, as a configuration that is ready to be put in place.
+import { KEPT_KEYS } from '../../api/wire/encryption.ts';
 import {
   clash,
   encrypts,
@@ -10,7 +11,6 @@ import {
   type Rule,
   type Rules,
 } from '../../api/wire/encryption-rules.ts';
-import { KEPT_KEYS } from '../../api/wire/encryption.ts';
 
 const nameOf = (key: Key): string => `${idOf(key) ?? `${key.mode}:${key.name}`}`;
 

@@ -1,7 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
-import { hashOf } from '../../api/wire/encryption-file.ts';
 import {
   CONFIG_SECRET,
   entryName,
@@ -10,6 +9,7 @@ import {
   STATE_SECRET,
   stateIn,
 } from '../../api/wire/encryption.ts';
+import { hashOf } from '../../api/wire/encryption-file.ts';
 import { socketPath } from '../../api/wire/kms-node.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';

@@ -1,8 +1,8 @@
 import { Fault } from '../../api/fault.ts';
+import { CONFIG_KEY, KEPT_KEYS, type Loaded, type NodeReport, sealedIn } from '../../api/wire/encryption.ts';
 import { type ConfigFile, parseFile, restoreMark } from '../../api/wire/encryption-file.ts';
 import { bodyOf, rulesIn } from '../../api/wire/encryption-providers.ts';
 import { idsIn, type Rules } from '../../api/wire/encryption-rules.ts';
-import { CONFIG_KEY, KEPT_KEYS, type Loaded, type NodeReport, sealedIn } from '../../api/wire/encryption.ts';
 import { follows, refusalOf } from './guard.ts';
 import { withKeptKeys } from './kept-keys.ts';
 

@@ -1,6 +1,6 @@
-import { idOf, type Replica } from '../../platform/pool/view.ts';
-import type { Out } from '../../api/wire/agent.ts';
 import type { Head } from '../../api/record.ts';
+import type { Out } from '../../api/wire/agent.ts';
+import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { agree, superseded, type Term } from './quorum.ts';
 import { headIn, type Inspected } from './reader.ts';
 

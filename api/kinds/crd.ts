@@ -10,8 +10,8 @@ import type { Kind } from './kind.ts';
 import { KMS_SECRET_KIND } from './kms-secret.ts';
 import { OPENBAO_SERVER_KIND } from './openbao-server.ts';
 import { REMOTE_OPENBAO_KIND } from './remote-openbao.ts';
-import { VAULT_SECRET_KIND } from './vault-secret.ts';
 import { VAULT_KIND } from './vault.ts';
+import { VAULT_SECRET_KIND } from './vault-secret.ts';
 
 export const KINDS: Kind[] = [
   HSM_DEVICE_KIND,

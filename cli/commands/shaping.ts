@@ -1,6 +1,6 @@
 import { Option } from '@commander-js/extra-typings';
-import type { Plugin } from '../plugin.ts';
 import { repeated } from '../options.ts';
+import type { Plugin } from '../plugin.ts';
 
 export function addShapingCommands(plugin: Plugin): void {
   plugin

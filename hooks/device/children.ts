@@ -20,8 +20,8 @@ import {
 } from '../../api/names.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { ownerOf } from '../shell/children.ts';
-import { type AgentInstall, agentPodOf } from './agent-pod.ts';
 import type { NamedChild } from '../shell/named-children.ts';
+import { type AgentInstall, agentPodOf } from './agent-pod.ts';
 
 export const CHILDREN: NamedChild[] = [
   { resource: SERVICE_ACCOUNTS, nameOf: agentAccountName },

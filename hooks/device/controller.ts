@@ -4,8 +4,8 @@ import { HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
 import { stateSecretName } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import type { Controller } from '../shell/controller.ts';
-import { CHILDREN } from './children.ts';
 import { occupantsOf } from '../shell/named-children.ts';
+import { CHILDREN } from './children.ts';
 import { type DeviceInputs, syncDevice } from './sync.ts';
 
 type Setup = Pick<DeviceInputs, 'namespaces' | 'install' | 'digest'>;

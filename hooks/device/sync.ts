@@ -10,9 +10,9 @@ import { echoOf, findChild, stamped } from '../shell/children.ts';
 import { exposure, failing, readiness, recheckFor, type Verdict } from '../shell/conditions.ts';
 import type { Decision, Effect } from '../shell/controller.ts';
 import type { Digest } from '../shell/digest.ts';
+import { beingWritten, conflictIn, unwrittenOf } from '../shell/named-children.ts';
 import type { AgentInstall } from './agent-pod.ts';
 import { childrenOf } from './children.ts';
-import { beingWritten, conflictIn, unwrittenOf } from '../shell/named-children.ts';
 
 /** Nothing announces that the state Secret was deleted. */
 const RECHECK_SECONDS = 60;

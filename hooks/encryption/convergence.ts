@@ -1,6 +1,6 @@
 import { attempt, Fault, type Reason } from '../../api/fault.ts';
-import { type ConfigFile, hashOf, parseFile } from '../../api/wire/encryption-file.ts';
 import type { NodeReport } from '../../api/wire/encryption.ts';
+import { type ConfigFile, hashOf, parseFile } from '../../api/wire/encryption-file.ts';
 import type { ServerLease, World } from './world.ts';
 
 /** An API server renews its Lease every 10 s. The rest is room for clocks that differ. */

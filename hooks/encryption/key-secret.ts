@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { Mode } from '../../api/kinds/cluster-encryption.ts';
 import type { Manifest, Secret } from '../../api/kube/object.ts';
 import { APP_NAME, GROUP } from '../../api/names.ts';
-import type { Key } from '../../api/wire/encryption-rules.ts';
 import { ENCRYPTION_LABEL } from '../../api/wire/encryption.ts';
+import type { Key } from '../../api/wire/encryption-rules.ts';
 import { KEK_BYTES, KeyId, socketEndpoint } from '../../api/wire/kms-node.ts';
 
 const PREFIX = 'hsm-secrets-encryption-key-';

@@ -4,7 +4,6 @@ import { Fault } from '../../api/fault.ts';
 import { type ClusterEncryption, CONTROL_PLANE_LABEL } from '../../api/kinds/cluster-encryption.ts';
 import { ObjectMeta, Secret, type Stored } from '../../api/kube/object.ts';
 import { LEASES, NODES, SECRETS, selectorOf } from '../../api/kube/resource.ts';
-import { type ConfigFile, parseFile } from '../../api/wire/encryption-file.ts';
 import {
   CONFIG_KEY,
   CONFIG_SECRET,
@@ -13,6 +12,7 @@ import {
   STATE_SECRET,
   stateIn,
 } from '../../api/wire/encryption.ts';
+import { type ConfigFile, parseFile } from '../../api/wire/encryption-file.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { keyIdIn, storedKeyIn } from './key-secret.ts';
 import type { Wish, World } from './world.ts';

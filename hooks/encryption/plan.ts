@@ -8,9 +8,9 @@
 // 6. A key whose Secret is lost stays in the configuration, and a new key is made.
 // 7. A lost configuration is rebuilt from the nodes' files and the key Secrets.
 import { Fault } from '../../api/fault.ts';
+import type { Migrated, Migrating } from '../../api/wire/encryption.ts';
 import type { ConfigFile } from '../../api/wire/encryption-file.ts';
 import { idsIn, type Rule, type Rules, sealedIdsIn } from '../../api/wire/encryption-rules.ts';
-import type { Migrated, Migrating } from '../../api/wire/encryption.ts';
 import { type Server, survey, type Survey } from './convergence.ts';
 import type { NewKey, StoredKey } from './key-secret.ts';
 import {

@@ -1,6 +1,6 @@
 // When a new key is made, and when an old one is deleted.
-import { encrypts, idOf, idsIn, keysIn, type Rules, sameKey } from '../../api/wire/encryption-rules.ts';
 import { KEPT_KEYS } from '../../api/wire/encryption.ts';
+import { encrypts, idOf, idsIn, keysIn, type Rules, sameKey } from '../../api/wire/encryption-rules.ts';
 import type { Survey } from './convergence.ts';
 import { keyFor, type NewKey, type StoredKey } from './key-secret.ts';
 import type { World } from './world.ts';

@@ -1,7 +1,7 @@
 import type { ClusterEncryptionSpec, Mode } from '../../api/kinds/cluster-encryption.ts';
-import type { ConfigFile } from '../../api/wire/encryption-file.ts';
-import type { State } from '../../api/wire/encryption.ts';
 import { DEFAULT_ENCRYPTION_DIR } from '../../api/names.ts';
+import type { State } from '../../api/wire/encryption.ts';
+import type { ConfigFile } from '../../api/wire/encryption-file.ts';
 import type { StoredKey } from './key-secret.ts';
 
 export interface Wish {

@@ -3,8 +3,8 @@ import type { Condition } from '../../api/kinds/kind.ts';
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../api/kinds/openbao-server.ts';
 import { OPENBAO_PORT, serviceHost, sharesName, tlsName } from '../../api/wire/openbao-names.ts';
 import { memberUrl } from '../../platform/openbao/member.ts';
-import { deploying } from '../shell/named-children.ts';
 import { condition, failing, readiness, type Verdict } from '../shell/conditions.ts';
+import { deploying } from '../shell/named-children.ts';
 import { activeOf, isDown, isUnsealed, isUp } from './members.ts';
 import type { Findings } from './tender.ts';
 

@@ -1,11 +1,11 @@
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../api/kinds/openbao-server.ts';
 import type { KubeObject } from '../../api/kube/object.ts';
 import { OPENBAO_SERVERS } from '../../api/kube/resource.ts';
-import { conflictIn, deploying, unwrittenOf } from '../shell/named-children.ts';
 import { echoOf, stamped } from '../shell/children.ts';
 import { backoff, failing, readiness, type Verdict } from '../shell/conditions.ts';
 import type { Decision } from '../shell/controller.ts';
 import type { Digest } from '../shell/digest.ts';
+import { conflictIn, deploying, unwrittenOf } from '../shell/named-children.ts';
 import { childrenOf } from './children.ts';
 import { statusOf } from './status.ts';
 import type { Findings } from './tender.ts';

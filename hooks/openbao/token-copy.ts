@@ -2,8 +2,8 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Secret } from '../../api/kube/object.ts';
 import type { SecretData } from '../../api/secret.ts';
-import { SHARES_KEY, sharesPath } from '../../api/wire/openbao-names.ts';
 import type { Reading } from '../../api/wire/agent.ts';
+import { SHARES_KEY, sharesPath } from '../../api/wire/openbao-names.ts';
 import { isGranted } from '../sources/access.ts';
 import { poolOf, type Round } from './supplies.ts';
 

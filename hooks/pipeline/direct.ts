@@ -7,10 +7,10 @@ import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, WRITTEN_LABEL } from '../../api/names.ts';
 import { covers, ownerOf } from '../shell/children.ts';
 import type { Effect, Patch } from '../shell/controller.ts';
+import type { Digest } from '../shell/digest.ts';
 import { foreignConflict, patchOf } from './child.ts';
 import { type Shape, stampsOf } from './shape.ts';
 import { bodyOf, consents, marksOf, mayTake, type Place, type Target, TARGETS } from './target.ts';
-import type { Digest } from '../shell/digest.ts';
 
 export interface Writer {
   resource: Resource;

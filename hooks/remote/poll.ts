@@ -1,7 +1,8 @@
 import { Fault } from '../../api/fault.ts';
 import { logFault } from '../../platform/log.ts';
 import { pause } from '../../platform/schedule.ts';
-import { fingerprintOf, type Hold, type Polled, Shared } from './shared.ts';
+import { fingerprintOf } from '../shell/digest.ts';
+import { type Hold, type Polled, Shared } from './shared.ts';
 
 /** A burst of events is one read, and then one more. */
 const LEAST_GAP_MS = 200;

@@ -11,11 +11,12 @@ import { Watch } from '../../platform/kube/watch.ts';
 import { within } from '../../platform/schedule.ts';
 import { type Place, placeKey, type Target, TARGETS } from '../pipeline/target.ts';
 import type { Setup } from '../setup.ts';
+import { fingerprintOf } from '../shell/digest.ts';
 import type { HsmSource, Wanted } from '../sources/hsm.ts';
 import { Fences, matchesAny, wordsOf } from './fences.ts';
 import { guardOf } from './guard.ts';
 import { type Endpoint, Server } from './server.ts';
-import { fingerprintOf, type Hold, Shared, Topics } from './shared.ts';
+import { type Hold, Shared, Topics } from './shared.ts';
 
 const LIST_MS = 15_000;
 const TOKEN_SECONDS = 600;

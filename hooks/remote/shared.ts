@@ -1,5 +1,3 @@
-import { createHash } from 'node:crypto';
-
 /** What a follower asks of a poll, or of anything else whose first result it is to wait for. */
 export interface Polled {
   readonly readAt: number;
@@ -27,10 +25,6 @@ export class Hold {
     for (const release of this.releases.splice(0)) release();
   }
 }
-
-/** A name for anything that is JSON. It is not keyed, so one that derives from a credential stays in memory. */
-export const fingerprintOf = (...parts: unknown[]): string =>
-  createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
 
 /** Things that are made for the first who wants one, and stopped when the last lets go. */
 export class Shared<T extends { stop(): void }> {

@@ -20,6 +20,7 @@ import {
 import { answerFaults, bearerOf, newApp } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
 import { version } from '../../platform/package.ts';
+import { rateLimit } from '../shell/rate.ts';
 import { deviceRefOf, requireGrant } from '../sources/access.ts';
 import type { Pools } from '../sources/pools.ts';
 import { webRouter } from '../web/router.ts';
@@ -27,7 +28,6 @@ import type { GuardedRoute, Handlers } from './call.ts';
 import type { Caller, Callers } from './caller.ts';
 import { answerFailure } from './failure.ts';
 import { poolReplyOf } from './pool-routes.ts';
-import { rateLimit } from '../shell/rate.ts';
 
 async function bodyOf<N extends RouteName>(name: N, request: Request, response: Response): Promise<BodyOf<N>> {
   const { body, bodyBytes: limit = REST_LIMITS.bodyBytes } = ROUTES[name];

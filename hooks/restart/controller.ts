@@ -1,7 +1,7 @@
 import { DEPLOYMENTS, type Resource } from '../../api/kube/resource.ts';
-import { fingerprintOf } from '../remote/shared.ts';
 import type { Setup, Started } from '../setup.ts';
 import type { Controller } from '../shell/controller.ts';
+import { fingerprintOf } from '../shell/digest.ts';
 import { hookOf, sameJson } from '../shell/shell.ts';
 import { Waker } from '../shell/waker.ts';
 import type { Deliveries } from './deliveries.ts';

@@ -12,3 +12,7 @@ export function digestWith(key: string): Digest {
     return `hmac:${keyId}:${mac.digest('hex').slice(0, 32)}`;
   };
 }
+
+/** A name for anything that is JSON. It is not keyed, so one that derives from a credential stays in memory. */
+export const fingerprintOf = (...parts: unknown[]): string =>
+  createHash('sha256').update(JSON.stringify(parts)).digest('base64url');

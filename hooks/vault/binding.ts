@@ -1,5 +1,5 @@
-import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import { readyOf } from '../../api/kinds/kind.ts';
+import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import type { RemoteOpenBao } from '../../api/kinds/remote-openbao.ts';
 import type { Vault, VaultStatus } from '../../api/kinds/vault.ts';
 import { OPENBAO_SERVERS, REMOTE_OPENBAOS, type Resource } from '../../api/kube/resource.ts';

@@ -1,12 +1,13 @@
 import { Fault } from '../../api/fault.ts';
-import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import { readyOf } from '../../api/kinds/kind.ts';
+import type { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import type { RemoteOpenBao } from '../../api/kinds/remote-openbao.ts';
 import type { ValueRef, VaultAuth } from '../../api/kinds/vault-auth.ts';
 import { keyOf } from '../../api/names.ts';
 import { certificatesIn, type Remote } from '../remote/remote.ts';
 import { baseUrlOf, type Endpoint } from '../remote/server.ts';
-import { fingerprintOf, type Hold, Shared } from '../remote/shared.ts';
+import { type Hold, Shared } from '../remote/shared.ts';
+import { fingerprintOf } from '../shell/digest.ts';
 import { type Credential, VaultClient } from './client.ts';
 import { Kv } from './kv.ts';
 

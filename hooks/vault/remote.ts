@@ -6,9 +6,10 @@ import type { Seen, View } from '../remote/follower.ts';
 import { Polls } from '../remote/poll.ts';
 import type { Remote } from '../remote/remote.ts';
 import { baseUrlOf } from '../remote/server.ts';
-import { fingerprintOf, type Hold } from '../remote/shared.ts';
+import { type Hold } from '../remote/shared.ts';
 import { condition, type Verdict } from '../shell/conditions.ts';
 import type { Decision } from '../shell/controller.ts';
+import { fingerprintOf } from '../shell/digest.ts';
 import { authOf, type Connections } from './connections.ts';
 import { type Failure, failureOf, probe, type Probe, STAGES } from './probe.ts';
 

@@ -1,8 +1,8 @@
 import { Fault, parse } from '../../api/fault.ts';
 import { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
 import { RemoteOpenBao } from '../../api/kinds/remote-openbao.ts';
-import { VaultSecret } from '../../api/kinds/vault-secret.ts';
 import { Vault } from '../../api/kinds/vault.ts';
+import { VaultSecret } from '../../api/kinds/vault-secret.ts';
 import { OPENBAO_SERVERS, REMOTE_OPENBAOS, SECRETS, VAULT_SECRETS, VAULTS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import { Watch } from '../../platform/kube/watch.ts';
