@@ -3,6 +3,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { HSM_DEVICES, HSM_SECRETS, KMS_SECRETS, SECRETS, VAULT_SECRETS } from '../../api/kube/resource.ts';
+import { plug, unplug } from '../../dev/tokens.ts';
 import { MARKER } from '../e2e/cluster.ts';
 import { onStack } from '../e2e/stack.ts';
 import { FakeKms } from '../fakes/kms.ts';
@@ -14,6 +15,8 @@ import { samplersOn, summaryOf } from './growth.ts';
 import { writersOn } from './writers.ts';
 
 const [MINUTES, SEED] = [Number(process.env.CHAOS_MINUTES ?? 30), Number(process.env.CHAOS_SEED ?? 1)];
+/** Longer than an idle connection is kept. */
+const REST_MS = 65_000;
 const [kms, vault] = [new FakeKms(), new RealVault()];
 const { test, stack, run } = onStack(`${MINUTES} minutes of faults, with the seed ${SEED}`, async () => {
   await Promise.all([kms.start(), vault.start()]);
@@ -22,7 +25,7 @@ const { test, stack, run } = onStack(`${MINUTES} minutes of faults, with the see
 test.after(() => (kms.stop(), vault.stop()));
 
 const histories = new Map();
-let writers, samplers;
+let writers, samplers, atRest;
 
 const healthy = () =>
   eventually(async () => {
@@ -49,6 +52,8 @@ test('writers go on while one or two things at a time are broken', async () => {
     await eventually(async () => Boolean(await stack.get(SECRETS, writer.key)));
     histories.set(writer, await stack.record(writer.key));
   }
+  await delay(REST_MS);
+  atRest = samplers.map(({ descriptors }) => descriptors());
 
   const [random, ending] = [seeded(SEED), new AbortController()];
   const { all, outside, pick } = faultsOf(stack, kms, random);
@@ -112,17 +117,34 @@ test('no token has lost a PIN try', async () => {
   );
 });
 
-test('in the second half, neither the hooks nor an agent has ended, or grown in memory or descriptors', () => {
+test('in the second half, neither the hooks nor an agent has ended, or grown in memory', () => {
   assert.is(samplers.length, 1 + NODES);
-  for (const { name, taken } of samplers) {
-    assert.is(new Set(taken.map(({ pid }) => pid)).size, 1, `${name} ended by itself`);
-    // A new process first grows to its working size, so the last third is compared with the one before.
+  // A new process first grows to its working size, so the last third is compared with the one before.
+  const all = samplers.map(({ name, taken }) => {
     const third = Math.ceil(taken.length / 3);
     const [before, after] = [taken.slice(-2 * third, -third), taken.slice(-third)].map(summaryOf);
     console.log(name, before, after);
+    return { name, taken, before, after };
+  });
+  for (const { name, taken, before, after } of all) {
+    assert.is(new Set(taken.map(({ pid }) => pid)).size, 1, `${name} ended by itself`);
     assert.ok(after.heap <= before.heap + 3, `the heap of ${name} grew`);
     assert.ok(after.resident <= 1.15 * before.resident, `${name} grew`);
-    assert.ok(after.descriptors <= before.descriptors + 10, `${name} has more descriptors`);
+  }
+});
+
+// An agent with busy tokens has a dozen more than one with none, so only like can be compared with like.
+test('at rest, with a token on each node again, no process has more descriptors than before the faults', async () => {
+  for (const [at, serial] of stack.serials.entries()) {
+    unplug(stack.dir, serial);
+    plug(stack.dir, serial, at + 1);
+  }
+  await delay(REST_MS);
+  await healthy();
+  for (const [at, { name, descriptors }] of samplers.entries()) {
+    // A primary keeps a connection to each of its peers, and may be on another node by now.
+    await eventually(() => assert.ok(descriptors() <= atRest[at] + 3, `${name} has ${descriptors()}`), 2 * REST_MS);
+    console.log(name, 'descriptors:', atRest[at], descriptors());
   }
 });
 

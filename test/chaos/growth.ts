@@ -1,11 +1,11 @@
 // Follows the memory and descriptors of the hooks and the agents.
 import { readdirSync } from 'node:fs';
 import { PODS } from '../../api/kube/resource.ts';
-import { percentile, residentOf } from '../bench/figures.ts';
+import { residentOf } from '../bench/figures.ts';
 
 const mebibytesIn = (metrics, name) => Number(new RegExp(`^${name} (\\d+)$`, 'm').exec(metrics)[1]) / 2 ** 20;
 
-/** By process, the function that takes a sample of it, and those taken. */
+/** By process, the function that samples its memory, the samples, and the function that counts its descriptors. */
 export async function samplersOn(stack) {
   const agents = (await stack.list(PODS, 'hsm-secrets')).filter(({ metadata }) => !metadata.deletionTimestamp);
   const addresses = [
@@ -18,10 +18,10 @@ export async function samplersOn(stack) {
       const [pid, metrics] = [stack.processes.pidOf(name), await stack.metrics(address).catch(() => undefined)];
       if (!pid || !metrics) return;
       const heap = ['heap_size_used', 'external_memory'].map((part) => mebibytesIn(metrics, `nodejs_${part}_bytes`));
-      const descriptors = readdirSync(`/proc/${pid}/fd`).length;
-      taken.push({ pid, heap: heap[0] + heap[1], resident: residentOf(pid), descriptors });
+      taken.push({ pid, heap: heap[0] + heap[1], resident: residentOf(pid) });
     }
-    return { name, taken, sample };
+    const descriptors = () => readdirSync(`/proc/${stack.processes.pidOf(name)}/fd`).length;
+    return { name, taken, sample, descriptors };
   });
 }
 
@@ -34,6 +34,5 @@ export function summaryOf(samples) {
   return {
     heap: Math.round(Math.min(...of('heap'))),
     resident: Math.round(Math.max(...of('resident'))),
-    descriptors: percentile(of('descriptors'), 0.5),
   };
 }
