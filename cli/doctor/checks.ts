@@ -46,7 +46,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
   const tokenFault = ({ serialNumber, nodeName, health, message }: AggregatedDevice): Fault =>
     new Fault(
       Reason.safeParse(health).data ?? 'TokenFailed',
-      `token ${serialNumber} on ${nodeName} is ${health}: ${message ?? 'see `kubectl hsm pool`'}`,
+      `token ${serialNumber}${nodeName && ` on ${nodeName}`} is ${health}: ${message ?? 'see `kubectl hsm pool`'}`,
     );
 
   return {
@@ -147,7 +147,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
         if (away)
           tokens.push({
             serialNumber: away,
-            nodeName: 'no node',
+            nodeName: '',
             devicePath: '',
             lastSeen: '',
             available: false,

@@ -149,7 +149,7 @@ test('doctor passes a working stack, and otherwise names the first thing broken 
   await stack.kubectl('delete hsmsecret fenced');
 
   await stack.dev(`unplug DIR ${stack.serials[0]}`);
-  await broken('tokens', `pool forget ${stack.serials[0]}`);
+  await broken('tokens', `${stack.serials[0]} is Missing: plug it in, or run \`kubectl hsm pool forget`);
   await stack.patch(SECRETS, 'hsm-secrets/hsm-pin', { data: encoded({ pin: 'wrong-pin' }) });
   await stack.dev(`plug DIR ${stack.serials[0]}`);
   await broken('PIN', 'correct key "pin" of Secret hsm-secrets/hsm-pin');
