@@ -28,9 +28,9 @@ export function onPath(name: string): string | undefined {
   return folders.map((folder) => join(folder, name)).find(isExecutable);
 }
 
-/** The package manager's output is the progress that the user sees. */
+/** Only errors are shown: on its stdout, conda tells the user to activate a folder that is about to be renamed. */
 function succeeds(command: string, args: string[], cwd?: string): boolean {
-  return spawnSync(command, args, { cwd, stdio: ['ignore', 2, 2] }).status === 0;
+  return spawnSync(command, args, { cwd, stdio: ['ignore', 'ignore', 2] }).status === 0;
 }
 
 /** Fills a cache folder once. It gets its name only when it is complete, so an interrupted install is started again. */
