@@ -98,12 +98,12 @@ async function withGenerated(
 async function partOf(
   hsm: HsmSource,
   parent: Delivering,
-  source: Source,
-  paths: string[],
+  [source, paths]: [Source, string[]],
+  place: number,
   turn: Turn | undefined,
 ): Promise<Omit<Gathered, 'signal'>> {
   if (source.sealed) {
-    const { result, unforeseen } = await hsm.open(parent.metadata, parent.spec.deviceRef, source.sealed, turn);
+    const { result, unforeseen } = await hsm.open(parent.metadata, place, parent.spec.deviceRef, source.sealed, turn);
     return {
       result: result instanceof Fault ? result : [{ source, records: [], opened: result }],
       unforeseen,
@@ -164,7 +164,7 @@ async function gatherInTurn(hsm: HsmSource, parent: Delivering, turn: Turn | und
   if (planned.flatMap(([, paths]) => paths).length > MAX_PATHS)
     return failed(new Fault('InvalidSecret', `the sources name over ${MAX_PATHS} paths; narrow the glob`));
 
-  const parts = await Promise.all(planned.map(([source, paths]) => partOf(hsm, parent, source, paths, turn)));
+  const parts = await Promise.all(planned.map((plan, place) => partOf(hsm, parent, plan, place, turn)));
   const unforeseen = parts.some((part) => part.unforeseen);
   const failures = parts.filter(({ result }) => result instanceof Fault);
   const failure = failures.find(({ deleted }) => !deleted) ?? failures[0];

@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import { attempt, Fault, isFault, parse } from '../../api/fault.ts';
 import { matcherOf } from '../../api/glob.ts';
 import type { ObjectName } from '../../api/names.ts';
@@ -10,6 +9,7 @@ import { headOf, noQuorum } from '../../platform/pool/view.ts';
 import { within } from '../../platform/schedule.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import { type DeviceRef, isGranted, requireGrant } from './access.ts';
+import { Latest } from './latest.ts';
 import type { PoolClient } from './pool-client.ts';
 import type { Pools } from './pools.ts';
 import type { Turn } from './turnstile.ts';
@@ -62,9 +62,8 @@ function inTime<T>(doing: string, work: Promise<T>): Promise<T | Fault> {
 const isPinned = ({ head }: Located, { version }: Wanted): boolean =>
   version !== undefined && version !== head?.version;
 
-/** Whether an earlier version is still kept changes with the head. */
 const recordKey = (found: Located, wanted: Wanted): string =>
-  `${found.pool}:${wanted.path}:${found.head?.id}${isPinned(found, wanted) ? `:${wanted.version}` : ''}`;
+  `${found.pool}:${wanted.path}${isPinned(found, wanted) ? `:${wanted.version}` : ''}`;
 
 const allPaths = ({ state }: PoolClient): Set<string> =>
   new Set(state.view.members.flatMap(({ heads }) => [...heads.keys()]));
@@ -73,14 +72,9 @@ const allPaths = ({ state }: PoolClient): Set<string> =>
 export class HsmSource {
   readonly #pools: Pools;
   readonly #metrics: Pick<Metrics, 'agentReads'>;
-  readonly #records = new LRUCache<string, SecretRecord>({
-    maxSize: CACHE_BYTES,
-    sizeCalculation: ({ data }) => 1024 + 2 * sizeOf(data),
-  });
-  readonly #opened = new LRUCache<string, SecretData>({
-    maxSize: CACHE_BYTES / 2,
-    sizeCalculation: (data) => 512 + 2 * sizeOf(data),
-  });
+  /** As of the path's head, even for a pinned version: whether that is still kept changes with the head. */
+  readonly #records = new Latest<SecretRecord>(CACHE_BYTES, ({ data }) => 1024 + 2 * sizeOf(data));
+  readonly #opened = new Latest<SecretData>(CACHE_BYTES / 2, (data) => 512 + 2 * sizeOf(data));
   readonly #reading = new Map<string, Promise<Fetched>>();
 
   constructor(pools: Pools, metrics: Pick<Metrics, 'agentReads'>) {
@@ -178,8 +172,10 @@ export class HsmSource {
     return keys instanceof Fault ? signalOf(keys) : keys;
   }
 
+  /** `place` tells an object's sealed sources apart. */
   async open(
     { namespace, name }: ObjectName,
+    place: number,
     deviceRef: DeviceRef | undefined,
     sealed: Record<string, string>,
     turn?: Turn,
@@ -188,10 +184,11 @@ export class HsmSource {
     const client = attempt(() => this.#pools.choose(deviceRef).client);
     const fault = client instanceof Fault ? client : client.state.outage;
     if (client instanceof Fault || fault) return { result: fault ?? Fault.from(client), signal, unforeseen: false };
-    const key = createHash('sha256')
-      .update(JSON.stringify([signal, namespace, name, sealed]))
+    const key = `${namespace}/${name}:${place}`;
+    const digest = createHash('sha256')
+      .update(JSON.stringify([signal, sealed]))
       .digest('hex');
-    const known = this.#opened.get(key);
+    const known = this.#opened.get(key, digest);
     if (known) return { result: known, signal, unforeseen: false };
     await turn?.();
     const reply = await inTime(
@@ -199,7 +196,7 @@ export class HsmSource {
       client.call('openValues', { object: { namespace, name }, sealed }),
     );
     if (reply instanceof Fault) return { result: reply, signal, unforeseen: !isFault(reply, 'SealRefused') };
-    this.#opened.set(key, reply.data);
+    this.#opened.set(key, digest, reply.data);
     return { result: reply.data, signal, unforeseen: false };
   }
 
@@ -228,7 +225,7 @@ export class HsmSource {
   }
 
   #cached(found: Located, wanted: Wanted): Fetched | undefined {
-    const record = found.head?.damaged ? undefined : this.#records.get(recordKey(found, wanted));
+    const record = found.head?.damaged ? undefined : this.#records.get(recordKey(found, wanted), found.head?.id);
     return record && { record, pool: found.pool, quorate: found.client.state.view.quorate };
   }
 
@@ -238,17 +235,17 @@ export class HsmSource {
     if (cached) return cached;
     const [{ client, pool }, { path, version }] = [found, wanted];
     const [key, pinned] = [recordKey(found, wanted), isPinned(found, wanted)];
-    let reading = this.#reading.get(key);
+    const asked = `${found.head?.id}:${key}`;
+    let reading = this.#reading.get(asked);
     if (!reading) {
       this.#metrics.agentReads.inc();
       reading = client
         .call('read', { path, version: pinned ? version : undefined })
-        .finally(() => this.#reading.delete(key));
-      this.#reading.set(key, reading);
+        .finally(() => this.#reading.delete(asked));
+      this.#reading.set(asked, reading);
     }
     const fetched = await reading;
-    if (fetched.pool === pool)
-      this.#records.set(pinned ? key : `${pool}:${path}:${fetched.record.head.id}`, fetched.record);
+    if (fetched.pool === pool) this.#records.set(key, (pinned ? found : fetched.record).head?.id, fetched.record);
     // The path moved on between the stream and the read.
     if (version !== undefined && fetched.record.head.version !== version) return client.call('read', { path, version });
     return fetched;

@@ -1,0 +1,19 @@
+import { LRUCache } from 'lru-cache';
+
+/** Keeps one version of each thing, so that a value which was replaced leaves memory, and writes do not fill it. */
+export class Latest<T> {
+  readonly #held: LRUCache<string, { version: string | undefined; value: T }>;
+
+  constructor(maxBytes: number, bytesOf: (value: T) => number) {
+    this.#held = new LRUCache({ maxSize: maxBytes, sizeCalculation: ({ value }) => bytesOf(value) });
+  }
+
+  get(key: string, version: string | undefined): T | undefined {
+    const held = this.#held.get(key);
+    return held?.version === version ? held?.value : undefined;
+  }
+
+  set(key: string, version: string | undefined, value: T): void {
+    this.#held.set(key, { version, value });
+  }
+}
