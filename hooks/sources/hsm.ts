@@ -62,8 +62,12 @@ function inTime<T>(doing: string, work: Promise<T>): Promise<T | Fault> {
 const isPinned = ({ head }: Located, { version }: Wanted): boolean =>
   version !== undefined && version !== head?.version;
 
-const recordKey = (found: Located, wanted: Wanted): string =>
-  `${found.pool}:${wanted.path}${isPinned(found, wanted) ? `:${wanted.version}` : ''}`;
+const poolOf = ({ state }: PoolClient): string => state.view.roster?.pool ?? '';
+
+const recordKey = (pool: string, path: string): string => `${pool}:${path}`;
+
+const bytesOf = (records: SecretRecord[]): number =>
+  records.reduce((sum, { data }) => sum + 1024 + 2 * sizeOf(data), 0);
 
 const allPaths = ({ state }: PoolClient): Set<string> =>
   new Set(state.view.members.flatMap(({ heads }) => [...heads.keys()]));
@@ -72,14 +76,15 @@ const allPaths = ({ state }: PoolClient): Set<string> =>
 export class HsmSource {
   readonly #pools: Pools;
   readonly #metrics: Pick<Metrics, 'agentReads'>;
-  /** As of the path's head, even for a pinned version: whether that is still kept changes with the head. */
-  readonly #records = new Latest<SecretRecord>(CACHE_BYTES, ({ data }) => 1024 + 2 * sizeOf(data));
+  /** A path's versions, as of its head: whether a pinned one is still kept changes with the head. */
+  readonly #records = new Latest<SecretRecord[]>(CACHE_BYTES, bytesOf);
   readonly #opened = new Latest<SecretData>(CACHE_BYTES / 2, (data) => 512 + 2 * sizeOf(data));
   readonly #reading = new Map<string, Promise<Fetched>>();
 
   constructor(pools: Pools, metrics: Pick<Metrics, 'agentReads'>) {
     this.#pools = pools;
     this.#metrics = metrics;
+    pools.on('change', (changed) => changed !== 'everything' && this.#forgetDeleted(changed));
   }
 
   /** Runs `work`, which reads from this pool. If the pool keeps too many waiting, it fails with RateLimited. */
@@ -206,7 +211,7 @@ export class HsmSource {
     requireGrant(device, namespace || device.metadata.namespace, path, false, shown);
     const { view, outage } = client.state;
     if (outage) throw outage;
-    return { client, pool: view.roster?.pool ?? '', head: headOf(view, path) };
+    return { client, pool: poolOf(client), head: headOf(view, path) };
   }
 
   #locate(wanted: Wanted): Located | Fault {
@@ -224,9 +229,24 @@ export class HsmSource {
     });
   }
 
-  #cached(found: Located, wanted: Wanted): Fetched | undefined {
-    const record = found.head?.damaged ? undefined : this.#records.get(recordKey(found, wanted), found.head?.id);
-    return record && { record, pool: found.pool, quorate: found.client.state.view.quorate };
+  #cached({ client, pool, head }: Located, { path, version = head?.version }: Wanted): Fetched | undefined {
+    const records = head?.damaged ? undefined : this.#records.get(recordKey(pool, path), head?.id);
+    const record = records?.find((each) => each.head.version === version);
+    return record && { record, pool, quorate: client.state.view.quorate };
+  }
+
+  #remember({ client, pool }: Located, path: string, asOf: Head | undefined, record: SecretRecord): void {
+    // It was deleted while it was being read.
+    if (headOf(client.state.view, path)?.deleted) return;
+    const key = recordKey(pool, path);
+    const others = this.#records.get(key, asOf?.id)?.filter(({ head }) => head.version !== record.head.version);
+    this.#records.set(key, asOf?.id, [...(others ?? []), record]);
+  }
+
+  #forgetDeleted(paths: string[]): void {
+    for (const client of this.#pools.active.flatMap(({ metadata }) => this.#pools.clientOf(metadata) ?? []))
+      for (const path of paths)
+        if (headOf(client.state.view, path)?.deleted) this.#records.forget(recordKey(poolOf(client), path));
   }
 
   async #read(found: Located, wanted: Wanted): Promise<Fetched> {
@@ -234,8 +254,8 @@ export class HsmSource {
     const cached = this.#cached(found, wanted);
     if (cached) return cached;
     const [{ client, pool }, { path, version }] = [found, wanted];
-    const [key, pinned] = [recordKey(found, wanted), isPinned(found, wanted)];
-    const asked = `${found.head?.id}:${key}`;
+    const pinned = isPinned(found, wanted);
+    const asked = `${found.head?.id}:${pinned ? version : ''}:${recordKey(pool, path)}`;
     let reading = this.#reading.get(asked);
     if (!reading) {
       this.#metrics.agentReads.inc();
@@ -245,7 +265,7 @@ export class HsmSource {
       this.#reading.set(asked, reading);
     }
     const fetched = await reading;
-    if (fetched.pool === pool) this.#records.set(key, (pinned ? found : fetched.record).head?.id, fetched.record);
+    if (fetched.pool === pool) this.#remember(found, path, (pinned ? found : fetched.record).head, fetched.record);
     // The path moved on between the stream and the read.
     if (version !== undefined && fetched.record.head.version !== version) return client.call('read', { path, version });
     return fetched;

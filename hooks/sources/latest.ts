@@ -16,4 +16,8 @@ export class Latest<T> {
   set(key: string, version: string | undefined, value: T): void {
     this.#held.set(key, { version, value });
   }
+
+  forget(key: string): void {
+    this.#held.delete(key);
+  }
 }

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import * as assert from 'uvu/assert';
 import { HsmSource } from '../../hooks/sources/hsm.ts';
 import { suite } from '../suite.ts';
@@ -15,9 +16,18 @@ function pool() {
     },
   };
   const device = { metadata: { namespace: 'ns' } };
-  const source = new HsmSource({ choose: () => ({ device, client }) }, { agentReads: { inc() {} } });
+  const pools = Object.assign(new EventEmitter(), {
+    active: [device],
+    clientOf: () => client,
+    choose: () => ({ device, client }),
+  });
+  const source = new HsmSource(pools, { agentReads: { inc() {} } });
   return {
     calls,
+    announce(path, version, deleted) {
+      heads.set(path, { ...headAt(path, version), deleted });
+      pools.emit('change', [path]);
+    },
     async read(path, current, version) {
       heads.set(path, headAt(path, current));
       const { result } = await source.fetch({ namespace: 'ns', path, version });
@@ -40,6 +50,26 @@ test('a pinned version stands beside the current one, and is asked for again whe
   const { calls, read } = pool();
   for (const current of [2, 2, 3, 3]) for (const version of [1, undefined]) await read('a', current, version);
   assert.equal(calls, ['a@1', 'a@2', 'a@1', 'a@3']);
+});
+
+// Reading the same head again shows whether its value was still held.
+test('a deleted path is forgotten with its pinned versions, and no other path is', async () => {
+  const { calls, read, announce } = pool();
+  const readAll = () => Promise.all([read('a', 2), read('a', 2, 1), read('b', 2)]);
+  await readAll();
+  announce('a', 3, true);
+  announce('b', 2, false);
+  await readAll();
+  assert.equal(calls, ['a@2', 'a@1', 'b@2', 'a@2', 'a@1']);
+});
+
+test('a value whose path is deleted while it is read is not kept', async () => {
+  const { calls, read, announce } = pool();
+  const reading = read('a', 2, 1);
+  announce('a', 3, true);
+  await reading;
+  await read('a', 2, 1);
+  assert.equal(calls, ['a@1', 'a@1']);
 });
 
 test('each sealed source is opened once, and forgotten when it is sealed anew', async () => {
