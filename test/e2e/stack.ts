@@ -14,6 +14,9 @@ import { eventually, scratch, suite } from '../suite.ts';
 import { Cluster, encoded, hsmSecret } from './cluster.ts';
 import { assertNothingLeaked } from './leaks.ts';
 
+/** Once an API server is back, each watch of the engine and of Kubernetes' controllers may back off for 60 s, twice. */
+const REWATCH_MS = 150_000;
+
 /** A real local stack, and what a test does to it. */
 export class Stack extends Cluster {
   killed = new Set();
@@ -96,6 +99,7 @@ export class Stack extends Cluster {
     const hold = join(this.dir, 'run', `${name}.hold`);
     writeFileSync(hold, '');
     this.killed.add(name);
+    if (name.startsWith('kube-apiserver')) this.patienceMs = Math.max(this.patienceMs, REWATCH_MS);
     process.kill(this.processes.pidOf(name), 'SIGKILL');
     return () => rmSync(hold);
   }
