@@ -25,21 +25,21 @@ import { Fleet } from '../platform/pool/fleet.ts';
 import { idOf, type Replica } from '../platform/pool/view.ts';
 import { type Loop, pause, terminated, within } from '../platform/schedule.ts';
 import type { PcscdFolders } from './discovery/pcscd.ts';
-import { Rack, type RackOptions } from './discovery/rack.ts';
-import { handlersOf } from './handlers.ts';
-import { Lender } from './kms/lender.ts';
-import { watchPinSecret } from './pin-secret.ts';
-import { trusteesOf } from './pool/identities.ts';
-import { localReplica } from './pool/replica.ts';
-import { Steward } from './pool/steward.ts';
-import { callerCheck } from './serve/caller.ts';
-import { Feed } from './serve/feed.ts';
-import { agentMetrics } from './serve/metrics.ts';
-import { startReporter } from './serve/reporter.ts';
-import { agentServer } from './serve/server.ts';
+import { TokenDiscovery, type DiscoveryOptions } from './discovery/token-discovery.ts';
+import { handlersOf } from './server/handlers.ts';
+import { PluginKeyServer } from './kms-plugin/key-server.ts';
+import { watchPinSecret } from './pin/pin-secret.ts';
+import { trusteesOf } from './replication/identities.ts';
+import { localReplica } from './replication/replica.ts';
+import { PoolCoordinator } from './replication/coordinator.ts';
+import { callerCheck } from './server/caller.ts';
+import { Feed } from './server/feed.ts';
+import { agentMetrics } from './server/metrics.ts';
+import { startReporter } from './server/reporter.ts';
+import { agentServer } from './server/server.ts';
 import { StateSecret } from './state-secret.ts';
-import type { Token } from './token/token.ts';
-import { Upkeep } from './upkeep.ts';
+import type { Token } from './discovery/token.ts';
+import { TokenMaintenance } from './token-maintenance.ts';
 import { REAL_WORLD } from './world.ts';
 
 export interface AgentOptions extends PcscdFolders {
@@ -64,14 +64,14 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   await kube.access();
   const certified = await certify({ subject: 'CN=hsm-secrets-agent' });
   const pod = { namespace: device.namespace, name: options.podName };
-  let running: { rack: Rack; upkeep: Upkeep; reporter?: Loop } | undefined;
+  let running: { discovery: TokenDiscovery; maintenance: TokenMaintenance; reporter?: Loop } | undefined;
 
-  const tokens = (): Token[] => running?.rack.tokens ?? [];
+  const tokens = (): Token[] => running?.discovery.tokens ?? [];
   const fleet = new Fleet(
     async () => (await readFile(options.peerTokenFile, 'utf8')).trim(),
     (changed) => {
       // A peer's new version normally arrives by the primary's own write. Each token's loop finds the rest in a second.
-      if (changed === 'everything') running?.upkeep.nudge();
+      if (changed === 'everything') running?.maintenance.nudge();
     },
   );
   const pods: Watch<Pod> = new Watch(kube, {
@@ -82,19 +82,19 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     onChange: () => fleet.follow([...pods.items.values()].filter(({ metadata }) => metadata.name !== pod.name)),
   });
   const secretChanged = (): void => {
-    running?.rack.nudge();
+    running?.discovery.nudge();
     publishSoon();
   };
   const memory = new StateSecret(kube, device, secretChanged);
   const pinSecret = watchPinSecret(kube, device, settings, secretChanged);
 
   const recipientOf = (id: string): string | undefined =>
-    trusteesOf(steward.view()).find((replica) => idOf(replica) === id)?.state.recipient;
+    trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
   const localReplicas = (): Replica[] =>
     tokens().flatMap((token) =>
       token.opened ? [localReplica(node, () => token.state(), token.opened, recipientOf)] : [],
     );
-  const steward: Steward = new Steward({
+  const coordinator: PoolCoordinator = new PoolCoordinator({
     node,
     memory,
     world: REAL_WORLD,
@@ -102,9 +102,9 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   });
 
   const state = (): AgentState => ({
-    tokens: running?.rack.states() ?? [],
+    tokens: running?.discovery.states() ?? [],
     remembered: memory.current(),
-    fault: running?.rack.fault?.toJSON(),
+    fault: running?.discovery.fault?.toJSON(),
   });
   const feed = new Feed({
     state,
@@ -118,7 +118,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       scheduled = false;
       try {
         if (!feed.flush()) return;
-        running?.upkeep.nudge();
+        running?.maintenance.nudge();
         running?.reporter?.nudge();
       } catch (error) {
         logFault(error, 'publishing failed');
@@ -127,11 +127,11 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   }
 
   const handlers = handlersOf({
-    steward,
+    coordinator,
     tokens,
     localReplicas,
     storedSoPin: () => memory.soPin(),
-    setRescanSeconds: (seconds) => running && (running.upkeep.rescanSeconds = seconds),
+    setRescanSeconds: (seconds) => running && (running.maintenance.rescanSeconds = seconds),
   });
   const agents = { namespace: device.namespace, name: agentAccountName(device.name) };
   const checkCaller = callerCheck(kube, {
@@ -145,14 +145,14 @@ export async function runAgent(options: AgentOptions): Promise<void> {
 
   // Ready once it has looked at its tokens and said so, which a rolling update waits for before the next node.
   const isReady = (): boolean =>
-    running?.rack.settled === true && (published()?.includes(certified.fingerprint) ?? false);
+    running?.discovery.settled === true && (published()?.includes(certified.fingerprint) ?? false);
   const published = (): string | undefined => pods.items.get(keyOf(pod))?.metadata.annotations[ANNOTATION.report];
   await listen(
     serverOf(monitoringApp(agentMetrics(keyOf(device), node), isReady)),
     `[${options.podIp}]:${AGENT_METRICS_PORT}`,
   );
   await Promise.all([pods.synced, memory.watch.synced, pinSecret.watch?.synced]);
-  const rackOptions: RackOptions = {
+  const rackOptions: DiscoveryOptions = {
     ...options,
     ...settings,
     deviceName: device.name,
@@ -166,15 +166,20 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       publishSoon();
     },
   };
-  const lender = options.nodePinFile ? new Lender(options.nodePinFile, rackOptions) : undefined;
-  const rack = lender ? await lender.start() : new Rack(rackOptions);
+  const keyServer = options.nodePinFile ? new PluginKeyServer(options.nodePinFile, rackOptions) : undefined;
+  const discovery = keyServer ? await keyServer.start() : new TokenDiscovery(rackOptions);
   const stopped = terminated();
   running = {
-    rack,
-    upkeep: new Upkeep({ steward, tokens, remoteReplicas: () => fleet.replicas(), onChange: publishSoon }),
+    discovery,
+    maintenance: new TokenMaintenance({
+      coordinator,
+      tokens,
+      remoteReplicas: () => fleet.replicas(),
+      onChange: publishSoon,
+    }),
   };
   // The report is what tells callers of this agent. Holding it back briefly spares them a moment with no tokens.
-  for (let waited = 0; !rack.settled && waited < 150; waited++) await pause(20);
+  for (let waited = 0; !discovery.settled && waited < 150; waited++) await pause(20);
   running.reporter = startReporter(kube, {
     pod,
     node,
@@ -187,7 +192,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
 
   await stopped;
   feed.close();
-  await within<unknown>(5000, Promise.all([close(server), running.upkeep.stop()]), () => undefined);
-  await rack.close();
-  await lender?.stop();
+  await within<unknown>(5000, Promise.all([close(server), running.maintenance.stop()]), () => undefined);
+  await discovery.close();
+  await keyServer?.stop();
 }

@@ -10,9 +10,9 @@ import { pinIn } from '../api/pin.ts';
 import { Remembered } from '../api/roster.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { Watch } from '../platform/kube/watch.ts';
-import type { PoolMemory } from './pool/steward.ts';
-import { type Ledger, Logins } from './token/ledger.ts';
-import { newSoPin, type OfficerNotes } from './token/officer.ts';
+import type { PoolMemory } from './replication/coordinator.ts';
+import { type Ledger, Logins } from './pin/ledger.ts';
+import { newSoPin, type ProvisioningNotes } from './pin/provision.ts';
 
 const SO_PIN = 'so-pin';
 const POOL = 'pool.v1';
@@ -32,7 +32,7 @@ function documentIn<T>(data: Data | undefined, key: string, schema: z.ZodType<T>
 }
 
 /** The one Secret that a pool's agents write: login attempts, the SO-PIN, and which pool this is. */
-export class StateSecret implements Ledger, OfficerNotes, PoolMemory {
+export class StateSecret implements Ledger, ProvisioningNotes, PoolMemory {
   readonly watch: Watch<Secret>;
   readonly #kube: Kube;
   readonly #at: ObjectName;

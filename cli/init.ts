@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
 import type { Module } from '../agent/pkcs11/module.ts';
-import { newSoPin, type OfficerNotes, provision } from '../agent/token/officer.ts';
+import { newSoPin, type ProvisioningNotes, provision } from '../agent/pin/provision.ts';
 import { Fault } from '../api/fault.ts';
 import { writeWhole } from '../platform/whole-file.ts';
 import { askNewPin, directPin, pinFromFile } from './input/pin.ts';
 import { print } from './output.ts';
 import type { Globals } from './plugin.ts';
-import { choose, moduleOf, slotsOf } from './pool/direct-token.ts';
+import { choose, moduleOf, slotsOf } from './backend/direct-token.ts';
 
 /** Keeps the SO-PIN in a file, which is on disk before the token is touched. */
-const notesIn = (file: string): OfficerNotes => ({
+const notesIn = (file: string): ProvisioningNotes => ({
   soPin: () => undefined,
   isProvisioning: () => false,
   beginProvisioning() {
@@ -25,7 +25,7 @@ async function initialise(
   name: string | undefined,
   label: string,
   pin: string,
-  notes: OfficerNotes,
+  notes: ProvisioningNotes,
 ): Promise<string> {
   const blank = (await slotsOf(module)).filter(([, slot]) => !slot.pinSet);
   const [place, slot] = choose(blank, name, 'token without a PIN');

@@ -1,7 +1,7 @@
 import { Command, Option } from '@commander-js/extra-typings';
 import { CLI_ACCOUNT } from '../api/names.ts';
 import { version } from '../platform/package.ts';
-import type { Pool } from './pool/pool.ts';
+import type { Pool } from './backend/pool.ts';
 
 /** The options that every command takes. */
 export type Globals = {
@@ -68,8 +68,8 @@ export function newPlugin(): Plugin {
 /** Runs `work` on the cluster's pool, or in direct mode on one token. Each side loads only when it is used. */
 export async function withPool<T>(globals: Globals, work: (pool: Pool) => Promise<T>): Promise<T> {
   const pool = globals.module
-    ? await (await import('./pool/direct.ts')).directPool(globals.module, globals)
-    : await (await import('./pool/remote.ts')).remotePool(globals);
+    ? await (await import('./backend/direct.ts')).directPool(globals.module, globals)
+    : await (await import('./backend/remote.ts')).remotePool(globals);
   try {
     return await work(pool);
   } finally {

@@ -11,7 +11,7 @@ import { readManifests, SecretManifest } from './input/document.ts';
 import { readBytes } from './input/file.ts';
 import { identitiesIn } from './input/identities.ts';
 import { type Globals, withPool } from './plugin.ts';
-import { type Pool, readIfPresent } from './pool/pool.ts';
+import { type Pool, readIfPresent } from './backend/pool.ts';
 
 export type Sources = { filename?: string; identity?: string };
 

@@ -5,15 +5,15 @@ import { generateValue } from '../api/generate.ts';
 import { matcherOf } from '../api/glob.ts';
 import { deliverySpec, type Source, sourcesOf } from '../api/kinds/delivery.ts';
 import type { SecretData } from '../api/secret.ts';
-import { shapeOf } from '../hooks/pipeline/shape.ts';
-import { bodyOf } from '../hooks/pipeline/target.ts';
-import { dataOf, type Read } from '../hooks/pipeline/values.ts';
+import { shapeOf } from '../hooks/delivery/shape.ts';
+import { bodyOf } from '../hooks/delivery/target.ts';
+import { dataOf, type Read } from '../hooks/delivery/values.ts';
 import { readManifests } from './input/document.ts';
 import { valuesOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
 import { warn } from './output.ts';
 import { type Globals, withPool } from './plugin.ts';
-import type { Pool } from './pool/pool.ts';
+import type { Pool } from './backend/pool.ts';
 
 const Previewed = z.object({
   kind: z.enum(['HSMSecret', 'ClusterHSMSecret']),

@@ -4,7 +4,7 @@ import { HSMDevice } from '../api/kinds/hsm-device.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS } from '../api/kube/resource.ts';
 import { GROUP, keyOf, poolName } from '../api/names.ts';
-import { chooseDevice, deviceRefOf } from '../hooks/sources/access.ts';
+import { chooseDevice, deviceRefOf } from '../hooks/providers/hsm/access.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
 import { dataOf } from './input/values.ts';

@@ -3,7 +3,7 @@ import { healthOf, tokenInfoOf, tokenStatusOf } from '../api/wire/replies.ts';
 import type { PoolReply } from '../api/wire/rest.ts';
 import { print, table } from './output.ts';
 import { type Globals, withPool } from './plugin.ts';
-import { poolTable } from './pool/table.ts';
+import { poolTable } from './backend/table.ts';
 
 function deviceInfosOf(
   pool: PoolReply,

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Module } from '../agent/pkcs11/module.ts';
 import { type ModuleSource, WorkerChannel } from '../agent/pkcs11/worker-channel.ts';
-import { setUserPin } from '../agent/token/officer.ts';
+import { setUserPin } from '../agent/pin/provision.ts';
 import { Fault } from '../api/fault.ts';
 import { softHsmModule } from './programs.ts';
 

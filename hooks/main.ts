@@ -9,19 +9,19 @@ import { log } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
 import { terminated } from '../platform/schedule.ts';
 import { type Controllers, startControllers } from './controllers.ts';
-import { ownImage } from './device/image.ts';
-import { loadCertificate, loadKeys } from './keys.ts';
-import { followEngine } from './leader.ts';
+import { ownImage } from './controllers/hsmdevice/image.ts';
+import { loadCertificate, loadKeys } from './runtime/keys.ts';
+import { followEngine } from './runtime/leader.ts';
 import { Metrics } from './metrics/metrics.ts';
-import { register } from './register.ts';
+import { register } from './runtime/register.ts';
 import { Callers } from './rest/caller.ts';
 import { poolHandlers } from './rest/pool-routes.ts';
 import { SECRET_HANDLERS } from './rest/secret-routes.ts';
 import { restApp } from './rest/server.ts';
 import { usageHandlers } from './rest/usage.ts';
-import { digestWith } from './shell/digest.ts';
-import { hookApp } from './shell/server.ts';
-import { Pools } from './sources/pools.ts';
+import { digestWith } from './runtime/digest.ts';
+import { hookApp } from './runtime/server.ts';
+import { Pools } from './providers/hsm/pools.ts';
 
 export interface HooksOptions {
   namespace: string;

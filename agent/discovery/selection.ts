@@ -3,7 +3,7 @@ import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import type { Slot } from '../pkcs11/driver.ts';
 import { isSmartCardHsm } from '../pkcs11/profile.ts';
 import { slotsByKey } from '../pkcs11/session.ts';
-import type { Found } from '../token/token.ts';
+import type { Found } from './token.ts';
 import type { Match, UsbDevice } from './usb.ts';
 
 /** What the bus looks like to one HSMDevice. */

@@ -3,7 +3,7 @@ import type { DataObject, Handle } from '../pkcs11/driver.ts';
 import { isSystemPath, type Label, tagOf } from './label.ts';
 
 /** One data object on the token. */
-export interface Piece extends DataObject {
+export interface TokenObject extends DataObject {
   handle: Handle;
   bytes: number;
   /** Kept only for upstream's layout, which has no checksum to read it against later. */
@@ -13,9 +13,9 @@ export interface Piece extends DataObject {
 }
 
 /** One version of a path, and the objects that hold it. A record's first chunk comes first. */
-export interface Held {
+export interface StoredVersion {
   head: Head;
-  pieces: Piece[];
+  pieces: TokenObject[];
   /** Kept for upstream's layout and for the store's own records. A secret's values stay on the token. */
   record?: SecretRecord;
   upstream?: boolean;
@@ -25,37 +25,37 @@ export interface Held {
 
 export interface Damaged {
   label: Label;
-  pieces: Piece[];
+  pieces: TokenObject[];
   claimedPath: string | undefined;
 }
 
 /** What is on one token. */
 export class Inventory {
-  readonly pieces = new Map<Handle, Piece>();
-  readonly records = new Map<string, Held[]>();
-  readonly upstream = new Map<string, Held>();
+  readonly pieces = new Map<Handle, TokenObject>();
+  readonly records = new Map<string, StoredVersion[]>();
+  readonly upstream = new Map<string, StoredVersion>();
   damaged: Damaged[] = [];
   /** Objects of ours that no record needs: left by a crash, or part of a write under way. */
-  debris: Piece[] = [];
+  debris: TokenObject[] = [];
   /** Keys and certificates, which take room too. */
   otherObjects = 0;
   bytes = 0;
 
-  addPiece(piece: Piece): void {
+  addPiece(piece: TokenObject): void {
     this.pieces.set(piece.handle, piece);
     this.bytes += piece.bytes;
   }
 
-  addRecord(held: Held): void {
+  addRecord(held: StoredVersion): void {
     const { path } = held.head;
     this.records.set(path, [...(this.records.get(path) ?? []), held]);
   }
 
   /** Forgets destroyed objects, and whatever at `path` was made of them. */
-  remove(path: string, pieces: Piece[]): void {
+  remove(path: string, pieces: TokenObject[]): void {
     const gone = new Set(pieces);
     for (const piece of pieces) if (this.pieces.delete(piece.handle)) this.bytes -= piece.bytes;
-    const isWhole = (holder: { pieces: Piece[] }): boolean => !holder.pieces.some((piece) => gone.has(piece));
+    const isWhole = (holder: { pieces: TokenObject[] }): boolean => !holder.pieces.some((piece) => gone.has(piece));
     const records = this.records.get(path)?.filter(isWhole) ?? [];
     if (records.length > 0) this.records.set(path, records);
     else this.records.delete(path);
@@ -84,10 +84,10 @@ export class Inventory {
   }
 
   /** Newest first. */
-  versions(path: string, salt: string): Held[] {
+  versions(path: string, salt: string): StoredVersion[] {
     const damaged = this.damaged
       .filter(({ label }) => label.tag === tagOf(salt, label.group, path))
-      .map(({ label: { version }, pieces }): Held => {
+      .map(({ label: { version }, pieces }): StoredVersion => {
         return { head: { path, version, epoch: 0, id: '', writtenAt: '', replaces: [], damaged: true }, pieces };
       });
     const own = [...(this.records.get(path) ?? []), ...damaged];

@@ -1,6 +1,6 @@
 import { conflictsIn, LINEAGE } from '../../api/record.ts';
 import type { Limits } from '../pkcs11/profile.ts';
-import type { Held, Inventory, Piece } from './inventory.ts';
+import type { StoredVersion, Inventory, TokenObject } from './inventory.ts';
 
 /** A smart card keeps a descriptor file, with the label, beside each value. */
 const OBJECT_OVERHEAD = 128;
@@ -24,7 +24,7 @@ export function usedBy(inventory: Inventory): Amount {
 
 export interface Spare {
   path: string;
-  pieces: Piece[];
+  pieces: TokenObject[];
 }
 
 export interface Demand {
@@ -61,7 +61,7 @@ export function enoughFor(bytes: number, spare: Spare[]): Spare[] {
 }
 
 /** Which of a path's earlier versions stay: `depth` of them, and recent losers of conflicts. `versions` is newest first. */
-export function keptOf(versions: Held[], depth: number): Held[] {
+export function keptOf(versions: StoredVersion[], depth: number): StoredVersion[] {
   const [current, ...earlier] = versions;
   if (!current) return [];
   // Until a damaged version is replaced, any earlier one may be wanted.

@@ -2,7 +2,7 @@ import { attempt, Fault } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
 import { APPLICATION, type Handle, type Value } from '../pkcs11/driver.ts';
 import type { Session } from '../pkcs11/session.ts';
-import { type Held, Inventory, type Piece } from './inventory.ts';
+import { type StoredVersion, Inventory, type TokenObject } from './inventory.ts';
 import { isFromNewerRelease, isSystemPath, type Label, parseLabel } from './label.ts';
 import { claimedPath, decodeRecord } from './record.ts';
 import { placeOf, upstreamRecord } from './upstream.ts';
@@ -40,9 +40,9 @@ async function piecesOf(
   session: Session,
   handles: Set<Handle>,
   { previous, handlesHold }: ScanOptions,
-): Promise<Piece[]> {
+): Promise<TokenObject[]> {
   // An object that another process is still creating has no label yet.
-  const known = (handle: string): Piece | undefined =>
+  const known = (handle: string): TokenObject | undefined =>
     handlesHold && previous.pieces.get(handle)?.label ? previous.pieces.get(handle) : undefined;
   const unknown = [...handles].filter((handle) => !known(handle));
   const described = await session.describe(unknown);
@@ -58,7 +58,7 @@ async function piecesOf(
 }
 
 /** Reads values, and notes what that shows of each object. */
-async function readValues(session: Session, pieces: Piece[]): Promise<Value[]> {
+async function readValues(session: Session, pieces: TokenObject[]): Promise<Value[]> {
   const values = await session.values(pieces.map(({ handle }) => handle));
   for (const [at, piece] of pieces.entries()) {
     piece.bytes = Buffer.isBuffer(values[at]) ? values[at].length : 0;
@@ -68,13 +68,17 @@ async function readValues(session: Session, pieces: Piece[]): Promise<Value[]> {
 }
 
 /** What was read in place of a record. `begun` is false where its first chunk never got a value. */
-export interface Wreck {
+export interface CorruptRecord {
   bytes: Buffer;
   begun: boolean;
 }
 
 /** Reads a record's chunks, in order, unless `first` has them. A failed checksum is believed only the second time. */
-export async function readRecord(session: Session, pieces: Piece[], first?: Value[]): Promise<SecretRecord | Wreck> {
+export async function readRecord(
+  session: Session,
+  pieces: TokenObject[],
+  first?: Value[],
+): Promise<SecretRecord | CorruptRecord> {
   let values = first ?? (await readValues(session, pieces));
   for (let tries = 1; ; tries++, values = await readValues(session, pieces)) {
     const bytes = Buffer.concat(values.filter((value) => Buffer.isBuffer(value)));
@@ -85,7 +89,7 @@ export async function readRecord(session: Session, pieces: Piece[], first?: Valu
   }
 }
 
-export const heldOf = (record: SecretRecord, pieces: Piece[]): Held => ({
+export const heldOf = (record: SecretRecord, pieces: TokenObject[]): StoredVersion => ({
   head: record.head,
   pieces,
   ...(isSystemPath(record.head.path) && { record }),
@@ -97,12 +101,12 @@ export const heldOf = (record: SecretRecord, pieces: Piece[]): Held => ({
  */
 async function takeRecords(
   session: Session,
-  chunks: [Label, Piece][],
+  chunks: [Label, TokenObject][],
   previous: Inventory,
   found: Inventory,
 ): Promise<void> {
   const verified = new Map([...previous.records.values()].flat().map((held) => [held.pieces[0]?.label, held]));
-  const unread: { label: Label | undefined; pieces: Piece[] }[] = [];
+  const unread: { label: Label | undefined; pieces: TokenObject[] }[] = [];
   for (const group of grouped(chunks.map((chunk) => [chunk[0].record, chunk])).values()) {
     const pieces = group.toSorted(([a], [b]) => a.index - b.index).map(([, piece]) => piece);
     const label = group.find(([{ index }]) => index === 0)?.[0];
@@ -132,7 +136,7 @@ async function takeRecords(
 
 async function takeOthers(
   session: Session,
-  pieces: Piece[],
+  pieces: TokenObject[],
   { previous, deep }: ScanOptions,
   found: Inventory,
 ): Promise<void> {
@@ -146,9 +150,9 @@ async function takeOthers(
   const unreadable = new Set(unread.filter((_, at) => values[at] === 'unreadable'));
   for (const [at, piece] of unread.entries()) piece.value = Buffer.isBuffer(values[at]) ? values[at] : undefined;
 
-  const isAbandoned = (piece: Piece): boolean =>
+  const isAbandoned = (piece: TokenObject): boolean =>
     piece.application === APPLICATION || (piece.application === '' && piece.bytes === 0 && !unreadable.has(piece));
-  const placed: [string, { key: string; piece: Piece }][] = [];
+  const placed: [string, { key: string; piece: TokenObject }][] = [];
   for (const piece of pieces) {
     piece.bytes = piece.value?.length ?? 0;
     const place = placeOf(piece.label);
@@ -169,8 +173,8 @@ async function takeStock(session: Session, handles: Set<Handle>, options: ScanOp
     throw new Fault('TokenFailed', `token ${session.slot.serial} was written by a newer release; upgrade to read it`);
   }
   const found = new Inventory();
-  const chunks: [Label, Piece][] = [];
-  const others: Piece[] = [];
+  const chunks: [Label, TokenObject][] = [];
+  const others: TokenObject[] = [];
   for (const piece of pieces) {
     const label = parseLabel(piece.label);
     if (label) chunks.push([label, piece]);

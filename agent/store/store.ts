@@ -4,12 +4,12 @@ import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts'
 import type { Session } from '../pkcs11/session.ts';
 import type { World } from '../world.ts';
 import { Catalog } from './catalog.ts';
-import type { Held, Piece } from './inventory.ts';
+import type { StoredVersion, TokenObject } from './inventory.ts';
 import { isSystemPath } from './label.ts';
 import { encodeRecord } from './record.ts';
 import { type Demand, enoughFor, keptOf, makeRoom, type Spare, usedBy } from './room.ts';
 import { readRecord } from './scan.ts';
-import { Shelf } from './shelf.ts';
+import { RecordWriter } from './record-writer.ts';
 import { isMetadata, isUpstreams, mayBeUpstreams } from './upstream.ts';
 
 /** Chunks without a first one may be another process's write under way. */
@@ -34,7 +34,7 @@ export class Store {
   /** Each path's newest version. */
   readonly heads: ReadonlyMap<string, Head> = this.#catalog.heads;
   readonly #session: Session;
-  readonly #shelf: Shelf;
+  readonly #shelf: RecordWriter;
   readonly #options: StoreOptions;
   readonly #debrisSince = new Map<string, number>();
   #salt = '';
@@ -43,7 +43,7 @@ export class Store {
   constructor(session: Session, options: StoreOptions) {
     this.#session = session;
     this.#options = options;
-    this.#shelf = new Shelf(session, () => this.#publishAll());
+    this.#shelf = new RecordWriter(session, () => this.#publishAll());
   }
 
   /** Reads the token for the first time. */
@@ -157,7 +157,7 @@ export class Store {
 
   /** Destroys debris that has lain long enough. */
   async sweep(): Promise<void> {
-    const isOld = ({ label, stuck }: Piece): boolean =>
+    const isOld = ({ label, stuck }: TokenObject): boolean =>
       !stuck && this.#options.world.now() - (this.#debrisSince.get(label) ?? Infinity) >= DEBRIS_AGE_MS;
     if (!this.#shelf.inventory.debris.some(isOld)) return;
     await this.#changing('', async () => {
@@ -185,18 +185,18 @@ export class Store {
     return [...heads, ...damaged.filter(({ pieces }) => !named.has(pieces)).map(({ label }) => label.record)];
   }
 
-  #versions(path: string): Held[] {
+  #versions(path: string): StoredVersion[] {
     return this.#shelf.inventory.versions(path, this.#salt);
   }
 
   /** What is left of upstream's objects once a record has replaced them. */
-  #leftovers(path: string): Piece[] {
+  #leftovers(path: string): TokenObject[] {
     const held = this.#shelf.inventory.upstream.get(path);
     return held && !this.#versions(path).includes(held) ? held.pieces : [];
   }
 
   /** Everything that would show if the path's newest version went, the oldest first. */
-  #beneath(path: string): Piece[] {
+  #beneath(path: string): TokenObject[] {
     const earlier = this.#versions(path).slice(1).toReversed();
     return [...this.#leftovers(path), ...earlier.flatMap(({ pieces }) => pieces)];
   }
@@ -216,7 +216,7 @@ export class Store {
       .filter(({ damaged }) => !damaged)
       .flatMap(({ path }) => this.#versions(path).slice(1))
       .filter(({ upstream }) => !upstream);
-    const lost = ({ head }: Held): number => Number(this.#catalog.conflicts.has(head.path));
+    const lost = ({ head }: StoredVersion): number => Number(this.#catalog.conflicts.has(head.path));
     const ordered = earlier.toSorted((a, b) => lost(a) - lost(b) || a.head.writtenAt.localeCompare(b.head.writtenAt));
     const { debris, upstream } = this.#shelf.inventory;
     return [
@@ -269,7 +269,7 @@ export class Store {
   async #addInPlace(tombstone: SecretRecord, full: Fault): Promise<void> {
     const { path } = tombstone.head;
     if (this.#shelf.inventory.upstream.get(path)?.pieces.every(mayBeUpstreams) === false) throw full;
-    const current = (): Piece[] => this.#versions(path)[0]?.pieces ?? [];
+    const current = (): TokenObject[] => this.#versions(path)[0]?.pieces ?? [];
     await this.#shelf.removeForCertain(path, [...this.#beneath(path), ...current().filter(isMetadata)]);
     if (await this.#fits(tombstone)) return;
     await this.#shelf.remove(path, current());
@@ -277,7 +277,7 @@ export class Store {
   }
 
   /** Upstream's objects cannot serve as history, so they are copied into a record where both versions fit. */
-  async #keepAsHistory({ record }: Held, next: SecretRecord): Promise<void> {
+  async #keepAsHistory({ record }: StoredVersion, next: SecretRecord): Promise<void> {
     if (!record || record.head.deleted || this.heads.get(record.head.path)?.damaged || this.#options.history === 0)
       return;
     const bytes = encodeRecord(record).length + encodeRecord(next).length + this.#session.profile.limits.objectBytes;

@@ -6,7 +6,7 @@ import { hasMoreValues, seal } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
 import { counted, emit, print, progress, warn, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
-import { type Pool, readIfPresent } from '../pool/pool.ts';
+import { type Pool, readIfPresent } from '../backend/pool.ts';
 
 /** A damaged secret must not cost the others their backup. Any other failure ends it. */
 async function readAll(pool: Pool): Promise<{ secrets: Backup['secrets']; damaged: string[] }> {

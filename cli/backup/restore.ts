@@ -8,7 +8,7 @@ import { readBytes } from '../input/file.ts';
 import { identitiesIn } from '../input/identities.ts';
 import { print, progress, warn } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
-import { type Pool, readIfPresent } from '../pool/pool.ts';
+import { type Pool, readIfPresent } from '../backend/pool.ts';
 
 /** The longest text that JavaScript can hold is a little more. */
 const FILE_BYTES = 500 * 1024 * 1024;

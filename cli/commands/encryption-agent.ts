@@ -8,5 +8,5 @@ export function addEncryptionAgent(program: Command): void {
     .option('--dir <folder>', "the node's folder", DEFAULT_ENCRYPTION_DIR)
     .option('--namespace <name>', "the operator's namespace", OPERATOR_NAMESPACE)
     .addOption(new Option('--node <name>', 'this node').env('NODE_NAME').makeOptionMandatory())
-    .action(async (options) => (await import('../../agent/encryption/main.ts')).runEncryptionAgent(options));
+    .action(async (options) => (await import('../../agent/encryption-agent/main.ts')).runEncryptionAgent(options));
 }

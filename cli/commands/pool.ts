@@ -1,6 +1,6 @@
 import { print, warn } from '../output.ts';
 import { type Plugin, withPool } from '../plugin.ts';
-import { poolTable } from '../pool/table.ts';
+import { poolTable } from '../backend/table.ts';
 
 export function addPoolCommands(plugin: Plugin): void {
   const pool = plugin.command('pool').description("list, add and forget the pool's tokens");

@@ -14,7 +14,7 @@ import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { counted } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
-import { reach } from '../pool/connection.ts';
+import { reach } from '../backend/connection.ts';
 
 const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });
 /** Several times the Lease's own duration, since this machine's clock may differ from the cluster's. */

@@ -5,13 +5,13 @@ import { readyOf } from '../../api/kinds/kind.ts';
 import { CLUSTER_ENCRYPTIONS, LEASES, SECRETS } from '../../api/kube/resource.ts';
 import { entryName, SERVER_LEASES } from '../../api/wire/encryption.ts';
 import { hashOf } from '../../api/wire/encryption-file.ts';
-import { isRenewed } from '../../hooks/encryption/convergence.ts';
-import { observe } from '../../hooks/encryption/observe.ts';
-import { wishOf } from '../../hooks/encryption/world.ts';
+import { isRenewed } from '../../hooks/controllers/clusterencryption/convergence.ts';
+import { observe } from '../../hooks/controllers/clusterencryption/observe.ts';
+import { wishOf } from '../../hooks/controllers/clusterencryption/world.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { print, table, warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
-import { findOperator } from '../pool/tunnel.ts';
+import { findOperator } from '../backend/tunnel.ts';
 
 async function find(kube: Kube): Promise<ClusterEncryption> {
   const found = await kube.get(CLUSTER_ENCRYPTIONS, { name: ENCRYPTION_NAME }, ClusterEncryption);

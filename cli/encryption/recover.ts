@@ -1,5 +1,5 @@
-import { Kek, openKeyFile } from '../../agent/kms/kek.ts';
-import { listKeyFiles } from '../../agent/kms/key-files.ts';
+import { Kek, openKeyFile } from '../../agent/kms-plugin/kek.ts';
+import { listKeyFiles } from '../../agent/kms-plugin/key-files.ts';
 import { Fault } from '../../api/fault.ts';
 import { SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { keysFolder } from '../../api/wire/kms-node.ts';
@@ -8,7 +8,7 @@ import { identitiesIn } from '../input/identities.ts';
 import { directPin } from '../input/pin.ts';
 import { counted, print, warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
-import { findToken, moduleOf } from '../pool/direct-token.ts';
+import { findToken, moduleOf } from '../backend/direct-token.ts';
 import { askPlugin } from './control.ts';
 
 interface Opened {

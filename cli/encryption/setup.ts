@@ -5,11 +5,11 @@ import { Fault, parse } from '../../api/fault.ts';
 import { HSMDevice, Pkcs11 } from '../../api/kinds/hsm-device.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES } from '../../api/kube/resource.ts';
 import { daemonSetName, DEFAULT_PIN_FILE, keyOf } from '../../api/names.ts';
-import { chooseDevice, deviceRefOf } from '../../hooks/sources/access.ts';
+import { chooseDevice, deviceRefOf } from '../../hooks/providers/hsm/access.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
-import { findOperator } from '../pool/tunnel.ts';
+import { findOperator } from '../backend/tunnel.ts';
 import { isInside } from './node-paths.ts';
 import { type SetupPlan, stepsOf, textOf } from './steps.ts';
 

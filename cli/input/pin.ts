@@ -1,5 +1,5 @@
-import type { Pins } from '../../agent/token/gate.ts';
-import { solePin, sourceOf } from '../../agent/token/saved-pin.ts';
+import type { Pins } from '../../agent/pin/login-guard.ts';
+import { solePin, sourceOf } from '../../agent/pin/saved-pin.ts';
 import { Fault } from '../../api/fault.ts';
 import { readText } from './file.ts';
 import { ask } from './prompt.ts';

@@ -4,7 +4,7 @@ import { tokenStatusOf } from '../../api/wire/replies.ts';
 import type { SecretReply } from '../../api/wire/rest.ts';
 import { counted, emit, isForPeople, print, table, warnUnlessQuorate } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
-import { poolTable } from '../pool/table.ts';
+import { poolTable } from '../backend/table.ts';
 
 /** As in a ConfigMap: text in `data`, and anything else in `binaryData`, in base64. */
 function decoded(data: SecretReply['data']): { data: Record<string, string>; binaryData?: Record<string, string> } {

@@ -5,7 +5,7 @@ import type { WriteReply } from '../../api/wire/rest.ts';
 import { printManifests } from '../manifest.ts';
 import { counted, print } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
-import { readIfPresent } from '../pool/pool.ts';
+import { readIfPresent } from '../backend/pool.ts';
 
 /** What a write does to each key. It shows no value. */
 function differences(before: SecretData, given: SecretData, replace: boolean): Record<string, string> {

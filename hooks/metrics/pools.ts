@@ -4,8 +4,8 @@ import { keyOf, poolName } from '../../api/names.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
 import { idOf, lagOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
-import type { PoolState } from '../sources/pool-client.ts';
-import type { Pools } from '../sources/pools.ts';
+import type { PoolState } from '../providers/hsm/pool-client.ts';
+import type { Pools } from '../providers/hsm/pools.ts';
 
 /** PKCS#11 has flags, not a count. */
 const TRIES: Record<NonNullable<TokenState['tries']>, number> = { clean: 0, low: 1, final: 2, locked: 3 };

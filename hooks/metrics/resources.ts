@@ -1,7 +1,7 @@
 import type { Registry } from 'prom-client';
 import { readyOf } from '../../api/kinds/kind.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
-import type { Parent } from '../shell/controller.ts';
+import type { Parent } from '../runtime/controller.ts';
 
 /** An outage makes every HSMSecret fail at once, and must not become a series for each. */
 const MOST_NAMED = 100;

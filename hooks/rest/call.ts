@@ -1,6 +1,6 @@
 import type { HSMDevice } from '../../api/kinds/hsm-device.ts';
 import type { BodyOf, ReplyOf, RouteName } from '../../api/wire/routes.ts';
-import type { PoolClient } from '../sources/pool-client.ts';
+import type { PoolClient } from '../providers/hsm/pool-client.ts';
 import type { Caller } from './caller.ts';
 
 /** A request that has passed every check. */

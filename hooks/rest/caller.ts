@@ -7,7 +7,7 @@ import { Fault } from '../../api/fault.ts';
 import { APP_NAME, GROUP, type ObjectName } from '../../api/names.ts';
 import { type ReplyOf, REST_LIMITS, type Right } from '../../api/wire/routes.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { rateLimit } from '../shell/rate.ts';
+import { rateLimit } from '../runtime/rate.ts';
 import { isAllowed, userOf } from './review.ts';
 
 const SESSION_SECONDS = 1800;

@@ -8,8 +8,8 @@ import type { RotationReply } from '../../api/wire/rest.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { pause } from '../../platform/schedule.ts';
-import { sameText } from '../shell/server.ts';
-import type { PoolClient } from '../sources/pool-client.ts';
+import { sameText } from '../runtime/server.ts';
+import type { PoolClient } from '../providers/hsm/pool-client.ts';
 import type { Call } from './call.ts';
 
 const WAIT_MS = 20_000;

@@ -5,7 +5,7 @@ import type { Change } from '../../api/wire/agent.ts';
 import { checksumOf, secretReplyOf } from '../../api/wire/replies.ts';
 import type { DeleteReply, WriteReply } from '../../api/wire/rest.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';
-import { isGranted } from '../sources/access.ts';
+import { isGranted } from '../providers/hsm/access.ts';
 import type { Call, Handlers } from './call.ts';
 
 export type SecretRoute =

@@ -20,9 +20,9 @@ import {
 import { answerFaults, bearerOf, newApp } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
 import { version } from '../../platform/package.ts';
-import { rateLimit } from '../shell/rate.ts';
-import { deviceRefOf, requireGrant } from '../sources/access.ts';
-import type { Pools } from '../sources/pools.ts';
+import { rateLimit } from '../runtime/rate.ts';
+import { deviceRefOf, requireGrant } from '../providers/hsm/access.ts';
+import type { Pools } from '../providers/hsm/pools.ts';
 import { webRouter } from '../web/router.ts';
 import type { GuardedRoute, Handlers } from './call.ts';
 import type { Caller, Callers } from './caller.ts';

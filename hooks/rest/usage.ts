@@ -2,8 +2,8 @@ import { matcherOf } from '../../api/glob.ts';
 import { type Source, sourcesOf } from '../../api/kinds/delivery.ts';
 import type { HSMSecret } from '../../api/kinds/hsm-secret.ts';
 import { readyOf } from '../../api/kinds/kind.ts';
-import { isGranted } from '../sources/access.ts';
-import type { Pools } from '../sources/pools.ts';
+import { isGranted } from '../providers/hsm/access.ts';
+import type { Pools } from '../providers/hsm/pools.ts';
 import type { Handlers } from './call.ts';
 
 /** A caller sees the HSMSecrets of its own namespace. One in the HSMDevice's namespace sees all. */

@@ -1,6 +1,6 @@
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import * as assert from 'uvu/assert';
-import { callerCheck } from '../../agent/serve/caller.ts';
+import { callerCheck } from '../../agent/server/caller.ts';
 import { fails, suite } from '../suite.ts';
 
 const test = suite("an agent's check of its callers");

@@ -4,9 +4,9 @@ import { Secret } from '../../api/kube/object.ts';
 import { parseFile, renderFile } from '../../api/wire/encryption-file.ts';
 import { labelOf } from '../../api/wire/encryption-rules.ts';
 import { stateIn } from '../../api/wire/encryption.ts';
-import { storedKeyIn } from '../../hooks/encryption/key-secret.ts';
+import { storedKeyIn } from '../../hooks/controllers/clusterencryption/key-secret.ts';
 import { packagePath } from '../../platform/package.ts';
-import { documentOf, materialOf } from '../hooks/encryption/world.ts';
+import { documentOf, materialOf } from '../hooks/controllers/clusterencryption/world.ts';
 import { meta } from '../hooks/objects.ts';
 import { fails, suite } from '../suite.ts';
 

@@ -9,7 +9,7 @@ import { LONG_TOKEN_SECONDS } from '../../dev/pod-runner.ts';
 import { freeAddress } from '../../dev/ports.ts';
 import { Processes } from '../../dev/processes.ts';
 import { metacontrollerPath } from '../../dev/programs.ts';
-import { Pools } from '../../hooks/sources/pools.ts';
+import { Pools } from '../../hooks/providers/hsm/pools.ts';
 import { exchange } from '../../platform/http/client.ts';
 import { manifestsIn } from '../../scripts/generate/manifests.ts';
 import { at, encoded, hsmSecret, manifest } from '../e2e/cluster.ts';

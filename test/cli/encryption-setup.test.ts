@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { staticPodOf, unitOf } from '../../cli/encryption/plugin-runners.ts';
 import { stepsOf } from '../../cli/encryption/steps.ts';
-import { Node } from '../agent/kms/node.ts';
+import { Node } from '../agent/kms-plugin/node.ts';
 import { execute, plugin } from '../command.ts';
 import { scratch, suite } from '../suite.ts';
 

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
-import { blockerOf, digestOf } from '../../agent/token/ledger.ts';
-import { refusalLedger } from '../../cli/pool/refusals.ts';
+import { blockerOf, digestOf } from '../../agent/pin/ledger.ts';
+import { refusalLedger } from '../../cli/backend/refusals.ts';
 import { packagePath } from '../../platform/package.ts';
 import { suite } from '../suite.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { controllersOf } from '../../hooks/register.ts';
+import { controllersOf } from '../../hooks/runtime/register.ts';
 import { packagePath, version } from '../../platform/package.ts';
 import { manifestsIn, rendered } from '../../scripts/generate/manifests.ts';
 import { execute, succeed } from '../command.ts';

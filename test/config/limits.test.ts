@@ -64,7 +64,7 @@ const FIGURES = {
 
   'Members of a pool': () => [named('api', 'MAX_MEMBERS')],
   'A call to a PKCS#11 module': () => [named('agent/pkcs11', 'DEFAULT_DEADLINE_MS') / 1000],
-  "A delivery's wait for a token, before it tries again": () => [named('hooks/sources', 'READ_MS') / 1000],
+  "A delivery's wait for a token, before it tries again": () => [named('hooks/providers/hsm', 'READ_MS') / 1000],
   'Recipients of an envelope': () => [named('platform', 'MAX_RECIPIENTS')],
   "An envelope's header": () => [named('platform', 'MAX_HEADER_BYTES')],
   'A backup that a pool opens': () => [named('api', 'MAX_BACKUP_BYTES')],
@@ -74,14 +74,15 @@ const FIGURES = {
   'A backup that `--identity` or direct mode opens': () => [named('cli', 'FILE_BYTES')],
 
   'Events for changes of `Ready`, of one kind and type': () =>
-    members('hooks/shell', 'EVENT_LIMIT', 'perSecond', 'burst'),
+    members('hooks/runtime', 'EVENT_LIMIT', 'perSecond', 'burst'),
   'Syncs that wait for one pool': () => [
-    named('hooks/sources', 'WIDTH'),
-    named('hooks/sources', 'PATIENCE_MS'),
-    named('hooks/sources', 'STALL_MS'),
-    ...members('hooks/shell', 'RETURNS', 'seconds'),
+    named('hooks/providers/hsm', 'WIDTH'),
+    named('hooks/providers/hsm', 'PATIENCE_MS'),
+    named('hooks/providers/hsm', 'STALL_MS'),
+    ...members('hooks/runtime', 'RETURNS', 'seconds'),
   ],
-  'How late objects show an outage of their pool': () => members('hooks/secret', 'OUTAGE_GRACE', 'seconds', 'above'),
+  'How late objects show an outage of their pool': () =>
+    members('hooks/controllers/hsmsecret', 'OUTAGE_GRACE', 'seconds', 'above'),
 
   'The name of an HSMDevice': () => [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],
   'The name of an OpenBaoServer': () => [1 + inRules('OpenBaoServer', /\{0,(\d+)\}/)],
@@ -112,22 +113,22 @@ const FIGURES = {
 
   'A call': () => server('seconds'),
   'A reply': () => server('replyBytes'),
-  'A reply to a probe': () => [named('hooks/vault', 'mostBytes')],
-  'An event of a KMS stream': () => [named('hooks/kms', 'MOST_EVENT_BYTES')],
-  'A GCP key file': () => [named('hooks/kms', 'MOST_KEY_BYTES')],
+  'A reply to a probe': () => [named('hooks/providers/vault', 'mostBytes')],
+  'An event of a KMS stream': () => [named('hooks/providers/infisical', 'MOST_EVENT_BYTES')],
+  'A GCP key file': () => [named('hooks/providers/infisical', 'MOST_KEY_BYTES')],
   Redirects: () => server('redirects'),
   'Calls to one server at a time': () => server('calls'),
   'The interval of a poll or a probe': () => [named('api', 'LEAST_SECONDS')],
-  'The wait after a failure': () => members('hooks/remote', 'FAILURE_SECONDS', 'first', 'longest'),
-  'The wait after a refused login': () => members('hooks/remote', 'REFUSAL_SECONDS', 'first', 'longest'),
+  'The wait after a failure': () => members('hooks/providers/remote', 'FAILURE_SECONDS', 'first', 'longest'),
+  'The wait after a refused login': () => members('hooks/providers/remote', 'REFUSAL_SECONDS', 'first', 'longest'),
   'The wait after a 429': () => [
-    named('hooks/remote', 'LONGEST_RETRY_AFTER'),
-    code('hooks/remote', 'isNaN\\(seconds\\) \\?'),
+    named('hooks/providers/remote', 'LONGEST_RETRY_AFTER'),
+    code('hooks/providers/remote', 'isNaN\\(seconds\\) \\?'),
   ],
 
   "A node's `config.yaml`": () => [named('api', 'MAX_FILE_BYTES')],
   'The path in `--dir`, which holds sockets': () => [named('cli', 'MAX_DIR_BYTES')],
-  'A request to the KMS plugin': () => [named('agent/kms', 'MAX_REQUEST_BYTES')],
+  'A request to the KMS plugin': () => [named('agent/kms-plugin', 'MAX_REQUEST_BYTES')],
 };
 
 /** The schemas at a path such as `access[].paths`, in which `*` is every member. */

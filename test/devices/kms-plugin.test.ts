@@ -2,10 +2,10 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
 import { Pcscd } from '../../agent/discovery/pcscd.ts';
-import { Lender } from '../../agent/kms/lender.ts';
-import { enrol, Node } from '../agent/kms/node.ts';
+import { PluginKeyServer } from '../../agent/kms-plugin/key-server.ts';
+import { enrol, Node } from '../agent/kms-plugin/node.ts';
 import { realToken } from '../agent/store/real-token.ts';
-import { Cluster } from '../agent/token/cluster.ts';
+import { Cluster } from '../agent/pin/cluster.ts';
 import { eventually, scratch } from '../suite.ts';
 import { isolatedSuite } from './isolated.ts';
 import { OPENSC, SimulatedCard, withoutOpenSc } from './smartcard-hsm.ts';
@@ -26,10 +26,10 @@ const pcscdOwners = () =>
 
 async function startAgent(pin) {
   const context = new Cluster(pin).context('cp-1', { discovery: {}, pkcs11: { libraryPath: OPENSC } });
-  const lender = new Lender(node.pinFile, { ...context, ...folders(), claimFolder: CLAIMS });
-  const rack = await lender.start();
-  agent = { stop: () => rack.close().then(() => lender.stop()) };
-  return (state) => eventually(() => assert.is(rack.states()[0]?.pin, state));
+  const keyServer = new PluginKeyServer(node.pinFile, { ...context, ...folders(), claimFolder: CLAIMS });
+  const discovery = await keyServer.start();
+  agent = { stop: () => discovery.close().then(() => keyServer.stop()) };
+  return (state) => eventually(() => assert.is(discovery.states()[0]?.pin, state));
 }
 
 test.before(async () => {

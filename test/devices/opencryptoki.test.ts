@@ -2,7 +2,7 @@ import * as assert from 'uvu/assert';
 import { dataOf, openStore, read, write } from '../agent/store/bench.ts';
 import { storeContract } from '../agent/store/contract.ts';
 import { withReusedWorkers } from '../agent/store/real-token.ts';
-import { Cluster, tended } from '../agent/token/cluster.ts';
+import { Cluster, tended } from '../agent/pin/cluster.ts';
 import { fails } from '../suite.ts';
 import { isolatedSuite } from './isolated.ts';
 import { OPENCRYPTOKI_SO_PIN, startOpencryptoki, withoutOpencryptoki } from './opencryptoki.ts';

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { TRIPLET } from '../../agent/discovery/modules.ts';
-import { setUserPin } from '../../agent/token/officer.ts';
+import { setUserPin } from '../../agent/pin/provision.ts';
 import { realToken } from '../agent/store/real-token.ts';
 import { coverWithTmpfs, lacking } from './isolated.ts';
 

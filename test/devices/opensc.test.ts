@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import * as assert from 'uvu/assert';
 import { Pcscd } from '../../agent/discovery/pcscd.ts';
-import { Rack } from '../../agent/discovery/rack.ts';
-import { provision } from '../../agent/token/officer.ts';
+import { TokenDiscovery } from '../../agent/discovery/token-discovery.ts';
+import { provision } from '../../agent/pin/provision.ts';
 import { bytesOf, dataOf, openStore, read, write } from '../agent/store/bench.ts';
 import { realToken, withReusedWorkers } from '../agent/store/real-token.ts';
-import { Cluster, tended } from '../agent/token/cluster.ts';
+import { Cluster, tended } from '../agent/pin/cluster.ts';
 import { eventually, fails, scratch } from '../suite.ts';
 import { isolatedSuite } from './isolated.ts';
 import { OPENSC, SimulatedCard, withoutOpenSc } from './smartcard-hsm.ts';
@@ -161,7 +161,7 @@ test.run(withoutOpenSc());
 
 const whole = isolatedSuite('a simulated SmartCard-HSM on a simulated USB bus', import.meta.url, ['umockdev-wrapper']);
 
-/** The namespace holds no other pcscd than the rack's. */
+/** The namespace holds no other pcscd than the discovery's. */
 const pcscdPids = () =>
   readdirSync('/proc').filter((pid) => /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/comm`, 'utf8') === 'pcscd\n');
 
@@ -174,12 +174,12 @@ whole('is found and served, through a crash of pcscd and a replug', async () => 
   ];
   Object.assign(process.env, bus.env);
   const context = cluster.context('node', { discovery: { autoDiscovery: true }, pkcs11: { libraryPath: OPENSC } });
-  const rack = new Rack({ ...context, ...own, claimFolder: scratch() });
+  const discovery = new TokenDiscovery({ ...context, ...own, claimFolder: scratch() });
   const storeAt = (node) =>
     eventually(async () => {
-      const states = rack.states().map(({ devicePath, fault }) => `${devicePath} ${fault?.message ?? 'open'}`);
+      const states = discovery.states().map(({ devicePath, fault }) => `${devicePath} ${fault?.message ?? 'open'}`);
       assert.equal(states, [`${node} open`]);
-      const { store } = rack.tokens[0].opened.keeper;
+      const { store } = discovery.tokens[0].opened.keeper;
       await store.rescan();
       return store;
     }, 20_000);
@@ -196,10 +196,10 @@ whole('is found and served, through a crash of pcscd and a replug', async () => 
 
   stick.remove();
   await bus.unplug();
-  await eventually(() => assert.equal([rack.states(), pcscdPids()], [[], []]));
+  await eventually(() => assert.equal([discovery.states(), pcscdPids()], [[], []]));
   node = await plug();
   assert.equal([await read(await storeAt(node), 'tls'), stick.tries], [data, 3]);
-  await rack.close();
+  await discovery.close();
   assert.equal(pcscdPids(), []);
   bus.close();
 });

@@ -1,12 +1,12 @@
 // The real tpm2-pkcs11 module on swtpm, a SIMULATED TPM.
 import { spawn } from 'node:child_process';
 import * as assert from 'uvu/assert';
-import { Bay } from '../../agent/discovery/bay.ts';
+import { ModuleScanner } from '../../agent/discovery/module-scanner.ts';
 import { TRIPLET } from '../../agent/discovery/modules.ts';
 import { read, write } from '../agent/store/bench.ts';
 import { storeContract } from '../agent/store/contract.ts';
 import { realToken, withReusedWorkers } from '../agent/store/real-token.ts';
-import { Cluster, tended } from '../agent/token/cluster.ts';
+import { Cluster, tended } from '../agent/pin/cluster.ts';
 import { eventually, scratch } from '../suite.ts';
 import { isolatedSuite, lacking } from './isolated.ts';
 
@@ -31,11 +31,11 @@ async function provisionedTpm() {
     discovery: { slots: true },
     pkcs11: { autoProvision: true },
   });
-  const bay = new Bay(real.module(), { ...context, bus: () => undefined, vacancies: () => 1 });
+  const scanner = new ModuleScanner(real.module(), { ...context, bus: () => undefined, vacancies: () => 1 });
   await eventually(() =>
-    assert.ok([...bay.tokens.values()][0]?.opened, (bay.fault ?? bay.unusable[0]?.fault)?.message),
+    assert.ok([...scanner.tokens.values()][0]?.opened, (scanner.fault ?? scanner.unusable[0]?.fault)?.message),
   );
-  await bay.close();
+  await scanner.close();
   return real;
 }
 

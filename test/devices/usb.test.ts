@@ -1,9 +1,9 @@
 // SoftHSM stands in for the token behind a simulated USB device.
 import * as assert from 'uvu/assert';
-import { Rack } from '../../agent/discovery/rack.ts';
+import { TokenDiscovery } from '../../agent/discovery/token-discovery.ts';
 import { read, write } from '../agent/store/bench.ts';
 import { softHsmToken } from '../agent/store/real-token.ts';
-import { Cluster } from '../agent/token/cluster.ts';
+import { Cluster } from '../agent/pin/cluster.ts';
 import { eventually, scratch } from '../suite.ts';
 import { isolatedSuite } from './isolated.ts';
 import { NITROKEY_HSM, startUsbTestbed, withoutUmockdev } from './usb-testbed.ts';
@@ -11,20 +11,20 @@ import { NITROKEY_HSM, startUsbTestbed, withoutUmockdev } from './usb-testbed.ts
 const test = isolatedSuite('a simulated USB bus', import.meta.url, ['umockdev-wrapper']);
 const DEVICE = { ...NITROKEY_HSM, serial: 'DENK0100001' };
 const NAMED = { usb: { vendorId: '0x20A0', productId: '4230', serialNumber: 'denk0100001' } };
-const racks = [];
+const discoveries = [];
 let bus, real, claimFolder;
 
 function rackOf(discovery) {
   const context = new Cluster(real.pin).context('node', { discovery, pkcs11: { libraryPath: real.source.library } });
-  racks.push(new Rack({ ...context, hostDev: scratch(), claimFolder }));
-  return racks.at(-1);
+  discoveries.push(new TokenDiscovery({ ...context, hostDev: scratch(), claimFolder }));
+  return discoveries.at(-1);
 }
-const shows = (rack, ...expected) =>
+const shows = (discovery, ...expected) =>
   eventually(() => {
-    const states = rack
+    const states = discovery
       .states()
       .map(({ serial, devicePath, pin, fault }) => `${serial} ${devicePath} ${fault?.reason ?? pin}`);
-    assert.equal([rack.settled, rack.fault, states], [true, undefined, expected]);
+    assert.equal([discovery.settled, discovery.fault, states], [true, undefined, expected]);
   });
 
 test.beforeEach(async () => {
@@ -32,37 +32,37 @@ test.beforeEach(async () => {
   Object.assign(process.env, bus.env, real.source.env);
 });
 test.afterEach(async () => {
-  await Promise.all(racks.splice(0).map((rack) => rack.close()));
+  await Promise.all(discoveries.splice(0).map((discovery) => discovery.close()));
   delete process.env.UMOCKDEV_DIR;
   bus.close();
 });
 
 test('opens a token when it is plugged in, drops it when it is pulled, and follows it to a new device node', async () => {
-  const rack = rackOf(NAMED);
+  const discovery = rackOf(NAMED);
   await bus.plug({ vendorId: '1050', productId: '0407' }, 2);
-  await shows(rack);
+  await shows(discovery);
   const first = await bus.plug(DEVICE);
-  await shows(rack, `DENK0100001 ${first} Accepted`);
-  const [{ membership, info }] = rack.states();
+  await shows(discovery, `DENK0100001 ${first} Accepted`);
+  const [{ membership, info }] = discovery.states();
   assert.equal([info['vendor-id'], info['product-id'], info.product], ['20a0', '4230', 'Nitrokey HSM']);
-  const { data } = await write(rack.tokens[0].opened.keeper.store, 'app', { key: 'kept' });
+  const { data } = await write(discovery.tokens[0].opened.keeper.store, 'app', { key: 'kept' });
 
   await bus.unplug();
-  await shows(rack);
+  await shows(discovery);
   const second = await bus.plug(DEVICE);
-  await shows(rack, `DENK0100001 ${second} Accepted`);
+  await shows(discovery, `DENK0100001 ${second} Accepted`);
   assert.is.not(second, first);
   assert.equal(
-    [rack.states()[0].membership.id, await read(rack.tokens[0].opened.keeper.store, 'app')],
+    [discovery.states()[0].membership.id, await read(discovery.tokens[0].opened.keeper.store, 'app')],
     [membership.id, data],
   );
 });
 
 test('follows a device that comes back between two looks', async () => {
-  const rack = rackOf(NAMED);
-  await shows(rack, `DENK0100001 ${await bus.plug(DEVICE)} Accepted`);
+  const discovery = rackOf(NAMED);
+  await shows(discovery, `DENK0100001 ${await bus.plug(DEVICE)} Accepted`);
   await bus.unplug();
-  await shows(rack, `DENK0100001 ${await bus.plug(DEVICE)} Accepted`);
+  await shows(discovery, `DENK0100001 ${await bus.plug(DEVICE)} Accepted`);
 });
 
 test('gives a device to one of two HSMDevices, and to the other when the first stops', async () => {

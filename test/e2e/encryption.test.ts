@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { CLUSTER_ENCRYPTIONS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { CONFIG_SECRET, ENCRYPTION_AGENT, STATE_SECRET, stateIn } from '../../api/wire/encryption.ts';
 import { configPath } from '../../api/wire/kms-node.ts';
-import { keySecretOf } from '../../hooks/encryption/key-secret.ts';
+import { keySecretOf } from '../../hooks/controllers/clusterencryption/key-secret.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { eventually, fails } from '../suite.ts';
 import { at, manifest, MARKER } from './cluster.ts';

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { isListening } from '../../agent/kms/socket.ts';
-import { agentSocket, oldPinPath, pluginSocket } from '../../agent/kms/token-folder.ts';
+import { isListening } from '../../agent/kms-plugin/socket.ts';
+import { agentSocket, oldPinPath, pluginSocket } from '../../agent/kms-plugin/token-folder.ts';
 import { portsOf } from '../../dev/layout.ts';
 import { softHsmModule } from '../../dev/programs.ts';
 import { DEV_PIN } from '../../dev/softhsm.ts';
-import { Node } from '../agent/kms/node.ts';
+import { Node } from '../agent/kms-plugin/node.ts';
 import { succeed } from '../command.ts';
 import { eventually } from '../suite.ts';
 import { MARKER } from './cluster.ts';

@@ -9,7 +9,7 @@ import { Credentials } from '../../dev/credentials.ts';
 import { Processes } from '../../dev/processes.ts';
 import { installPrograms } from '../../dev/programs.ts';
 import { exchange } from '../../platform/http/client.ts';
-import { Node } from '../agent/kms/node.ts';
+import { Node } from '../agent/kms-plugin/node.ts';
 import { eventually, scratch, suite } from '../suite.ts';
 import { at, encoded, manifest, MARKER } from './cluster.ts';
 

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { chooseDevice, isGranted } from '../../hooks/sources/access.ts';
+import { chooseDevice, isGranted } from '../../hooks/providers/hsm/access.ts';
 import { fails, suite } from '../suite.ts';
 import { device } from './objects.ts';
 

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { DEPLOYMENTS } from '../../api/kube/resource.ts';
-import { Deliveries, singleReceipt } from '../../hooks/restart/deliveries.ts';
-import { currentOf, syncRestart } from '../../hooks/restart/sync.ts';
+import { Deliveries, singleReceipt } from '../../hooks/controllers/restart/deliveries.ts';
+import { currentOf, syncRestart } from '../../hooks/controllers/restart/sync.ts';
 import { suite } from '../suite.ts';
 import { meta, NOW } from './objects.ts';
 

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { AgentSettings } from '../../api/wire/agent-settings.ts';
-import { syncDevice } from '../../hooks/device/sync.ts';
+import { syncDevice } from '../../hooks/controllers/hsmdevice/sync.ts';
 import { suite } from '../suite.ts';
 import { device, digest, meta, NOW, readyOf } from './objects.ts';
 

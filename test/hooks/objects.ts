@@ -1,6 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import { HSMDevice } from '../../api/kinds/hsm-device.ts';
-import { digestWith } from '../../hooks/shell/digest.ts';
+import { digestWith } from '../../hooks/runtime/digest.ts';
 
 export const NOW = new Date('2026-01-02T03:04:05Z');
 export const digest = digestWith('a key for tests');

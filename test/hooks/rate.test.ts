@@ -1,4 +1,4 @@
-import { rateLimit } from '../../hooks/shell/rate.ts';
+import { rateLimit } from '../../hooks/runtime/rate.ts';
 import { fails, suite } from '../suite.ts';
 
 const test = suite('the rate limit');

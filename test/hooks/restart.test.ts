@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { DEPLOYMENTS } from '../../api/kube/resource.ts';
-import { syncRestart } from '../../hooks/restart/sync.ts';
+import { syncRestart } from '../../hooks/controllers/restart/sync.ts';
 import { suite } from '../suite.ts';
 import { meta, NOW } from './objects.ts';
 

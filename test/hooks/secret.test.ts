@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { HSM_SECRETS } from '../../api/kube/resource.ts';
-import { syncSecret } from '../../hooks/secret/sync.ts';
+import { syncSecret } from '../../hooks/controllers/hsmsecret/sync.ts';
 import { suite } from '../suite.ts';
 import { digest, meta, NOW, outage, ownedBy, readyOf } from './objects.ts';
 

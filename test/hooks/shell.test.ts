@@ -3,9 +3,9 @@ import { Fault } from '../../api/fault.ts';
 import { HSMSecret } from '../../api/kinds/hsm-secret.ts';
 import { NEW_STATUS } from '../../api/kinds/kind.ts';
 import { HSM_SECRETS, SECRETS } from '../../api/kube/resource.ts';
-import { condition } from '../../hooks/shell/conditions.ts';
-import { digestWith } from '../../hooks/shell/digest.ts';
-import { hookOf } from '../../hooks/shell/shell.ts';
+import { condition } from '../../hooks/runtime/conditions.ts';
+import { digestWith } from '../../hooks/runtime/digest.ts';
+import { hookOf } from '../../hooks/runtime/shell.ts';
 import { fails, suite } from '../suite.ts';
 import { meta, NOW } from './objects.ts';
 

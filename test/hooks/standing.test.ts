@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { MAX_MEMBERS } from '../../api/roster.ts';
-import { standingOf } from '../../hooks/pool/mirroring.ts';
+import { standingOf } from '../../hooks/controllers/hsmpool/mirroring.ts';
 import { suite } from '../suite.ts';
 
 const test = suite('a token that is joining');

@@ -2,8 +2,8 @@ import { setImmediate as tick } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { Fault } from '../../api/fault.ts';
 import { ANNOTATION } from '../../api/names.ts';
-import { pushController } from '../../hooks/push/controller.ts';
-import { Turnstile } from '../../hooks/sources/turnstile.ts';
+import { pushController } from '../../hooks/controllers/push/controller.ts';
+import { Turnstile } from '../../hooks/providers/hsm/turnstile.ts';
 import { fails, suite } from '../suite.ts';
 import { meta } from './objects.ts';
 

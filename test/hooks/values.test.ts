@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { selects } from '../../api/kinds/cluster-hsm-secret.ts';
 import { Source } from '../../api/kinds/delivery.ts';
-import { dataOf } from '../../hooks/pipeline/values.ts';
+import { dataOf } from '../../hooks/delivery/values.ts';
 import { encoded } from '../e2e/cluster.ts';
 import { fails, suite } from '../suite.ts';
 

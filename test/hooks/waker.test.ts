@@ -2,7 +2,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { Fault } from '../../api/fault.ts';
 import { HSM_SECRETS } from '../../api/kube/resource.ts';
-import { Waker } from '../../hooks/shell/waker.ts';
+import { Waker } from '../../hooks/runtime/waker.ts';
 import { eventually, suite } from '../suite.ts';
 import { meta } from './objects.ts';
 

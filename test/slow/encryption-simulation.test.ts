@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
-import { assertCaught, BROKEN_RULES } from '../hooks/encryption/sim/broken-rules.ts';
-import { simulateAll } from '../hooks/encryption/sim/schedule.ts';
+import { assertCaught, BROKEN_RULES } from '../hooks/controllers/clusterencryption/sim/broken-rules.ts';
+import { simulateAll } from '../hooks/controllers/clusterencryption/sim/schedule.ts';
 import { suite } from '../suite.ts';
 
 const SCHEDULES = 500;

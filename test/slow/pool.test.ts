@@ -3,13 +3,13 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pLimit from 'p-limit';
-import { BROKEN_RULES } from '../agent/pool/sim/broken-rules.ts';
-import { assertCaught, assertSound, assertThorough } from '../agent/pool/sim/verdict.ts';
+import { BROKEN_RULES } from '../agent/replication/sim/broken-rules.ts';
+import { assertCaught, assertSound, assertThorough } from '../agent/replication/sim/verdict.ts';
 import { suite } from '../suite.ts';
 
 const SCHEDULES = 10_000;
 const BATCH = 1000;
-const REPLAY = join(import.meta.dirname, '../agent/pool/sim/replay.ts');
+const REPLAY = join(import.meta.dirname, '../agent/replication/sim/replay.ts');
 
 async function batchFrom(first) {
   const args = ['--import', 'tsx', REPLAY, `${first}`, `${first + BATCH - 1}`];

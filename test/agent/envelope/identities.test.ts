@@ -24,7 +24,7 @@ const backupTo = async (recipients) => ({
   file: (await seal('backup', JSON.stringify(BACKUP), recipients)).toString('base64'),
 });
 const write = ({ calls }, path) => calls.write({ path, change: { kind: 'replace', data: { key: 'AA==' } } });
-const memberCount = ({ steward }) => steward.view().members.length;
+const memberCount = ({ coordinator }) => coordinator.view().members.length;
 
 async function founder(pool, name, token) {
   const node = await pool.start(name, token.module());

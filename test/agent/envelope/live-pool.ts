@@ -1,11 +1,11 @@
-import { handlersOf } from '../../../agent/handlers.ts';
+import { handlersOf } from '../../../agent/server/handlers.ts';
 import { slotsByKey } from '../../../agent/pkcs11/session.ts';
-import { trusteesOf } from '../../../agent/pool/identities.ts';
-import { localReplica } from '../../../agent/pool/replica.ts';
-import { Steward } from '../../../agent/pool/steward.ts';
-import { memoryLedger } from '../../../agent/token/ledger.ts';
-import { Token } from '../../../agent/token/token.ts';
-import { Upkeep } from '../../../agent/upkeep.ts';
+import { trusteesOf } from '../../../agent/replication/identities.ts';
+import { localReplica } from '../../../agent/replication/replica.ts';
+import { PoolCoordinator } from '../../../agent/replication/coordinator.ts';
+import { memoryLedger } from '../../../agent/pin/ledger.ts';
+import { Token } from '../../../agent/discovery/token.ts';
+import { TokenMaintenance } from '../../../agent/token-maintenance.ts';
 import { REAL_WORLD } from '../../../agent/world.ts';
 import { DEV_PIN } from '../../../dev/softhsm.ts';
 import { idOf } from '../../../platform/pool/view.ts';
@@ -32,7 +32,7 @@ export class LivePool {
   async start(name, module, options) {
     const onChange = () => this.#announce();
     const token = await openToken(module, { node: name, onChange, ...options });
-    const recipientOf = (id) => trusteesOf(steward.view()).find((replica) => idOf(replica) === id)?.state.recipient;
+    const recipientOf = (id) => trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
     const localReplicas = () => [localReplica(name, () => token.state(), token.opened, recipientOf)];
     const remoteReplicas = () => [...this.#nodes].flatMap((other) => (other === node ? [] : other.localReplicas()));
     const memory = {
@@ -43,11 +43,11 @@ export class LivePool {
       },
     };
     const replicas = () => [...localReplicas(), ...remoteReplicas()];
-    const steward = new Steward({ node: name, world: REAL_WORLD, memory, replicas });
+    const coordinator = new PoolCoordinator({ node: name, world: REAL_WORLD, memory, replicas });
     const tokens = () => [token];
-    const upkeep = new Upkeep({ steward, tokens, remoteReplicas, onChange });
-    const calls = handlersOf({ steward, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
-    const node = { token, module, steward, upkeep, calls, localReplicas, ...token.opened };
+    const maintenance = new TokenMaintenance({ coordinator, tokens, remoteReplicas, onChange });
+    const calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
+    const node = { token, module, coordinator, maintenance, calls, localReplicas, ...token.opened };
     this.#nodes.add(node);
     onChange();
     return node;
@@ -55,7 +55,7 @@ export class LivePool {
 
   async stop(nodes = [...this.#nodes]) {
     for (const node of nodes) this.#nodes.delete(node);
-    await Promise.all(nodes.map(({ upkeep }) => upkeep.stop()));
+    await Promise.all(nodes.map(({ maintenance }) => maintenance.stop()));
     await Promise.all(nodes.map(({ module }) => module.close()));
     this.#announce();
   }
@@ -65,6 +65,6 @@ export class LivePool {
     const state = JSON.stringify([this.#remembered, [...this.#nodes].map(({ token }) => token.state())]);
     if (state === this.#heard) return;
     this.#heard = state;
-    for (const { upkeep } of this.#nodes) upkeep.nudge();
+    for (const { maintenance } of this.#nodes) maintenance.nudge();
   }
 }

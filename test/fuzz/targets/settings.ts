@@ -6,8 +6,8 @@ import { matcherOf } from '../../../api/glob.ts';
 import { AggregatedDevice, ReportingPod } from '../../../api/kinds/hsm-pool.ts';
 import { ANNOTATION, DEVICE_LABEL } from '../../../api/names.ts';
 import { Path } from '../../../api/secret.ts';
-import { mergeById, readReport } from '../../../hooks/pool/reports.ts';
-import { Fences } from '../../../hooks/remote/fences.ts';
+import { mergeById, readReport } from '../../../hooks/controllers/hsmpool/reports.ts';
+import { Fences } from '../../../hooks/providers/remote/fences.ts';
 import { damagedJson, joined, mutated, NAMES, oneOf, words } from '../mutate.ts';
 import { MARKER, outcomeOf } from '../oracle.ts';
 

@@ -1,0 +1,149 @@
+import { Fault, isFault } from '../../api/fault.ts';
+import type { AgentSettings } from '../../api/wire/agent-settings.ts';
+import { log, logFault } from '../../platform/log.ts';
+import { Loop } from '../../platform/schedule.ts';
+import type { Module } from '../pkcs11/module.ts';
+import { type ProvisioningNotes, provision } from '../pin/provision.ts';
+import { type Found, Token, type TokenContext } from './token.ts';
+import { type Bus, hasLabel, selectSlots, type Unusable } from './selection.ts';
+
+const POLL_MS = 1000;
+
+export interface ScannerContext extends TokenContext {
+  settings: AgentSettings;
+  deviceName: string;
+  notes: ProvisioningNotes;
+  /** Nothing, where tokens are found by their slots alone. */
+  bus: () => Bus | undefined;
+  /** How many more tokens this node may take. */
+  vacancies: () => number;
+  onTokens: () => void;
+}
+
+/** The tokens of one module. Each scanner has its own worker and its own loop, so a module that hangs holds up no other. */
+export class ModuleScanner {
+  readonly module: Module;
+  readonly tokens = new Map<string, Token>();
+  unusable: Unusable[] = [];
+  fault: Fault | undefined;
+  /** Whether the module has been looked at once. */
+  looked = false;
+  readonly loop: Loop;
+  readonly #context: ScannerContext;
+  readonly #paths = new Map<string, string>();
+  /** By slot. It is tried again once the token is replugged or the PIN changes. */
+  readonly #provisioningFailed = new Map<string, { pin: string; fault: Fault }>();
+
+  constructor(module: Module, context: ScannerContext) {
+    this.module = module;
+    this.#context = context;
+    this.loop = new Loop('looking for tokens', POLL_MS, async () => {
+      try {
+        await this.#look();
+        this.fault = undefined;
+      } catch (error) {
+        this.fault = Fault.from(error);
+        // The listing is how the module is asked whether it works at all.
+        if (this.fault.reason === 'TokenFailed') await this.module.exclusively(() => this.module.restart());
+        throw error;
+      } finally {
+        this.looked = true;
+        context.onTokens();
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.loop.stop();
+    await this.module.close();
+  }
+
+  async #look(): Promise<void> {
+    const { module } = this;
+    // Open tokens go first: their recovery may initialise the module again, which changes what it lists.
+    const wereOpen = [...this.tokens.values()].filter(({ opened }) => opened);
+    for (const token of wereOpen) await this.#tend(token);
+
+    const bus = this.#context.bus();
+    const idle = bus?.ours.length === 0 && bus.plainNodes.length === 0;
+    const slots = idle
+      ? []
+      : await module.exclusively(async () => {
+          // Many modules list only the tokens that were there when they started.
+          if (this.looked && this.tokens.size === 0) await module.reinitialise();
+          return module.call('slots');
+        });
+    const { found, unusable } = selectSlots(slots, this.#context.settings, bus);
+    for (const [key, token] of this.tokens) {
+      const listed = found.some((entry) => entry.key === key && entry.devicePath === this.#paths.get(key));
+      if (listed || (token.opened && !bus)) continue;
+      log.info({ serial: token.serial }, 'a token is gone');
+      this.tokens.delete(key);
+      this.#context.onTokens();
+      await token.close();
+    }
+    for (const place of this.#provisioningFailed.keys()) {
+      if (!found.some(({ key }) => this.#placeOf(key) === place)) this.#provisioningFailed.delete(place);
+    }
+    for (const entry of found.filter(({ key }) => !this.tokens.has(key))) {
+      const blank = await this.#provision(entry);
+      if (blank)
+        unusable.push({ ...entry, serial: entry.usbSerial ?? entry.slot.serial, info: entry.info ?? {}, fault: blank });
+      else if (hasLabel(entry.slot, this.#context.settings.tokenLabel) && this.#context.vacancies() > 0)
+        this.#take(entry);
+    }
+    this.unusable = unusable;
+    for (const [key, token] of this.tokens) token.tries = found.find((entry) => entry.key === key)?.slot.tries;
+    for (const token of this.tokens.values()) if (!wereOpen.includes(token)) await this.#tend(token);
+  }
+
+  #take(entry: Found): void {
+    this.tokens.set(entry.key, new Token(this.module, entry, this.#context));
+    this.#paths.set(entry.key, entry.devicePath);
+  }
+
+  async #tend(token: Token): Promise<void> {
+    const [wasOpen, before] = [token.opened !== undefined, token.fault?.message];
+    try {
+      await token.tend(!this.#context.guest);
+      if (!wasOpen) log.info({ serial: token.serial }, 'opened a token');
+    } catch (error) {
+      if (token.fault?.message !== before) logFault(error, 'a token is not open', { serial: token.serial });
+    }
+  }
+
+  /** Initialising a token can change its serial number, so that is left out. */
+  #placeOf(key: string): string {
+    return `${this.#context.node}|${this.module.name}|${key.split('|')[0]}`;
+  }
+
+  /** Resolves to nothing if the token has a PIN, and otherwise to why it cannot be used yet. */
+  async #provision({ slot, key, devicePath }: Found): Promise<Fault | undefined> {
+    const { settings, notes, deviceName, pins } = this.#context;
+    const place = this.#placeOf(key);
+    if (slot.pinSet && !(settings.autoProvision && notes.isProvisioning(place))) return undefined;
+    const blank = (fix: string): Fault => new Fault('TokenBlank', `the token at ${devicePath} has no user PIN; ${fix}`);
+    if (!settings.autoProvision) return blank('initialise it, or set pkcs11.autoProvision');
+    let pin = '';
+    try {
+      pin = pins().current;
+      const failed = this.#provisioningFailed.get(place);
+      if (failed?.pin === pin) return failed.fault;
+      const provisioning = { notes, place, label: settings.tokenLabel ?? deviceName, pin };
+      const done = await this.module.exclusively(async () => {
+        const provisioned = await provision(this.module, slot, provisioning);
+        if (provisioned) await this.module.reinitialise();
+        return provisioned;
+      });
+      if (!done) return slot.pinSet ? undefined : blank("it is not certainly blank, so set one with the vendor's tool");
+      log.info({ devicePath }, 'provisioned a blank token');
+      this.loop.nudge();
+      return blank('it is being provisioned');
+    } catch (error) {
+      const fault = Fault.from(error);
+      // Each attempt may cost a try of the SO-PIN.
+      if (isFault(fault, 'TokenFailed', 'PinRefused')) this.#provisioningFailed.set(place, { pin, fault });
+      return fault;
+    }
+  }
+}

@@ -1,0 +1,117 @@
+import { Fault } from '../../api/fault.ts';
+import { timestampOf } from '../../api/kinds/kind.ts';
+import type { TokenState } from '../../api/wire/agent.ts';
+import { Loop } from '../../platform/schedule.ts';
+import { Module } from '../pkcs11/module.ts';
+import { WorkerChannel } from '../pkcs11/worker-channel.ts';
+import type { Token } from './token.ts';
+import { ModuleScanner, type ScannerContext } from './module-scanner.ts';
+import { isSoftHsm, libraryOf, moduleSources } from './modules.ts';
+import { Pcscd, type PcscdFolders } from './pcscd.ts';
+import type { Bus, Unusable } from './selection.ts';
+import { UsbBus } from './usb-bus.ts';
+
+const POLL_MS = 500;
+
+export interface DiscoveryOptions extends Omit<ScannerContext, 'bus' | 'vacancies'>, PcscdFolders {
+  claimFolder: string;
+}
+
+/** Every token of one HSMDevice on this node. */
+export class TokenDiscovery {
+  readonly #options: DiscoveryOptions;
+  readonly #scanners = new Map<string, ModuleScanner>();
+  readonly #usb: UsbBus | undefined;
+  readonly #pcscd: Pcscd | undefined;
+  readonly #loop: Loop;
+  readonly #foundAt = new Map<string, string>();
+  #bus: (Bus & { taken: Unusable[] }) | undefined;
+  #fault: Fault | undefined;
+  #looked = false;
+
+  constructor(options: DiscoveryOptions) {
+    this.#options = options;
+    this.#usb = options.settings.slots ? undefined : new UsbBus(options.settings, options.hostDev, options.claimFolder);
+    this.#pcscd = this.#usb && !isSoftHsm(options.settings.libraryPath) ? Pcscd.find(options) : undefined;
+    this.#loop = new Loop('looking for devices', POLL_MS, async () => {
+      try {
+        await this.#look();
+        this.#fault = undefined;
+      } catch (error) {
+        this.#fault = Fault.from(error);
+        throw error;
+      } finally {
+        this.#looked = true;
+        options.onTokens();
+      }
+    });
+  }
+
+  get tokens(): Token[] {
+    return [...this.#scanners.values()].flatMap((scanner) => [...scanner.tokens.values()]);
+  }
+
+  /** Whether everything that was there at the start has been looked at. */
+  get settled(): boolean {
+    return this.#looked && [...this.#scanners.values()].every(({ looked }) => looked);
+  }
+
+  get fault(): Fault | undefined {
+    return this.#fault ?? [...this.#scanners.values()].find(({ fault }) => fault)?.fault;
+  }
+
+  states(): TokenState[] {
+    const unusable = [
+      ...(this.#bus?.taken ?? []),
+      ...[...this.#scanners.values()].flatMap((scanner) => scanner.unusable),
+    ];
+    for (const path of this.#foundAt.keys())
+      if (!unusable.some(({ devicePath }) => devicePath === path)) this.#foundAt.delete(path);
+    const closed = unusable.map(({ serial, devicePath, info, fault }): TokenState => {
+      const foundAt = this.#foundAt.get(devicePath) ?? timestampOf(new Date());
+      this.#foundAt.set(devicePath, foundAt);
+      return { serial, devicePath, info, foundAt, pin: 'Untried', fault: fault.toJSON() };
+    });
+    return [...this.tokens.map((token) => token.state()), ...closed];
+  }
+
+  nudge(): void {
+    for (const scanner of this.#scanners.values()) scanner.loop.nudge();
+  }
+
+  async close(): Promise<void> {
+    await this.#loop.stop();
+    await Promise.all([...this.#scanners.values()].map((scanner) => scanner.close()));
+    await this.#pcscd?.stop();
+    this.#usb?.release();
+  }
+
+  async #look(): Promise<void> {
+    const { settings } = this.#options;
+    const bus = await this.#usb?.look();
+    const nodes = bus?.ours.map(({ device }) => device.node) ?? [];
+    const changed = nodes.join() !== (this.#bus?.ours.map(({ device }) => device.node).join() ?? '');
+    const stale = this.#pcscd?.isCurrent(nodes) === false;
+    const [scanner] = this.#scanners.values();
+    const switchOver = async (): Promise<void> => {
+      this.#bus = bus;
+      if (stale) await this.#pcscd?.restart(nodes);
+    };
+    // Taking the module's lock lets a write to another token finish first.
+    await (scanner && (stale || changed) ? scanner.module.around(switchOver) : switchOver());
+    if (changed) this.nudge();
+
+    const sources = moduleSources(libraryOf(settings.libraryPath));
+    for (const [name, gone] of this.#scanners) {
+      if (sources.has(name)) continue;
+      this.#scanners.delete(name);
+      void gone.close();
+    }
+    const vacancies = (): number => (settings.maxDevices > 0 ? settings.maxDevices - this.tokens.length : Infinity);
+    for (const [name, source] of sources) {
+      if (this.#scanners.has(name)) continue;
+      const module = new Module(name, () => new WorkerChannel(source));
+      this.#scanners.set(name, new ModuleScanner(module, { ...this.#options, bus: () => this.#bus, vacancies }));
+    }
+  }
+}

@@ -1,0 +1,256 @@
+import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
+import { Fault, isFault } from '../../api/fault.ts';
+import type { Capacity } from '../../api/kinds/hsm-device.ts';
+import type { PinState } from '../../api/kinds/hsm-pool.ts';
+import { timestampOf } from '../../api/kinds/kind.ts';
+import type { TokenState } from '../../api/wire/agent.ts';
+import { Keyring } from '../envelope/keyring.ts';
+import type { Slot } from '../pkcs11/driver.ts';
+import type { Module } from '../pkcs11/module.ts';
+import { profileOf } from '../pkcs11/profile.ts';
+import { Session } from '../pkcs11/session.ts';
+import { TokenReplica } from '../replication/token-replica.ts';
+import { Store } from '../store/store.ts';
+import type { World } from '../world.ts';
+import { LoginGuard, type Pins } from '../pin/login-guard.ts';
+import type { Ledger } from '../pin/ledger.ts';
+import { setUserPin } from '../pin/provision.ts';
+
+/** A token as discovery found it. */
+export interface Found {
+  key: string;
+  slot: Slot;
+  devicePath: string;
+  usbSerial?: string;
+  /** Its USB device is this agent's alone. */
+  claimed?: boolean;
+  info?: Record<string, string>;
+}
+
+export interface TokenContext {
+  node: string;
+  ledger: Ledger;
+  /** Fails with PinMissing. */
+  pins: () => Pins;
+  capacity: Capacity;
+  history: number;
+  world: World;
+  /** It only reads tokens that an agent looks after, and hears nothing of other nodes' logins. */
+  guest?: boolean;
+  /** Called before a token is given a new PIN. If it throws, the token keeps its PIN for now. */
+  beforeRotation?: () => void;
+  /** Called when the token's state may have changed, with the paths that have. */
+  onChange: (token: Token, paths: string[]) => void;
+}
+
+export interface Opened {
+  keeper: TokenReplica;
+  keyring: Keyring;
+}
+
+const ROTATION_ATTEMPTS = 3;
+
+const PIN_STATES: Partial<Record<string, PinState>> = {
+  PinRefused: 'Refused',
+  PinFinalTry: 'FinalTry',
+  PinLocked: 'Locked',
+};
+
+/** By serial number or device path. One that needs help goes before an open one of the same name. */
+export function tokensNamed(tokens: Token[], name: string): Token[] {
+  const named = tokens.filter((token) => token.serial === name || token.state().devicePath === name);
+  const closed = named.filter(({ opened }) => !opened);
+  return closed.length > 0 ? closed : named.slice(0, 1);
+}
+
+/** One token on this node: open, or closed with a fault that says why. */
+export class Token {
+  readonly serial: string;
+  readonly ledgerKey: string;
+  opened: Opened | undefined;
+  fault: Fault | undefined = new Fault('NoToken', 'the token is being opened');
+  syncError: string | undefined;
+  /** Its flags, as its module last listed them. */
+  tries: Slot['tries'] | undefined;
+  readonly #found: Found;
+  readonly #foundAt = timestampOf(new Date());
+  readonly #context: TokenContext;
+  readonly #session: Session;
+  readonly #gate: LoginGuard;
+  readonly #queue = pLimit(1);
+  #id = '';
+  /** Attempts to give the token the PIN `to`, and why the last one failed. */
+  #rotation: { to: string; attempts: number; message: string } | undefined;
+  /** Why a rotation that is due has not begun. */
+  #postponed: string | undefined;
+
+  constructor(module: Module, found: Found, context: TokenContext) {
+    const { slot, usbSerial, key } = found;
+    this.serial = usbSerial ?? slot.serial;
+    this.ledgerKey = createHash('sha256').update(`${slot.manufacturer}|${this.serial}`).digest('hex').slice(0, 24);
+    this.#found = found;
+    this.#context = context;
+    const profile = profileOf(module.manufacturer, slot, context.capacity);
+    this.#gate = new LoginGuard({
+      module,
+      ledger: context.ledger,
+      key: this.ledgerKey,
+      alone: context.guest,
+      place: `${context.node}|${key}`,
+      serial: this.serial,
+      id: () => this.#id,
+      countsTries: profile.countsTries,
+      pins: context.pins,
+      now: () => context.world.now(),
+    });
+    this.#session = new Session(module, key, slot, profile, (at, handle) => this.#gate.login(at, handle));
+  }
+
+  /** The PIN that it has, while it is open. */
+  get provenPin(): string | undefined {
+    return this.opened && this.#gate.proven;
+  }
+
+  /** Opens the token, or checks that it is still open. `identify` gives it an id if it has none. */
+  tend(identify: boolean): Promise<void> {
+    return this.#queue(() => this.#tend(identify));
+  }
+
+  async close(): Promise<void> {
+    this.opened = undefined;
+    await this.#queue(() => this.#session.close());
+  }
+
+  /** On a person's word, spends a try on the current PIN. */
+  retryPin(lastTry: boolean, identify: boolean): Promise<void> {
+    const tend = (): Promise<void> => this.#tend(identify);
+    return this.#queue(() => (this.opened ? tend() : this.#gate.permitting(lastTry, tend)));
+  }
+
+  /** Resets the user PIN to the current one. */
+  unblock(soPin: string, identify: boolean): Promise<void> {
+    return this.#queue(async () => {
+      if (this.opened) throw new Fault('InvalidInput', `token ${this.serial} is open, and needs no unblocking`);
+      const { module } = this.#session;
+      const pin = this.#context.pins().current;
+      await this.#session.close();
+      await module.exclusively(async () => setUserPin(module, await this.#session.locate(), soPin, pin));
+      await this.#gate.permitting(false, () => this.#tend(identify));
+    });
+  }
+
+  state(): TokenState {
+    const { slot } = this.#session;
+    const { label, manufacturer, model, firmware, serial } = slot;
+    const { keeper, keyring } = this.opened ?? {};
+    const due = this.#rotationDue();
+    const stuck = due && due.to === this.#rotation?.to && this.#rotation.attempts >= ROTATION_ATTEMPTS;
+    // An open token is not asked about a PIN that replaced its own without a rotation.
+    const accepted = (this.#pins()?.current ?? this.#gate.proven) === this.#gate.proven;
+    const whileOpen = due ? 'Rotating' : accepted ? 'Accepted' : 'Untried';
+    return {
+      serial: this.serial,
+      devicePath: this.#found.devicePath,
+      info: { label, manufacturer, model, firmware, 'token-serial': serial, ...this.#found.info },
+      foundAt: this.#foundAt,
+      pin: keeper ? whileOpen : (PIN_STATES[this.fault?.reason ?? ''] ?? 'Untried'),
+      tries: this.tries,
+      pinVersion: this.#pins()?.version,
+      fault: keeper ? undefined : this.fault?.toJSON(),
+      membership: keeper?.membership,
+      usage: keeper?.store.usage(),
+      damaged: keeper?.store.damaged().slice(0, 20),
+      conflicts: keeper?.store.conflicts().slice(0, 20),
+      syncError: keeper && (this.syncError ?? (stuck ? this.#rotation?.message : due && this.#postponed)),
+      recipient: keyring?.recipient,
+      identities: keyring?.identities,
+    };
+  }
+
+  async #tend(identify: boolean): Promise<void> {
+    try {
+      await this.#session.check();
+      this.opened ??= await this.#open(identify);
+      this.#id = this.opened.keeper.membership.id;
+      await this.#rotate();
+      this.fault = undefined;
+    } catch (error) {
+      this.opened = undefined;
+      this.fault = Fault.from(error);
+      throw error;
+    } finally {
+      this.#context.onChange(this, []);
+    }
+  }
+
+  async #open(identify: boolean): Promise<Opened> {
+    const { history, world, onChange } = this.#context;
+    const store = new Store(this.#session, {
+      history,
+      claimed: this.#found.claimed,
+      world,
+      onChange: (paths) => this.opened?.keeper.store === store && onChange(this, paths),
+    });
+    const keeper = new TokenReplica(store, world);
+    const keyring = new Keyring(this.#session, store, world);
+    await keeper.open();
+    if (identify) await keeper.identify(this.serial);
+    await keyring.load();
+    return { keeper, keyring };
+  }
+
+  /** An open token stays open without its PIN Secret. */
+  #pins(): Pins | undefined {
+    try {
+      return this.#context.pins();
+    } catch {
+      return undefined;
+    }
+  }
+
+  #rotationDue(): { from: string; to: string } | undefined {
+    const { current, previous } = this.#pins() ?? {};
+    return current && previous && previous === this.#gate.proven && previous !== current
+      ? { from: previous, to: current }
+      : undefined;
+  }
+
+  #mayRotate(): boolean {
+    try {
+      this.#context.beforeRotation?.();
+      this.#postponed = undefined;
+    } catch (error) {
+      this.#postponed = `token ${this.serial} keeps its old PIN for now: ${Fault.from(error).message}`;
+    }
+    return this.#postponed === undefined;
+  }
+
+  /** Only a new login shows which PIN the token has, whether it reported success or failure. */
+  async #rotate(): Promise<void> {
+    const due = this.#rotationDue();
+    if (!due || this.#context.guest || !this.#mayRotate()) return;
+    const { from, to } = due;
+    if (this.#rotation?.to !== to) {
+      this.#rotation = { to, attempts: 0, message: `token ${this.serial} kept its old PIN; use the vendor's own tool` };
+    }
+    const [rotation, session] = [this.#rotation, this.#session];
+    if (rotation.attempts >= ROTATION_ATTEMPTS) return;
+    try {
+      await session.exclusively(() => this.#gate.rotate(session.slot, session.handle, from, to));
+      rotation.attempts++;
+    } catch (error) {
+      const untouched = this.#gate.proven === from;
+      if (isFault(error, 'InvalidInput')) {
+        this.#rotation = { to, attempts: ROTATION_ATTEMPTS, message: error.message };
+        return;
+      }
+      if (untouched && !isFault(error, 'Superseded')) return;
+      if (!untouched) rotation.attempts++;
+      rotation.message = `token ${this.serial} did not change its PIN: ${Fault.from(error).message}`;
+    }
+    await session.close();
+    await session.check();
+    if (this.#gate.proven === to) this.#rotation = undefined;
+  }
+}

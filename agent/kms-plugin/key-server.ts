@@ -1,0 +1,101 @@
+import { existsSync } from 'node:fs';
+import type { Server } from 'node:http';
+import { Fault, isFault } from '../../api/fault.ts';
+import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
+import { close } from '../../platform/http/server.ts';
+import { log } from '../../platform/log.ts';
+import { Loop, pause } from '../../platform/schedule.ts';
+import { TokenDiscovery, type DiscoveryOptions } from '../discovery/token-discovery.ts';
+import { answering, serveCalls } from './local-server.ts';
+import { JointLedger } from './node-ledger.ts';
+import { followSecret, pinsOnNode } from './pin-file.ts';
+import { rackCalls, type TokenCalls } from './token-calls.ts';
+import { isListening } from './socket.ts';
+import { agentSocket, pluginSocket } from './token-folder.ts';
+
+/** A plugin that lacks a key asks far more often than this. */
+const WAITING_MS = 60_000;
+
+async function untilSilent(socket: string, whom: string): Promise<void> {
+  for (let looks = 0; await isListening(socket); looks++) {
+    if (looks % 600 === 0) log.info({ socket }, `waiting for ${whom} to let go of the tokens`);
+    await pause(100);
+  }
+}
+
+/** The agent's side of a node with a KMS plugin. It has the tokens, opens the plugin's keys and keeps its PIN file. */
+export class PluginKeyServer {
+  readonly #pinFile: string;
+  readonly #options: DiscoveryOptions;
+  readonly #ledger: JointLedger;
+  #askedAt = -Infinity;
+  #server: Server | undefined;
+  #running: { discovery: TokenDiscovery; loop: Loop } | undefined;
+
+  constructor(pinFile: string, options: DiscoveryOptions) {
+    this.#pinFile = pinFile;
+    this.#options = options;
+    const isUrgent = (): boolean => performance.now() - this.#askedAt < WAITING_MS;
+    this.#ledger = new JointLedger({ cluster: options.ledger, pinFile, node: options.node, isUrgent });
+  }
+
+  /** Resolves to the node's tokens, once the plugin has let go of them. */
+  async start(): Promise<TokenDiscovery> {
+    const pinFile = this.#pinFile;
+    await untilSilent(agentSocket(pinFile), 'another HSMDevice with this pkcs11.nodePinFile');
+    this.#server = await serveCalls(agentSocket(pinFile), [
+      answering(OPEN_KEY, async ({ id, file }) => {
+        const key = await this.#calls().openKey(id, Buffer.from(file, 'base64'));
+        this.#requirePinFile();
+        return { key: key.toString('base64') };
+      }),
+      answering(RETRY_PIN, async ({ serial, lastTry }) => (await this.#calls().retryPin(serial, lastTry), {})),
+    ]);
+    await untilSilent(pluginSocket(pinFile), 'the KMS plugin');
+    const discovery = new TokenDiscovery({
+      ...this.#options,
+      ledger: this.#ledger,
+      beforeRotation: () => this.#follow(),
+    });
+    const loop = new Loop("keeping the KMS plugin's PIN file", 1000, async () => {
+      this.#follow();
+      for (const { ledgerKey } of discovery.tokens) await this.#ledger.share(ledgerKey);
+    });
+    this.#running = { discovery, loop };
+    return discovery;
+  }
+
+  /** Call it once the discovery is closed, since the plugin may take the tokens at once. */
+  async stop(): Promise<void> {
+    await this.#running?.loop.stop();
+    if (this.#server) await close(this.#server);
+  }
+
+  #calls(): TokenCalls {
+    this.#askedAt = performance.now();
+    if (!this.#running) throw new Fault('LoginPending', "the node's agent is starting");
+    return rackCalls(this.#running.discovery, true);
+  }
+
+  #proven(): string[] {
+    return this.#running?.discovery.tokens.flatMap(({ provenPin }) => provenPin ?? []) ?? [];
+  }
+
+  /** A node that could not open a key again without its agent must not come to depend on that key. */
+  #requirePinFile(): void {
+    const fix = "make it, even empty, and the agent fills it in; if it does not, the agent's log says why";
+    const { current, previous } = pinsOnNode(this.#pinFile);
+    if (this.#proven().some((pin) => pin === current || pin === previous)) return;
+    throw new Fault('PinMissing', `the node's PIN file, at pkcs11.nodePinFile, lacks the token's PIN; ${fix}`);
+  }
+
+  /** Only a person puts the PIN on a node, by making the file. An empty one will do. */
+  #follow(): void {
+    if (!existsSync(this.#pinFile)) return;
+    try {
+      followSecret(this.#pinFile, this.#options.pins(), this.#proven());
+    } catch (error) {
+      if (!isFault(error, 'PinMissing')) throw error;
+    }
+  }
+}

@@ -1,0 +1,84 @@
+import { Fault } from '../../api/fault.ts';
+import type { CallName, Handlers } from '../../api/wire/agent.ts';
+import { idOf, type Replica } from '../../platform/pool/view.ts';
+import { within } from '../../platform/schedule.ts';
+import type { Keyring } from '../envelope/keyring.ts';
+import { openBaoCalls } from '../openbao/calls.ts';
+import { envelopeCalls, trusteesOf } from '../replication/identities.ts';
+import { type Quorum, quorumOf } from '../replication/quorum.ts';
+import { history, list, read } from '../replication/reader.ts';
+import { type PoolCoordinator, theOne } from '../replication/coordinator.ts';
+import { type Token, tokensNamed } from '../discovery/token.ts';
+import { REAL_WORLD } from '../world.ts';
+
+const RESCAN_WAIT_MS = 1500;
+
+export interface Parts {
+  coordinator: PoolCoordinator;
+  tokens: () => Token[];
+  localReplicas: () => Replica[];
+  storedSoPin: () => string | undefined;
+  setRescanSeconds: (seconds: number) => void;
+}
+
+/** What each call of the agent's protocol does. */
+export function handlersOf({
+  coordinator,
+  tokens,
+  localReplicas,
+  storedSoPin,
+  setRescanSeconds,
+}: Parts): Handlers<CallName> {
+  const quorum = (): Quorum => quorumOf(coordinator.view(), REAL_WORLD);
+
+  function on(id: string): Replica['calls'] {
+    const replica = localReplicas().find((local) => idOf(local) === id);
+    if (!replica) throw new Fault('NoToken', 'the token is no longer open on this node');
+    return replica.calls;
+  }
+
+  const closedToken = (serial: string): Token => theOne(tokensNamed(tokens(), serial), serial, 'token');
+
+  async function memberKeyring(): Promise<Keyring> {
+    const members = coordinator.view().members.map(idOf);
+    const keyrings = tokens().flatMap(({ opened }) =>
+      opened && members.includes(opened.keeper.membership.id) ? [opened.keyring] : [],
+    );
+    const [fullest] = keyrings.toSorted((a, b) => b.identities.length - a.identities.length);
+    if (!fullest) throw new Fault('NoToken', 'no member of the pool is open on this node');
+    return fullest;
+  }
+
+  const tokenRecipients = (): string[] => trusteesOf(coordinator.view()).flatMap(({ state }) => state.recipient ?? []);
+  const done = (): Record<string, never> => ({});
+  return {
+    read: ({ path, version }) => read(quorum(), path, version),
+    list: () => list(quorum()),
+    history: ({ path }) => history(quorum(), path),
+    write: (write) => coordinator.primary.write(write),
+    addMember: ({ serial }) => coordinator.add(serial).then(done),
+    forgetMember: ({ serial }) => coordinator.forget(serial).then(done),
+    retryPin: ({ serial, lastTry }) => closedToken(serial).retryPin(lastTry, true).then(done),
+    async unblockPin({ serial, soPin = storedSoPin() }) {
+      if (!soPin) throw new Fault('InvalidInput', 'no SO-PIN is stored for this pool; give one with --so-pin-file');
+      return closedToken(serial).unblock(soPin, true).then(done);
+    },
+    async rescanNow() {
+      // A card may take longer, and a failure shows in the token's state.
+      const rescans = Promise.allSettled(tokens().flatMap(({ opened }) => opened?.keeper.store.rescan() ?? []));
+      await within<unknown>(RESCAN_WAIT_MS, rescans, () => undefined);
+      return {};
+    },
+    rescanEvery: async ({ seconds }) => (setRescanSeconds(seconds), done()),
+    ...envelopeCalls(memberKeyring, tokenRecipients),
+    ...openBaoCalls(memberKeyring, tokenRecipients),
+
+    inspect: async (input) => on(input.token).inspect(input),
+    catalog: async (input) => on(input.token).catalog(input),
+    fetch: async (input) => on(input.token).fetch(input),
+    put: async (input) => on(input.token).put(input),
+    advance: async (input) => on(input.token).advance(input),
+    purge: async (input) => on(input.token).purge(input),
+    shareIdentities: async (input) => on(input.token).shareIdentities(input),
+  };
+}

@@ -1,0 +1,101 @@
+import { Fault, type Reason } from '../api/fault.ts';
+import { isBehind } from '../api/record.ts';
+import { newestRoster } from '../api/roster.ts';
+import { idOf, type Replica } from '../platform/pool/view.ts';
+import { Loop } from '../platform/schedule.ts';
+import { completeKeyring, trusteesOf } from './replication/identities.ts';
+import type { PoolCoordinator } from './replication/coordinator.ts';
+import type { Opened, Token } from './discovery/token.ts';
+
+const DEFAULT_RESCAN_SECONDS = 30;
+/** A peer or a primary that has just changed is no fault of this token. */
+const PASSING: Reason[] = ['Superseded', 'AgentUnreachable', 'NoToken'];
+
+export interface MaintenanceOptions {
+  coordinator: PoolCoordinator;
+  tokens: () => Token[];
+  remoteReplicas: () => Replica[];
+  onChange: () => void;
+}
+
+/** Whether another node has written to this very token, a network HSM, since it was last read here. */
+function isOutrun({ keeper: { membership, store }, keyring }: Opened, twin: Replica): boolean {
+  return (
+    twin.membership.epoch > membership.epoch ||
+    newestRoster(membership.roster, [twin.membership]) !== membership.roster ||
+    (twin.membership.roster !== undefined && !membership.roster) ||
+    (twin.state.identities ?? []).some((identity) => !keyring.identities.includes(identity)) ||
+    [...twin.heads.values()].some((head) => isBehind(store.heads.get(head.path), head))
+  );
+}
+
+/** The background work on open tokens: rescans, catching up, keys and debris. Each token has a loop of its own. */
+export class TokenMaintenance {
+  rescanSeconds = DEFAULT_RESCAN_SECONDS;
+  readonly #options: MaintenanceOptions;
+  readonly #loops = new Map<Token, Loop>();
+  readonly #governing: Loop;
+
+  constructor(options: MaintenanceOptions) {
+    this.#options = options;
+    this.#governing = new Loop('governing the pool', 5000, () => options.coordinator.govern());
+  }
+
+  /** Call it when tokens, peers or the roster have changed. */
+  nudge(): void {
+    const tokens = this.#options.tokens();
+    for (const [token, loop] of this.#loops) {
+      if (tokens.includes(token)) continue;
+      this.#loops.delete(token);
+      void loop.stop();
+    }
+    for (const token of tokens) {
+      const loop =
+        this.#loops.get(token) ?? new Loop(`maintenance of token ${token.serial}`, 1000, () => this.#tend(token));
+      this.#loops.set(token, loop);
+      loop.nudge();
+    }
+    this.#governing.nudge();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#governing, ...this.#loops.values()].map((loop) => loop.stop()));
+  }
+
+  async #tend(token: Token): Promise<void> {
+    const { opened } = token;
+    if (!opened) return;
+    // Secrets are mirrored without keys, and keys are shared with a token that is too full for the secrets.
+    const failures: Fault[] = [];
+    for (const step of [() => this.#reread(opened), () => this.#shareKeys(opened), () => this.#catchUp(opened)]) {
+      await step().catch((error: unknown) => failures.push(Fault.from(error)));
+    }
+    const own = failures.find(({ reason }) => !PASSING.includes(reason));
+    if (own || failures.length === 0) token.syncError = own?.message;
+    this.#options.onChange();
+    if (own) throw own;
+  }
+
+  async #reread(opened: Opened): Promise<void> {
+    const { keeper, keyring } = opened;
+    const twins = this.#options.remoteReplicas().filter((remote) => idOf(remote) === keeper.membership.id);
+    if (twins.some(({ state }) => state.recipient && state.recipient !== keyring.recipient)) await keyring.load();
+    // The loop may sleep for another second, which counts toward the interval.
+    const due = Math.abs(Date.now() - keeper.store.scannedAt) >= Math.max(this.rescanSeconds - 1, 0.9) * 1000;
+    if (!due && !twins.some((twin) => isOutrun(opened, twin))) return;
+    await keeper.store.rescan();
+    keeper.store.useSalt(keeper.membership.id);
+    await keeper.store.sweep();
+  }
+
+  async #shareKeys({ keeper, keyring }: Opened): Promise<void> {
+    const view = this.#options.coordinator.view();
+    // Of the nodes that see one network HSM, only the one that speaks for it writes to it.
+    const speaks = trusteesOf(view).some(({ heads }) => heads === keeper.store.heads);
+    if (speaks) await completeKeyring(view, keeper.membership.id, keyring);
+  }
+
+  async #catchUp({ keeper }: Opened): Promise<void> {
+    while (await this.#options.coordinator.catchUp(keeper.membership.id)) this.#options.onChange();
+  }
+}

@@ -1,0 +1,126 @@
+import { openBackup } from '../../agent/envelope/keyring.ts';
+import { envelopeCalls } from '../../agent/replication/identities.ts';
+import type { Quorum } from '../../agent/replication/quorum.ts';
+import { history, list, read } from '../../agent/replication/reader.ts';
+import { localReplica } from '../../agent/replication/replica.ts';
+import { commit } from '../../agent/replication/writer.ts';
+import type { Pins } from '../../agent/pin/login-guard.ts';
+import type { Opened, Token } from '../../agent/discovery/token.ts';
+import { REAL_WORLD } from '../../agent/world.ts';
+import { Fault, isFault, parse } from '../../api/fault.ts';
+import { Write, type Written } from '../../api/wire/agent.ts';
+import { secretReplyOf } from '../../api/wire/replies.ts';
+import type { PoolToken } from '../../api/wire/rest.ts';
+import { directPin } from '../input/pin.ts';
+import type { Globals } from '../plugin.ts';
+import { findToken, moduleOf, NODE } from './direct-token.ts';
+import type { Pool } from './pool.ts';
+
+function quorumOf(token: Token, opened: Opened): Quorum {
+  const replica = localReplica(
+    NODE,
+    () => token.state(),
+    opened,
+    () => undefined,
+  );
+  return { members: [replica], need: 1, roster: undefined, world: REAL_WORLD };
+}
+
+/** A token that is a pool's only one has nobody to tell of a deletion, so its tombstones can go when room is short. */
+async function dropTombstones({ keeper }: Opened): Promise<boolean> {
+  const { id: token, epoch, roster } = keeper.membership;
+  const tombstones = [...keeper.store.heads.values()].filter(({ deleted, damaged }) => deleted && !damaged);
+  if (tombstones.length === 0 || roster?.members.some(({ id }) => id !== token)) return false;
+  const floor = tombstones.reduce((highest, { version }) => Math.max(highest, version), 0);
+  if (roster) await keeper.calls.advance({ token, epoch, roster, floor });
+  await keeper.calls.purge({ token, tombstones, epoch });
+  return true;
+}
+
+function tokensOf(token: Token, { keeper }: Opened): PoolToken[] {
+  const { id, roster } = keeper.membership;
+  const { serial, pin, usage, info, damaged = [] } = token.state();
+  const others = (roster?.members ?? []).filter((member) => member.id !== id);
+  const member = others.length < (roster?.members.length ?? 0);
+  const standing =
+    damaged.length > 0 ? { health: 'Damaged', message: `cannot read ${damaged.join(', ')}` } : { health: 'Healthy' };
+  return [
+    { serialNumber: serial, tokenId: id || undefined, member, pin, capacity: usage, deviceInfo: info, ...standing },
+    ...others.map((other) => ({ serialNumber: other.serial, tokenId: other.id, member: true, health: 'Missing' })),
+  ];
+}
+
+/** One token, with no cluster. Reading writes nothing to it. */
+export async function directPool(library: string, globals: Globals): Promise<Pool> {
+  const module = moduleOf(library);
+  let pins: Pins | undefined;
+  let found: Token | undefined;
+
+  async function find(name = globals.token): Promise<Token> {
+    found ??= await findToken(module, name, () => pins ?? { current: '', source: '' });
+    pins ??= await directPin(globals.pinFile);
+    return found;
+  }
+  async function open(): Promise<[Token, Opened]> {
+    const token = await find();
+    if (!token.opened) await token.tend(false);
+    if (!token.opened) throw new Fault('NoToken', `token ${token.serial} did not open`);
+    return [token, token.opened];
+  }
+  async function openToWrite(): Promise<[Token, Opened]> {
+    const [token, opened] = await open();
+    await opened.keeper.identify(token.serial);
+    return [token, opened];
+  }
+  const quorum = async (): Promise<Quorum> => quorumOf(...(await open()));
+  const envelope = envelopeCalls(
+    async () => (await open())[1].keyring,
+    () => [found?.opened?.keyring.recipient ?? []].flat(),
+  );
+
+  return {
+    read: async (path, version) => secretReplyOf(await read(await quorum(), path, version)),
+    history: async (path) => (await history(await quorum(), path)).revisions,
+    async list() {
+      const { paths, quorate } = await list(await quorum());
+      return { secrets: paths, count: paths.length, quorate };
+    },
+    async write(input) {
+      const write = parse(Write, input, 'the write');
+      const [token, opened] = await openToWrite();
+      const attempt = (): Promise<Written> =>
+        commit({ quorum: quorumOf(token, opened), epoch: opened.keeper.membership.epoch, direct: true }, write);
+      const { keys, version, changed } = await attempt().catch(async (error: unknown) => {
+        if (isFault(error, 'NoRoom') && (await dropTombstones(opened))) return attempt();
+        throw error;
+      });
+      return { path: write.path, keys, version, changed };
+    },
+    tokens: async () => ({ tokens: tokensOf(...(await open())), quorate: true }),
+    rescan: () => Promise.reject(new Fault('InvalidInput', 'tokens are mirrored in their cluster; leave out --module')),
+    changeMembers: () =>
+      Promise.reject(new Fault('InvalidInput', "a pool's members are changed in its cluster; leave out --module")),
+    retryPin: async (serial, lastTry) => (await find(globals.token ?? serial)).retryPin(lastTry, false),
+    async unblockPin(serial, soPin) {
+      if (!soPin) throw new Fault('InvalidInput', 'direct mode needs the SO-PIN; give it with --so-pin-file');
+      await (await find(globals.token ?? serial)).unblock(soPin, false);
+    },
+    async changePin(from, to) {
+      pins = { current: from, source: 'the old PIN' };
+      const [token] = await open();
+      pins = { current: to, previous: from, source: 'the new PIN' };
+      await token.tend(false);
+      const { pin, syncError } = token.state();
+      if (pin !== 'Accepted') throw new Fault('InvalidInput', syncError ?? `token ${token.serial} kept its old PIN`);
+      return { success_count: 1, total_count: 1, message: `token ${token.serial} has the new PIN`, errors: [] };
+    },
+    async exportIdentities(recipients) {
+      if (recipients.length === 0) await (await openToWrite())[1].keyring.ensureKey();
+      return { ...(await envelope.exportIdentities({ recipients })), recoverable: recipients.length > 0 };
+    },
+    adoptIdentities: async (sealed) => void (await envelope.adoptIdentities({ sealed, identities: [] })),
+    openBackup: async (file) => openBackup(file, await (await open())[1].keyring.openers()),
+    noteBackup: () => Promise.resolve(),
+    close: () => module.close(),
+  };
+}

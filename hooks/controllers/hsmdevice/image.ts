@@ -1,0 +1,26 @@
+import { z } from 'zod';
+import { Fault } from '../../../api/fault.ts';
+import { pathOf, PODS } from '../../../api/kube/resource.ts';
+import type { ObjectName } from '../../../api/names.ts';
+import type { Kube } from '../../../platform/kube/client.ts';
+import type { AgentImage } from './agent-pod.ts';
+
+const Containers = z
+  .array(z.object({ name: z.string(), image: z.string(), imagePullPolicy: z.string().optional() }))
+  .default([]);
+const OwnPod = z.object({
+  spec: z.object({
+    containers: Containers,
+    initContainers: Containers,
+    imagePullSecrets: z.array(z.object({ name: z.string() })).optional(),
+  }),
+});
+
+/** Agents run the image that the hooks do, so one setting moves both. */
+export async function ownImage(kube: Kube, pod: ObjectName): Promise<AgentImage> {
+  const { spec } = pod.name ? await kube.request('GET', pathOf(PODS, pod), OwnPod) : {};
+  const own = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].find(({ name }) => name === 'hooks');
+  if (!own)
+    throw new Fault('InvalidInput', 'outside a container named "hooks" with POD_NAME set, --agent-image is needed');
+  return { image: own.image, imagePullPolicy: own.imagePullPolicy, imagePullSecrets: spec?.imagePullSecrets };
+}

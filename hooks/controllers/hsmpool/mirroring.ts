@@ -1,0 +1,73 @@
+import type { AggregatedDevice, HSMPoolStatus } from '../../../api/kinds/hsm-pool.ts';
+import { MAX_MEMBERS } from '../../../api/roster.ts';
+import { idOf, lagOf, type PoolView, type Replica } from '../../../platform/pool/view.ts';
+import type { PoolState } from '../../providers/hsm/pool-client.ts';
+
+type Standing = Pick<AggregatedDevice, 'role' | 'health' | 'message' | 'lag'>;
+
+/** What keeps a token out that has no fault of its own. */
+function awaitedBy({ quorate, roster }: PoolView): string {
+  if (!quorate) return 'it joins once a majority of the pool is present';
+  if (roster && roster.members.length >= MAX_MEMBERS)
+    return `a pool has at most ${MAX_MEMBERS} members; unplug one, and give it up with \`kubectl hsm pool forget\``;
+  return "it is being taken in; if this lasts, the members may lack room for its secrets, and the log of the primary's agent says so";
+}
+
+export function standingOf(view: PoolView, replica: Replica): Standing {
+  const { serial, damaged = [], syncError } = replica.state;
+  if (view.foreign.includes(replica)) {
+    return {
+      role: 'Standby',
+      health: 'Foreign',
+      message: `it belongs to another pool; merge it with \`kubectl hsm pool add ${serial}\``,
+    };
+  }
+  const lag = lagOf(view, replica).size;
+  if (!view.members.includes(replica))
+    return { role: 'Standby', health: 'Joining', lag, message: syncError ?? awaitedBy(view) };
+  const role = view.members[0] === replica ? 'Primary' : 'ReadOnly';
+  if (damaged.length > 0)
+    return { role, lag, health: 'Damaged', message: `cannot read ${damaged.join(', ')}; see \`kubectl hsm history\`` };
+  return { role, lag, health: lag > 0 ? 'Behind' : 'Healthy', message: syncError };
+}
+
+/** Adds to a reported device what the live streams say of it. */
+export function withStanding(device: AggregatedDevice, { view }: PoolState): AggregatedDevice {
+  if (!device.tokenId) return device;
+  const replica = [...view.members, ...view.joining, ...view.foreign].find((live) => idOf(live) === device.tokenId);
+  return { ...device, ...(replica ? standingOf(view, replica) : { health: 'Unreachable' }) };
+}
+
+export function mirroringOf({ view }: PoolState, before: HSMPoolStatus['mirroring']): HSMPoolStatus['mirroring'] {
+  const [primary, ...others] = view.members;
+  const members = view.roster?.members.length;
+  const primaryToken = primary ? idOf(primary) : before?.primaryToken;
+  const failedOver = before?.primaryToken !== undefined && before.primaryToken !== primaryToken;
+  return {
+    enabled: (members ?? 0) > 1,
+    failoverCount: (before?.failoverCount ?? 0) + Number(failedOver),
+    primaryNode: primary?.node,
+    primaryToken,
+    mirroredNodes: [...new Set(others.map(({ node }) => node))],
+    members,
+    missing: view.missing.map(({ serial }) => serial),
+    syncErrors: [...view.members, ...view.joining].flatMap(({ state }) => state.syncError ?? []),
+  };
+}
+
+/** The identities that every member with a key holds, so that any of them can open what is sealed to one. */
+export function recipientsOf({ view }: PoolState): string[] | undefined {
+  const [first, ...others] = view.members
+    .filter(({ state }) => state.recipient)
+    .map(({ state }) => state.identities ?? []);
+  return first?.filter((identity) => others.every((held) => held.includes(identity))).toSorted();
+}
+
+export function conflictsOf({ view }: PoolState): NonNullable<HSMPoolStatus['conflicts']> {
+  const all = view.members.flatMap(({ state }) => state.conflicts ?? []);
+  const unique = new Map(all.map((conflict) => [`${conflict.path} ${conflict.version}`, conflict]));
+  return [...unique]
+    .toSorted(([a], [b]) => a.localeCompare(b))
+    .slice(0, 20)
+    .map(([, conflict]) => conflict);
+}

@@ -1,0 +1,99 @@
+import { z } from 'zod';
+import { Fault } from '../../../api/fault.ts';
+import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
+import type { Conflict, HSMPool, HSMPoolStatus, ReportingPod } from '../../../api/kinds/hsm-pool.ts';
+import { timestampOf } from '../../../api/kinds/kind.ts';
+import type { DaemonSet, Pod } from '../../../api/kube/object.ts';
+import { ANNOTATION } from '../../../api/names.ts';
+import { noQuorum } from '../../../platform/pool/view.ts';
+import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
+import type { Decision, Effect } from '../../runtime/controller.ts';
+import { sameJson } from '../../runtime/shell.ts';
+import type { PoolState } from '../../providers/hsm/pool-client.ts';
+import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
+import { mergeById, readReport } from './reports.ts';
+
+export interface PoolInputs {
+  pool: HSMPool;
+  /** What the owner names, if it names an HSMDevice that is in use. */
+  owner: { device: HSMDevice; daemonSet: DaemonSet | undefined; pods: Pod[]; live: PoolState } | undefined;
+  now: Date;
+}
+
+const Time = z.iso.datetime();
+
+type Phase = NonNullable<HSMPoolStatus['phase']>;
+
+function phaseOf(pods: ReportingPod[], expected: number): Phase {
+  const fresh = pods.filter((pod) => pod.fresh);
+  if (pods.length === 0) return 'Pending';
+  if (fresh.filter(({ discoveryStatus }) => discoveryStatus === 'completed').length >= expected) return 'Ready';
+  return fresh.length < expected ? 'Partial' : 'Aggregating';
+}
+
+/** The phase follows the reports. `Ready` follows the streams, since a report outlives its agent. */
+function verdictOf({ view, outage }: PoolState): Verdict {
+  if (outage || !view.quorate) return failing(outage ?? noQuorum(view));
+  return {
+    status: 'True',
+    reason: 'Serving',
+    message: `${view.members.length} of ${view.roster?.members.length} tokens are present`,
+  };
+}
+
+function conflictEvent({ path, version }: Conflict): Effect {
+  const message = `version ${version} of "${path}" lost to a write that never saw it; \`kubectl hsm history ${path}\` shows both`;
+  return { effect: 'event', type: 'Warning', reason: 'WriteConflict', message };
+}
+
+function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
+  if (!owner) {
+    const cause = pool.metadata.ownerReferences.length > 0 ? 'its HSMDevice is gone' : 'no HSMDevice owns it';
+    const fault = new Fault('DeviceNotFound', `this pool is not in use, because ${cause}; delete it`);
+    const conditions = [
+      condition(pool, 'DeviceAggregation', { ...failing(fault), reason: 'Error' }, now),
+      ...readiness(pool, failing(fault), now),
+    ];
+    return { phase: 'Error', totalDevices: 0, availableDevices: 0, expectedPods: 0, conditions };
+  }
+  const { daemonSet, pods, live } = owner;
+  const reports = pods.map(readReport);
+  const devices = mergeById(reports.flatMap((report) => report.devices)).map((device) => withStanding(device, live));
+  const reportingPods = reports.map(({ pod }) => {
+    const silence = live.silent.get(pod.nodeName);
+    return { ...pod, error: pod.error ?? (silence && `the agent does not answer: ${silence}`) };
+  });
+  const expectedPods = daemonSet?.status.desiredNumberScheduled ?? 0;
+  const phase = phaseOf(reportingPods, expectedPods);
+  const message = `${reportingPods.filter(({ fresh }) => fresh).length} of ${expectedPods} agents are running`;
+  return {
+    phase,
+    totalDevices: devices.length,
+    availableDevices: devices.filter(({ available }) => available).length,
+    expectedPods,
+    aggregatedDevices: devices,
+    reportingPods,
+    mirroring: mirroringOf(live, pool.status?.mirroring),
+    // Both stay as they were while no member is present.
+    recipients: recipientsOf(live) ?? pool.status?.recipients,
+    conflicts: live.outage ? pool.status?.conflicts : conflictsOf(live),
+    lastBackupTime: Time.safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
+    conditions: [
+      condition(pool, 'DeviceAggregation', { status: 'True', reason: phase, message }, now),
+      ...readiness(pool, verdictOf(live), now),
+    ],
+  };
+}
+
+export function syncPool(inputs: PoolInputs): Decision<HSMPoolStatus> {
+  const { pool, now } = inputs;
+  const status = {
+    ...statusOf(inputs),
+    observedGeneration: pool.metadata.generation,
+    lastAggregationTime: pool.status?.lastAggregationTime,
+  };
+  if (sameJson(status, pool.status)) return { status };
+  const known = pool.status?.conflicts ?? [];
+  const news = (status.conflicts ?? []).filter((conflict) => !known.some((other) => sameJson(other, conflict)));
+  return { status: { ...status, lastAggregationTime: timestampOf(now) }, effects: news.map(conflictEvent) };
+}

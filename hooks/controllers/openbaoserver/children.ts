@@ -1,0 +1,63 @@
+import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
+import type { Manifest } from '../../../api/kube/object.ts';
+import { SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS } from '../../../api/kube/resource.ts';
+import { configName, membersName, OPENBAO_PORT, RAFT_PORT, workloadName } from '../../../api/wire/openbao-names.ts';
+import type { NamedChild } from '../../runtime/named-children.ts';
+import { base64Of } from './kept.ts';
+import { labelsOf, metadataOf } from './marks.ts';
+import { CONFIG, CONFIG_FILE, DATA_VOLUME, podOf } from './pod.ts';
+
+interface Child extends NamedChild {
+  bodyOf: (server: OpenBaoServer, certificate: string) => object;
+}
+
+const API = { name: 'https', port: OPENBAO_PORT };
+
+function statefulSetOf(server: OpenBaoServer, certificate: string): object {
+  const { replicas = 1, storage: { size = '1Gi', storageClassName } = {} } = server.spec;
+  const claim = { accessModes: ['ReadWriteOnce'], storageClassName, resources: { requests: { storage: size } } };
+  return {
+    spec: {
+      replicas,
+      serviceName: membersName(server.metadata.name),
+      // A member is ready only once it is unsealed, and none leads until most of them are.
+      podManagementPolicy: 'Parallel',
+      persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
+      selector: { matchLabels: labelsOf(server) },
+      template: podOf(server, certificate),
+      volumeClaimTemplates: [{ metadata: { name: DATA_VOLUME }, spec: claim }],
+    },
+  };
+}
+
+export const CHILDREN: Child[] = [
+  { resource: SERVICE_ACCOUNTS, nameOf: workloadName, bodyOf: () => ({}) },
+  // As a child kind, every ConfigMap in the cluster would be cached. Secrets are already.
+  { resource: SECRETS, nameOf: configName, bodyOf: () => ({ data: { [CONFIG_FILE]: base64Of(CONFIG) } }) },
+  {
+    resource: SERVICES,
+    nameOf: workloadName,
+    bodyOf: (server) => ({ spec: { selector: labelsOf(server), ports: [API] } }),
+  },
+  {
+    resource: SERVICES,
+    nameOf: membersName,
+    bodyOf: (server) => ({
+      spec: {
+        clusterIP: 'None',
+        publishNotReadyAddresses: true,
+        selector: labelsOf(server),
+        ports: [API, { name: 'raft', port: RAFT_PORT }],
+      },
+    }),
+  },
+  { resource: STATEFUL_SETS, nameOf: workloadName, bodyOf: statefulSetOf },
+];
+
+export const childrenOf = (server: OpenBaoServer, certificate: string): Manifest[] =>
+  CHILDREN.map(({ resource: { apiVersion, kind }, nameOf, bodyOf }) => ({
+    apiVersion,
+    kind,
+    metadata: metadataOf(server, nameOf(server.metadata.name)),
+    ...bodyOf(server, certificate),
+  }));

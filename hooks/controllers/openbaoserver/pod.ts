@@ -1,0 +1,101 @@
+import { DEFAULT_IMAGE, type OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
+import { GROUP } from '../../../api/names.ts';
+import {
+  configName,
+  membersDomain,
+  OPENBAO_PORT,
+  RAFT_PORT,
+  tlsName,
+  workloadName,
+} from '../../../api/wire/openbao-names.ts';
+import { labelsOf } from './marks.ts';
+
+export const DATA_VOLUME = 'data';
+export const CONFIG_FILE = 'server.hcl';
+/** The stock image's own, which it names only by name. */
+const [USER, USER_GROUP] = [100, 1000];
+
+/** What differs from member to member is in the environment, so no user's text is in this file. */
+export const CONFIG = `ui = true
+disable_mlock = true
+
+listener "tcp" {
+  address = "[::]:${OPENBAO_PORT}"
+  cluster_address = "[::]:${RAFT_PORT}"
+  tls_cert_file = "/openbao/tls/tls.crt"
+  tls_key_file = "/openbao/tls/tls.key"
+}
+
+storage "raft" {
+  path = "/openbao/data"
+  performance_multiplier = 1
+}
+`;
+
+/** A server reads its certificate only as it starts, so a new `certificate` restarts the members, one at a time. */
+export function podOf(server: OpenBaoServer, certificate: string): object {
+  const { metadata, spec } = server;
+  const host = `https://$(POD_NAME).${membersDomain(metadata)}`;
+  // OpenBao reads Vault's variables as well as its own.
+  const variables = {
+    VAULT_RAFT_NODE_ID: '$(POD_NAME)',
+    VAULT_API_ADDR: `${host}:${OPENBAO_PORT}`,
+    VAULT_CLUSTER_ADDR: `${host}:${RAFT_PORT}`,
+    VAULT_ADDR: `https://127.0.0.1:${OPENBAO_PORT}`,
+    VAULT_CACERT: '/openbao/tls/ca.crt',
+    HOME: '/openbao/home',
+  };
+  const container = {
+    name: 'openbao',
+    image: spec.image ?? DEFAULT_IMAGE,
+    command: ['bao'],
+    args: ['server', `-config=/openbao/config/${CONFIG_FILE}`],
+    env: [
+      { name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+      ...Object.entries(variables).map(([name, value]) => ({ name, value })),
+    ],
+    ports: [
+      { name: 'https', containerPort: OPENBAO_PORT },
+      { name: 'raft', containerPort: RAFT_PORT },
+    ],
+    // There is no liveness probe: a restart cannot cure a seal.
+    readinessProbe: {
+      httpGet: { scheme: 'HTTPS', port: OPENBAO_PORT, path: '/v1/sys/health?standbyok=true' },
+      periodSeconds: 2,
+      timeoutSeconds: 3,
+      failureThreshold: 2,
+    },
+    resources: spec.resources ?? { requests: { cpu: '50m', memory: '256Mi' } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+    volumeMounts: [DATA_VOLUME, 'config', 'tls', 'home'].map((name) => ({ name, mountPath: `/openbao/${name}` })),
+  };
+  const apart = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: labelsOf(server) } };
+  return {
+    metadata: { labels: labelsOf(server), annotations: { [`${GROUP}/certificate`]: certificate } },
+    spec: {
+      serviceAccountName: workloadName(metadata.name),
+      // A Service named "vault" or "bao" would otherwise set variables that the server reads.
+      enableServiceLinks: false,
+      imagePullSecrets: spec.imagePullSecrets,
+      nodeSelector: spec.nodeSelector,
+      tolerations: spec.tolerations,
+      affinity: {
+        podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: apart }] },
+      },
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: USER,
+        runAsGroup: USER_GROUP,
+        fsGroup: USER_GROUP,
+        fsGroupChangePolicy: 'OnRootMismatch',
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
+      containers: [container],
+      volumes: [
+        { name: 'config', secret: { secretName: configName(metadata.name) } },
+        { name: 'tls', secret: { secretName: tlsName(metadata.name), defaultMode: 0o440 } },
+        { name: 'home', emptyDir: { medium: 'Memory', sizeLimit: '16Mi' } },
+      ],
+    },
+  };
+}

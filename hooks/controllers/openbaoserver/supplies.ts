@@ -1,0 +1,38 @@
+import { z } from 'zod';
+import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
+import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
+import { ObjectMeta, type Secret } from '../../../api/kube/object.ts';
+import type { Kube } from '../../../platform/kube/client.ts';
+import type { DeviceRef } from '../../providers/hsm/access.ts';
+import type { PoolClient } from '../../providers/hsm/pool-client.ts';
+
+export const MemberPod = z.object({
+  metadata: ObjectMeta,
+  status: z
+    .object({
+      podIP: z.string().optional(),
+      conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
+    })
+    .prefault({}),
+});
+export type MemberPod = z.infer<typeof MemberPod>;
+
+export interface Pool {
+  device: HSMDevice;
+  client: Pick<PoolClient, 'call' | 'callEach' | 'state'>;
+}
+
+/** What a server is tended with. The maps are caches of what has the server's label, by `namespace/name`. */
+export interface Supplies {
+  kube: Pick<Kube, 'get' | 'create' | 'patch' | 'request'>;
+  secrets: ReadonlyMap<string, Secret>;
+  pods: ReadonlyMap<string, MemberPod>;
+  choose: (ref: DeviceRef | undefined) => Pool;
+}
+
+/** The supplies, and the object as it was when a round began. */
+export interface Round extends Supplies {
+  server: OpenBaoServer;
+}
+
+export const poolOf = ({ choose, server }: Round): Pool => choose(server.spec.deviceRef);

@@ -1,0 +1,90 @@
+import { EventEmitter } from 'node:events';
+import type { ClusterHSMSecret } from '../../../api/kinds/cluster-hsm-secret.ts';
+import type { HSMSecretStatus } from '../../../api/kinds/hsm-secret.ts';
+import type { KMSSecret } from '../../../api/kinds/kms-secret.ts';
+import type { Stored } from '../../../api/kube/object.ts';
+import { CLUSTER_HSM_SECRETS } from '../../../api/kube/resource.ts';
+import { keyOf } from '../../../api/names.ts';
+import { Index } from '../../../platform/index-by.ts';
+import type { Watch } from '../../../platform/kube/watch.ts';
+import { marksOf, type Place, placeKey, placeOf } from '../../delivery/target.ts';
+import type { Written } from '../../delivery/written.ts';
+import { ownerOf } from '../../runtime/children.ts';
+import type { Delivered } from './sync.ts';
+
+/** One target, as a parent's status records it. */
+interface Receipt {
+  place: string;
+  checksum: string | undefined;
+  at: string | undefined;
+}
+
+export function singleReceipt({ status }: Stored & { status?: HSMSecretStatus }): Receipt[] {
+  const { kind, namespace, name } = status?.secretRef ?? {};
+  return name
+    ? [{ place: `${kind}/${namespace}/${name}`, checksum: status?.secretChecksum, at: status?.lastSyncTime }]
+    : [];
+}
+
+export const kmsReceipts = ({ status }: KMSSecret): Receipt[] =>
+  status?.targets?.map((target) => ({ place: placeKey(target), checksum: target.checksum, at: target.lastSyncTime })) ??
+  [];
+
+/**
+ * Restarts follow the parents' status, which changes only when a delivery has finished. So an edit that is repaired
+ * restarts nothing, and no Secret has to be related to a workload.
+ */
+export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
+  readonly #finders: ((place: Place) => [parent: Stored, receipt: Omit<Receipt, 'place'>][])[] = [];
+
+  follow<P extends Stored>(parents: Watch<P>, receiptsOf: (parent: P) => Receipt[]): void {
+    const byTarget = new Index();
+    const placesOf = (parent: P | undefined): string[] => (parent ? receiptsOf(parent).map(({ place }) => place) : []);
+    parents.subscribe((key, current, previous) => {
+      byTarget.move(key, placesOf(previous), placesOf(current));
+      this.emit('change', [...placesOf(previous), ...placesOf(current)]);
+    });
+    this.#finders.push((at) =>
+      byTarget
+        .under(placeKey(at))
+        .toSorted()
+        .flatMap((key) => parents.items.get(key) ?? [])
+        .flatMap((parent) =>
+          receiptsOf(parent)
+            .filter(({ place }) => place === placeKey(at))
+            .map((receipt): [P, Receipt] => [parent, receipt]),
+        ),
+    );
+  }
+
+  /** A ClusterHSMSecret's status does not list its copies. They name it instead. */
+  followClusterWide(parents: Watch<ClusterHSMSecret>, written: Written): void {
+    parents.subscribe((_key, current) => {
+      const copies = current ? written.by(ownerOf(CLUSTER_HSM_SECRETS, current)) : [];
+      this.emit(
+        'change',
+        copies.map((copy) => placeKey(placeOf(copy))),
+      );
+    });
+    this.#finders.push((at) => {
+      const target = written.at(at);
+      return Object.keys(target ? marksOf(target) : {})
+        .flatMap((writer) => parents.items.get(writer.replace(`${CLUSTER_HSM_SECRETS.kind}/`, '')) ?? [])
+        .map((parent) => [parent, { checksum: parent.status?.secretChecksum, at: parent.status?.lastSyncTime }]);
+    });
+  }
+
+  to(place: Place): Delivered[] {
+    const names: string[] = [];
+    return this.#finders
+      .flatMap((find) => find(place))
+      .flatMap(([{ metadata }, { checksum, at }]) => {
+        if (!checksum || !at) return [];
+        const name = `${place.kind} ${place.name} from ${keyOf(metadata).replace(/^\//, '')}`;
+        // Parents of two kinds can share a name and a target. A baseline holds one checksum for each name.
+        const twins = names.filter((other) => other === name).length;
+        names.push(name);
+        return { name: twins > 0 ? `${name} #${twins + 1}` : name, checksum, at };
+      });
+  }
+}

@@ -1,0 +1,87 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { timestampOf } from '../../../api/kinds/kind.ts';
+import type { Resource } from '../../../api/kube/resource.ts';
+import { ANNOTATION } from '../../../api/names.ts';
+import type { Decision, Effect, Patch } from '../../runtime/controller.ts';
+import { sameJson } from '../../runtime/shell.ts';
+import type { Workload } from './workload.ts';
+
+/** A restart waits until the data has been still this long, so a burst of changes gives one. */
+const QUIET_SECONDS = 5;
+/** Data that never stops changing restarts at this pace. */
+const LONGEST_WAIT_SECONDS = 60;
+
+/** One parent's last delivery to something that a workload reads. */
+export interface Delivered {
+  /** The parent and its target. */
+  name: string;
+  /** Keyed. Before its last colon is the key's id. */
+  checksum: string;
+  at: string;
+}
+
+export interface RestartInputs {
+  workload: Workload;
+  resource: Resource;
+  delivered: Delivered[];
+  now: Date;
+}
+
+const Baseline = z.record(z.string(), z.string());
+type Baseline = z.infer<typeof Baseline>;
+
+export function baselineOf({ metadata }: Workload): Baseline {
+  try {
+    return Baseline.parse(JSON.parse(metadata.annotations[ANNOTATION.reloadBaseline] ?? '{}'));
+  } catch {
+    return {};
+  }
+}
+
+export const currentOf = (delivered: Delivered[]): Baseline =>
+  Object.fromEntries(delivered.map(({ name, checksum }) => [name, checksum]));
+
+const keyIdOf = (checksum: string): string => checksum.slice(0, checksum.lastIndexOf(':'));
+
+/** The baseline is what the Pods started with. Whatever is new to it, or has a new key, only moves the baseline. */
+export function syncRestart({ workload, resource, delivered, now }: RestartInputs): Decision<never> {
+  const { metadata } = workload;
+  const [baseline, current] = [baselineOf(workload), currentOf(delivered)];
+  const changed = delivered.filter(({ name, checksum }) => {
+    const before = baseline[name];
+    return before !== undefined && before !== checksum && keyIdOf(before) === keyIdOf(checksum);
+  });
+  const patch = (annotations: Record<string, string | null>, more?: Patch): Effect[] => [
+    {
+      effect: 'patch',
+      resource,
+      target: metadata,
+      resourceVersion: metadata.resourceVersion,
+      patch: { metadata: { annotations }, ...more },
+    },
+  ];
+  const settled = { [ANNOTATION.reloadBaseline]: JSON.stringify(current), [ANNOTATION.reloadPending]: null };
+  const pending = metadata.annotations[ANNOTATION.reloadPending];
+  if (changed.length === 0) return sameJson(baseline, current) && !pending ? {} : { effects: patch(settled) };
+
+  const secondsSince = (time: string): number => (now.getTime() - Date.parse(time)) / 1000;
+  // Times are cut to whole seconds.
+  const wait = Math.min(
+    QUIET_SECONDS + 1 - Math.min(...changed.map(({ at }) => secondsSince(at))),
+    LONGEST_WAIT_SECONDS - (pending ? secondsSince(pending) : 0),
+  );
+  if (wait > 0)
+    return { effects: pending ? [] : patch({ [ANNOTATION.reloadPending]: timestampOf(now) }), recheckSeconds: wait };
+
+  // The version makes the value new even when the data is what it once was.
+  const stamp = createHash('sha256')
+    .update(JSON.stringify([metadata.resourceVersion, current]))
+    .digest('hex')
+    .slice(0, 16);
+  const restart = patch(settled, {
+    spec: { template: { metadata: { annotations: { [ANNOTATION.restart]: stamp } } } },
+  });
+  const message = `restarting, because the data of ${changed.map(({ name }) => name).join(', ')} changed (${stamp})`;
+  return { effects: [...restart, { effect: 'event', type: 'Normal', reason: 'Restarting', message }] };
+}

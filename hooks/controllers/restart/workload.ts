@@ -1,0 +1,52 @@
+import { z } from 'zod';
+import { ObjectMeta } from '../../../api/kube/object.ts';
+import { type Place, placeKey, type TargetKind } from '../../delivery/target.ts';
+
+const Named = z.object({ name: z.string().optional() }).optional();
+const Container = z.object({
+  env: z.array(z.object({ valueFrom: z.object({ secretKeyRef: Named, configMapKeyRef: Named }).optional() })).nullish(),
+  envFrom: z.array(z.object({ secretRef: Named, configMapRef: Named })).nullish(),
+});
+const Volume = z.object({
+  secret: z.object({ secretName: z.string().optional() }).optional(),
+  configMap: Named,
+  projected: z.object({ sources: z.array(z.object({ secret: Named, configMap: Named })).nullish() }).optional(),
+});
+const PodSpec = z.object({
+  containers: z.array(Container).nullish(),
+  initContainers: z.array(Container).nullish(),
+  volumes: z.array(Volume).nullish(),
+});
+
+function usedBy({ containers, initContainers, volumes }: z.infer<typeof PodSpec>, namespace: string): Place[] {
+  const all = [...(containers ?? []), ...(initContainers ?? [])];
+  const pairs = [
+    ...all
+      .flatMap(({ env }) => env ?? [])
+      .map(({ valueFrom }) => [valueFrom?.secretKeyRef?.name, valueFrom?.configMapKeyRef?.name]),
+    ...all
+      .flatMap(({ envFrom }) => envFrom ?? [])
+      .map(({ secretRef, configMapRef }) => [secretRef?.name, configMapRef?.name]),
+    ...(volumes ?? []).map(({ secret, configMap }) => [secret?.secretName, configMap?.name]),
+    ...(volumes ?? [])
+      .flatMap(({ projected }) => projected?.sources ?? [])
+      .map(({ secret, configMap }) => [secret?.name, configMap?.name]),
+  ];
+  const place = (kind: TargetKind, name: string | undefined): Place[] => (name ? [{ kind, namespace, name }] : []);
+  const places = pairs.flatMap(([secret, configMap]) => [...place('Secret', secret), ...place('ConfigMap', configMap)]);
+  return [...new Map(places.map((each) => [placeKey(each), each])).values()];
+}
+
+/** Anything with a Pod template, and the Secrets and ConfigMaps that its Pods read. */
+export const Workload = z
+  .object({
+    kind: z.string().optional(),
+    metadata: ObjectMeta,
+    spec: z.object({ template: z.object({ spec: PodSpec.optional() }).optional() }),
+  })
+  .transform(({ kind, metadata, spec }) => ({
+    kind,
+    metadata,
+    uses: usedBy(spec.template?.spec ?? {}, metadata.namespace),
+  }));
+export type Workload = z.infer<typeof Workload>;

@@ -1,0 +1,131 @@
+import { Fault } from '../../api/fault.ts';
+import { type DeliverySpec, REFUSED_TYPES } from '../../api/kinds/delivery.ts';
+import type { Secret } from '../../api/kube/object.ts';
+import { ANNOTATION, APP_NAME, CONTROLLER_UID_LABEL, GROUP, type ObjectName } from '../../api/names.ts';
+import { SecretData, sortedEntries } from '../../api/secret.ts';
+import type { Digest } from '../runtime/digest.ts';
+import type { Versioned } from '../providers/hsm/gather.ts';
+
+/** What a target is to hold. */
+export interface Shape {
+  type: string;
+  immutable: boolean;
+  data: SecretData;
+  labels: Record<string, string>;
+  annotations: Record<string, string>;
+  /** Where its sources stand, so that it is never turned back. */
+  revision: string;
+  /** Labels and annotations of others that are to go, unless they are among the above. */
+  stale?: Record<'labels' | 'annotations', string[]>;
+}
+
+const LABEL_TEXT = /^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$/;
+const PREFIX = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?\//;
+const isLabelValue = (value: string): boolean => value === '' || LABEL_TEXT.test(value);
+
+/** A label from the token must not make the engine lose the Secret, or a GitOps tool claim it. */
+const RESERVED_LABELS = [CONTROLLER_UID_LABEL, 'managed-by', 'hsm-path'];
+
+/** The keys that Kubernetes demands of a type: all of them, or for basic-auth one. */
+const REQUIRED_KEYS = new Map([
+  ['kubernetes.io/tls', ['tls.crt', 'tls.key']],
+  ['kubernetes.io/dockerconfigjson', ['.dockerconfigjson']],
+  ['kubernetes.io/dockercfg', ['.dockercfg']],
+  ['kubernetes.io/ssh-auth', ['ssh-privatekey']],
+  ['kubernetes.io/basic-auth', ['username', 'password']],
+]);
+
+function isJsonObject(base64: string): boolean {
+  try {
+    const value: unknown = JSON.parse(Buffer.from(base64, 'base64').toString());
+    return value instanceof Object && !Array.isArray(value);
+  } catch {
+    return false;
+  }
+}
+
+/** Why the API server would refuse this data. A hook never hears of that, and may have deleted the old Secret. */
+function refusalOf(type: string, data: SecretData): string | undefined {
+  if (REFUSED_TYPES.includes(type)) return 'that type cannot be delivered';
+  const [issue] = SecretData.safeParse(data).error?.issues ?? [];
+  if (issue) return issue.code === 'invalid_key' ? `${JSON.stringify(issue.path[0])} cannot be a key` : issue.message;
+  const required = REQUIRED_KEYS.get(type) ?? [];
+  const missing = required.filter((key) => data[key] === undefined || (key === 'ssh-privatekey' && !data[key]));
+  if (missing.length > (type === 'kubernetes.io/basic-auth' ? 1 : 0))
+    return `it lacks ${missing.map((key) => `"${key}"`).join(' and ')}`;
+  const unparsed = required.find((key) => key.startsWith('.docker') && !isJsonObject(data[key] ?? ''));
+  return unparsed && `"${unparsed}" is not a JSON object`;
+}
+
+function checkMetadata({ labels = {}, annotations = {} }: NonNullable<DeliverySpec['target']>): void {
+  const isOurs = (name: string): boolean =>
+    name === CONTROLLER_UID_LABEL || name.startsWith(`${GROUP}/`) || name.startsWith('metacontroller.k8s.io/');
+  const bad = [...Object.keys(labels), ...Object.keys(annotations)].find(
+    (name) => isOurs(name) || !LABEL_TEXT.test(name.replace(PREFIX, '')),
+  );
+  if (bad !== undefined)
+    throw new Fault(
+      'InvalidInput',
+      `a target cannot have the label or annotation "${bad}"; it is not a valid name, or is the operator's own`,
+    );
+  const [name] = Object.entries(labels).find(([, value]) => !isLabelValue(value)) ?? [];
+  if (name) throw new Fault('InvalidInput', `the value of the label "${name}" for the target is not a valid one`);
+}
+
+/** Proves that a target's data and revision are as they were delivered. */
+const sealOf = (digest: Digest, target: ObjectName, revision: string | undefined, data: SecretData): string =>
+  digest(target, [revision, sortedEntries(data)]);
+
+export const isIntact = ({ metadata, data }: Secret, digest: Digest): boolean =>
+  metadata.annotations[ANNOTATION.digest] === sealOf(digest, metadata, metadata.annotations[ANNOTATION.revision], data);
+
+export const stampsOf = ({ revision, data }: Shape, target: ObjectName, digest: Digest): Record<string, string> => ({
+  ...(revision && { [ANNOTATION.revision]: revision }),
+  [ANNOTATION.digest]: sealOf(digest, target, revision || undefined, data),
+});
+
+/** Upstream's labels and annotations, which describe one record. */
+function describe({ head, metadata }: Versioned['record']): Pick<Shape, 'labels' | 'annotations'> {
+  const copied = Object.entries(metadata.labels ?? {}).filter(
+    ([key, value]) => LABEL_TEXT.test(key) && isLabelValue(value) && !RESERVED_LABELS.includes(key),
+  );
+  const { description, format, dataType, source, createdAt } = metadata;
+  const described = Object.entries({ description, format, 'data-type': dataType, source, 'created-at': createdAt });
+  const path = head.path
+    .replaceAll('/', '_')
+    .slice(0, 63)
+    .replace(/^[._-]+|[._-]+$/g, '');
+  return {
+    labels: { ...Object.fromEntries(copied), 'hsm-path': path, 'sync.version': `${head.version}` },
+    annotations: Object.fromEntries(described.flatMap(([name, text]) => (text ? [[`${GROUP}/${name}`, text]] : []))),
+  };
+}
+
+/** `only` is the record that it all comes from, if there is just one. Fails unless the API server would take it. */
+export function shapeOf(
+  { secretType, target = {} }: DeliverySpec,
+  data: SecretData,
+  revision: string,
+  only?: Versioned['record'],
+): Shape {
+  const whole = target.policy !== 'Merged';
+  const type = (whole && target.kind !== 'ConfigMap' && secretType) || 'Opaque';
+  const refusal = refusalOf(type, data);
+  if (refusal) {
+    const what = target.kind === 'ConfigMap' ? 'a ConfigMap' : `a Secret of type ${type}`;
+    throw new Fault(
+      'InvalidSecret',
+      `${only ? `"${only.head.path}"` : 'the data'} cannot be ${what}: ${refusal}; correct it at its source, or in the spec`,
+    );
+  }
+  checkMetadata(target);
+  const described = whole && only ? describe(only) : undefined;
+  return {
+    type,
+    immutable: target.immutable === true,
+    data: Object.fromEntries(sortedEntries(data)),
+    labels: { ...described?.labels, ...(whole && { 'managed-by': APP_NAME }), ...target.labels },
+    annotations: { ...described?.annotations, ...target.annotations },
+    revision,
+  };
+}

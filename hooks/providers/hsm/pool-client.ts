@@ -1,0 +1,143 @@
+import { Fault, isFault } from '../../../api/fault.ts';
+import type { Pod } from '../../../api/kube/object.ts';
+import { daemonSetName, keyOf, type ObjectName, poolAudience } from '../../../api/names.ts';
+import type { In, Out, PoolCall, TokenState } from '../../../api/wire/agent.ts';
+import type { Kube } from '../../../platform/kube/client.ts';
+import { Fleet } from '../../../platform/pool/fleet.ts';
+import type { Changed, Link } from '../../../platform/pool/link.ts';
+import { idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
+import { Turnstile } from './turnstile.ts';
+
+const TOKEN_SECONDS = 3600;
+
+/** A pool as its agents' streams show it now. */
+export interface PoolState {
+  view: PoolView;
+  /** Every token that an agent knows of, open or not. */
+  tokens: { node: string; state: TokenState }[];
+  /** By node, why its agent does not answer. */
+  silent: Map<string, string>;
+  /** Why nothing can be read, if so. */
+  outage: Fault | undefined;
+}
+
+function outageOf(device: ObjectName, links: Link[], { view, tokens }: Omit<PoolState, 'outage'>): Fault | undefined {
+  if (view.members.length > 0) return undefined;
+  const look = `see the Pods of DaemonSet ${device.namespace}/${daemonSetName(device.name)}`;
+  if (links.length === 0) return new Fault('NoAgent', `no agent of HSMDevice ${keyOf(device)} is running; ${look}`);
+  const cause =
+    tokens.find(({ state }) => state.fault)?.state.fault ?? links.find(({ state }) => state?.fault)?.state?.fault;
+  if (cause && cause.reason !== 'NoToken') return Fault.of(cause);
+  const silent = links.find(({ state }) => !state);
+  if (silent)
+    return new Fault('AgentUnreachable', `the agent on node ${silent.endpoint.node} does not answer; ${look}`);
+  if (view.roster) return noQuorum(view);
+  return cause
+    ? Fault.of(cause)
+    : new Fault(
+        'NoToken',
+        `no token of HSMDevice ${keyOf(device)} is plugged in; plug one in, or check spec.discovery`,
+      );
+}
+
+/** The hooks' side of one pool. */
+export class PoolClient {
+  readonly turnstile = new Turnstile();
+  readonly #device: ObjectName;
+  readonly #fleet: Fleet;
+  #state: PoolState | undefined;
+  #bearer: { token: Promise<string>; renewAt: number } | undefined;
+  readonly #rescanTold = new WeakMap<Link, number>();
+
+  constructor(kube: Kube, account: ObjectName, device: ObjectName, onChange: (changed: Changed) => void) {
+    this.#device = device;
+    const bearer = (): Promise<string> => {
+      if (!this.#bearer || Date.now() > this.#bearer.renewAt) {
+        const token = kube.tokenFor(account, { audiences: [poolAudience(device)], expirationSeconds: TOKEN_SECONDS });
+        this.#bearer = { token, renewAt: Date.now() + TOKEN_SECONDS * 750 };
+        token.catch(() => (this.#bearer = undefined));
+      }
+      return this.#bearer.token;
+    };
+    this.#fleet = new Fleet(bearer, (changed) => {
+      if (changed === 'everything') this.#state = undefined;
+      for (const link of this.#fleet.links) if (!link.state) this.#rescanTold.delete(link);
+      onChange(changed);
+    });
+  }
+
+  get state(): PoolState {
+    if (this.#state) return this.#state;
+    const { links } = this.#fleet;
+    const [remembered] = links
+      .flatMap(({ state }) => state?.remembered ?? [])
+      .toSorted((a, b) => b.revision - a.revision);
+    const seen = {
+      view: viewOf(this.#fleet.replicas(), remembered?.roster),
+      tokens: links.flatMap(({ endpoint: { node }, state }) =>
+        (state?.tokens ?? []).map((token) => ({ node, state: token })),
+      ),
+      silent: new Map(links.filter(({ state }) => !state).map(({ endpoint, failure }) => [endpoint.node, failure])),
+    };
+    return (this.#state = { ...seen, outage: outageOf(this.#device, links, seen) });
+  }
+
+  follow(pods: Pod[]): void {
+    this.#fleet.follow(pods);
+  }
+
+  /** Resolves once each agent has been tried. Before that, silence means nothing. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#fleet.links.map(({ tried }) => tried));
+  }
+
+  /** Asks the primary's agent, and the other members' if that one could not even begin. */
+  async call<N extends PoolCall>(name: N, input: In<N>): Promise<Out<N>> {
+    const { view, outage } = this.state;
+    const live = this.#fleet.links.filter(({ state }) => state);
+    const hosts = view.members.flatMap((member) =>
+      live.filter((link) => link.replicas().some((own) => idOf(own) === idOf(member))),
+    );
+    // With no member present, there is still a roster to forget tokens from.
+    const links = new Set(hosts.length === 0 && name === 'forgetMember' ? live : hosts);
+    let failure: unknown;
+    for (const link of links) {
+      try {
+        return await link.call(name, input);
+      } catch (error) {
+        if (!isFault(error, 'AgentUnreachable', 'NoQuorum', 'NoToken')) throw error;
+        failure ??= error;
+      }
+    }
+    throw failure ?? outage;
+  }
+
+  /** Asks every agent, with a token or without. */
+  callEach<N extends PoolCall>(name: N, input: In<N>): Promise<PromiseSettledResult<Out<N>>[]> {
+    return Promise.allSettled(this.#fleet.links.map((link) => link.call(name, input)));
+  }
+
+  /** Asks the agent that has this token. One that is not open goes before another with its serial number. */
+  callAt<N extends PoolCall>(serial: string, name: N, input: In<N>): Promise<Out<N>> {
+    const named = this.state.tokens.filter(({ state }) => state.serial === serial || state.devicePath === serial);
+    const token = named.find(({ state }) => state.fault) ?? named[0];
+    const link = this.#fleet.links.find(({ endpoint, state }) => state && endpoint.node === token?.node);
+    return (
+      link?.call(name, input) ??
+      Promise.reject(new Fault('NotFound', `no token has the serial number "${serial}"; see \`kubectl hsm pool\``))
+    );
+  }
+
+  async rescanNow(): Promise<void> {
+    if (this.state.outage) throw this.state.outage;
+    await Promise.all(this.#fleet.links.filter(({ state }) => state).map((link) => link.call('rescanNow', {})));
+  }
+
+  rescanEvery(seconds: number): void {
+    for (const link of this.#fleet.links) {
+      if (!link.state || this.#rescanTold.get(link) === seconds) continue;
+      this.#rescanTold.set(link, seconds);
+      link.call('rescanEvery', { seconds }).catch(() => this.#rescanTold.delete(link));
+    }
+  }
+}

@@ -1,0 +1,101 @@
+import { EventEmitter } from 'node:events';
+import { Fault } from '../../../api/fault.ts';
+import { HSMDevice } from '../../../api/kinds/hsm-device.ts';
+import { DaemonSet, Pod } from '../../../api/kube/object.ts';
+import { DAEMON_SETS, HSM_DEVICES, PODS, selectorOf } from '../../../api/kube/resource.ts';
+import { appLabels, daemonSetName, DEVICE_LABEL, keyOf, type ObjectName } from '../../../api/names.ts';
+import type { Kube } from '../../../platform/kube/client.ts';
+import { Watch } from '../../../platform/kube/watch.ts';
+import type { Changed } from '../../../platform/pool/link.ts';
+import { chooseDevice, type DeviceRef } from './access.ts';
+import { PoolClient } from './pool-client.ts';
+
+/** Every HSMDevice, with its agents' Pods and a client of its pool. All of it is rebuilt from watches and streams. */
+export class Pools extends EventEmitter<{ change: [Changed] }> {
+  readonly devices: Watch<HSMDevice>;
+  /** The namespaces in which an HSMDevice may start privileged Pods. */
+  readonly namespaces: string[];
+  readonly #pods: Watch<Pod>[];
+  readonly #daemonSets: Watch<DaemonSet>[];
+  readonly #clients = new Map<string, PoolClient>();
+  readonly #kube: Kube;
+  readonly #account: ObjectName;
+
+  constructor(kube: Kube, account: ObjectName, namespaces: string[]) {
+    super();
+    this.#kube = kube;
+    this.#account = account;
+    this.namespaces = namespaces;
+    const onChange = (): void => this.#refresh();
+    // Relating Pods through Metacontroller would have it cache every Pod in the cluster.
+    const agents = { labelSelector: selectorOf(appLabels('discovery')), onChange };
+    this.devices = new Watch(kube, { resource: HSM_DEVICES, schema: HSMDevice, onChange });
+    this.#pods = namespaces.map((namespace) => new Watch(kube, { resource: PODS, schema: Pod, namespace, ...agents }));
+    this.#daemonSets = namespaces.map(
+      (namespace) => new Watch(kube, { resource: DAEMON_SETS, schema: DaemonSet, namespace, ...agents }),
+    );
+  }
+
+  async ready(): Promise<void> {
+    await Promise.all([this.devices, ...this.#pods, ...this.#daemonSets].map(({ synced }) => synced));
+    await Promise.all([...this.#clients.values()].map((client) => client.settled()));
+  }
+
+  stop(): void {
+    for (const watch of [this.devices, ...this.#pods, ...this.#daemonSets]) watch.stop();
+    for (const client of this.#clients.values()) client.follow([]);
+  }
+
+  get active(): HSMDevice[] {
+    return [...this.devices.items.values()].filter(
+      ({ metadata }) => this.namespaces.includes(metadata.namespace) && !metadata.deletionTimestamp,
+    );
+  }
+
+  clientOf(device: ObjectName): PoolClient | undefined {
+    return this.#clients.get(keyOf(device));
+  }
+
+  choose(ref: DeviceRef | undefined): { device: HSMDevice; client: PoolClient } {
+    const device = chooseDevice(this.active, ref);
+    const client = this.clientOf(device.metadata);
+    if (!client) throw new Fault('Internal', 'an HSMDevice has no client');
+    return { device, client };
+  }
+
+  /** As `choose`, for those who need not know why there is none. */
+  find(ref: DeviceRef | undefined): ReturnType<Pools['choose']> | undefined {
+    try {
+      return this.choose(ref);
+    } catch {
+      return undefined;
+    }
+  }
+
+  podsOf({ namespace, name }: ObjectName): Pod[] {
+    return this.#pods
+      .flatMap(({ items }) => [...items.values()])
+      .filter(({ metadata }) => metadata.namespace === namespace && metadata.labels[DEVICE_LABEL] === name)
+      .toSorted((a, b) => a.metadata.name.localeCompare(b.metadata.name));
+  }
+
+  daemonSetOf({ namespace, name }: ObjectName): DaemonSet | undefined {
+    return this.#daemonSets.flatMap(({ items }) => items.get(keyOf({ namespace, name: daemonSetName(name) })) ?? [])[0];
+  }
+
+  #refresh(): void {
+    const active = new Map(this.active.map(({ metadata }) => [keyOf(metadata), metadata]));
+    const dropped = [...this.#clients].filter(([key]) => !active.has(key));
+    for (const [key] of dropped) this.#clients.delete(key);
+    for (const [key, device] of active) {
+      if (this.#clients.has(key)) continue;
+      this.#clients.set(
+        key,
+        new PoolClient(this.#kube, this.#account, device, (changed) => this.emit('change', changed)),
+      );
+    }
+    for (const [, client] of dropped) client.follow([]);
+    for (const device of active.values()) this.clientOf(device)?.follow(this.podsOf(device));
+    this.emit('change', 'everything');
+  }
+}

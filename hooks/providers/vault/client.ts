@@ -1,0 +1,96 @@
+import { Fault } from '../../../api/fault.ts';
+import { VaultLogin, VaultToken } from '../../../api/wire/vault.ts';
+import type { Reply } from '../../../platform/http/client.ts';
+import { type Call, segmentsOf, type Server } from '../remote/server.ts';
+import { type Grant, Session } from '../remote/session.ts';
+
+/** A login, whose body is made afresh each time, or a token. */
+export type Credential = { mount: string; body: () => Promise<object> } | { token: string };
+
+export const apiPath = (path: string): string => `/v1/${segmentsOf(...path.split('/'))}`;
+
+/** One identity at a Vault or OpenBao server. */
+export class VaultClient {
+  readonly server: Server;
+  readonly #session: Session;
+  readonly #credential: Credential;
+  readonly #namespace: string | undefined;
+
+  constructor(server: Server, credential: Credential, namespace: string | undefined) {
+    this.server = server;
+    this.#credential = credential;
+    this.#namespace = namespace;
+    this.#session = new Session({ login: () => this.#login(), renew: (grant) => this.#renew(grant) });
+  }
+
+  stop(): void {
+    this.#session.stop();
+  }
+
+  /** The reply. A 403 in it is a policy's, since a bad token gets the same one and is told apart here. */
+  call(call: Call): Promise<Reply> {
+    return this.#session.use(async (token, again) => {
+      const reply = await this.#send(call, token);
+      // A token without the default policy cannot look itself up, but one that was just issued is surely good.
+      if (reply.status === 403 && !again) await this.#lookUp(token);
+      return reply;
+    });
+  }
+
+  /** Fails unless the server knows the token. */
+  async verify(): Promise<void> {
+    await this.#session.use(async (token, again) => (again ? undefined : this.#lookUp(token)));
+  }
+
+  refusal(reply: Reply, doing: string): Fault {
+    if (reply.status !== 403) return this.server.unexpected(reply, doing);
+    return new Fault(
+      'PermissionDenied',
+      `${this.server.origin} does not let the identity ${doing}; add that to its policy`,
+    );
+  }
+
+  async #send(call: Call, token?: string): Promise<Reply> {
+    const headers = { 'x-vault-token': token, 'x-vault-namespace': this.#namespace, 'x-vault-request': 'true' };
+    const reply = await this.server.call({ ...call, headers });
+    if (reply.status === 503 && / is sealed/.test(reply.body))
+      throw new Fault('Sealed', `${this.server.origin} is sealed; unseal it`);
+    return reply;
+  }
+
+  async #lookUp(token: string): Promise<Grant> {
+    const reply = await this.#send({ path: '/v1/auth/token/lookup-self' }, token);
+    if (reply.status === 403)
+      throw new Fault(
+        'TokenExpired',
+        `${this.server.origin} does not know the token: it has expired or was revoked; store a new one`,
+      );
+    if (reply.status !== 200) throw this.refusal(reply, 'look up the token');
+    const { ttl, renewable } = this.server.json(VaultToken, reply).data;
+    return { token, seconds: Math.max(0, ttl), renewable };
+  }
+
+  async #login(): Promise<Grant> {
+    const credential = this.#credential;
+    if ('token' in credential) return this.#lookUp(credential.token);
+    const path = `auth/${credential.mount}/login`;
+    const reply = await this.#send({ method: 'POST', path: apiPath(path), json: await credential.body() });
+    if (![400, 401, 403, 404].includes(reply.status)) return this.#grantIn(reply);
+    const cause = `${this.server.origin} refused the login at ${path} (${reply.status})`;
+    throw new Fault('AuthenticationFailed', `${cause}; check the credential, the role and the mount`);
+  }
+
+  /** At its maximum lifetime a token is still renewed, for a shorter time. After that only a login helps. */
+  async #renew({ token, seconds }: Grant): Promise<Grant> {
+    const grant = this.#grantIn(
+      await this.#send({ method: 'POST', path: '/v1/auth/token/renew-self', json: {} }, token),
+    );
+    return { ...grant, seconds: Math.max(1, grant.seconds), renewable: grant.renewable && grant.seconds >= seconds };
+  }
+
+  #grantIn(reply: Reply): Grant {
+    if (reply.status !== 200) throw this.refusal(reply, 'log in');
+    const { client_token: token, lease_duration: seconds, renewable } = this.server.json(VaultLogin, reply).auth;
+    return { token, seconds, renewable };
+  }
+}

@@ -1,0 +1,62 @@
+import { randomBytes } from 'node:crypto';
+import { Fault } from '../../api/fault.ts';
+import { Secret } from '../../api/kube/object.ts';
+import { SECRETS } from '../../api/kube/resource.ts';
+import { APP_NAME, keyOf, type ObjectName } from '../../api/names.ts';
+import type { Kube } from '../../platform/kube/client.ts';
+
+interface Keys {
+  /** What Metacontroller shows the hooks. */
+  hookToken: string;
+  digestKey: string;
+  /** Signs the REST API's tokens. */
+  sessionKey: string;
+}
+
+/** A Secret that is created once and never changed, so all replicas and restarts agree on it. */
+async function createOnce(
+  kube: Kube,
+  at: ObjectName,
+  make: () => Promise<Record<string, string>>,
+): Promise<(key: string) => string> {
+  let secret = await kube.get(SECRETS, at, Secret);
+  if (!secret) {
+    const metadata = { ...at, labels: { 'app.kubernetes.io/name': APP_NAME } };
+    const stringData = await make();
+    await kube.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata, immutable: true, stringData });
+    // Another replica may have been first.
+    secret = await kube.get(SECRETS, at, Secret);
+  }
+  return (key) => {
+    const value = atob(secret?.data[key] ?? '').trim();
+    if (value.length >= 16) return value;
+    throw new Fault(
+      'InvalidInput',
+      `Secret ${keyOf(at)} needs 16 or more characters in "${key}"; delete it to get a new one`,
+    );
+  };
+}
+
+export async function loadKeys(kube: Kube, namespace: string): Promise<Keys> {
+  const load = async (name: string, key: string): Promise<string> =>
+    (await createOnce(kube, { namespace, name }, async () => ({ [key]: randomBytes(32).toString('base64url') })))(key);
+  return {
+    hookToken: await load('hsm-secrets-hook-token', 'token'),
+    digestKey: await load('hsm-secrets-digest-key', 'key'),
+    sessionKey: await load('hsm-secrets-session-key', 'key'),
+  };
+}
+
+/** The hooks' certificate. It signs itself, and is the only one that Metacontroller is told to trust. */
+export async function loadCertificate(
+  kube: Kube,
+  namespace: string,
+  host: string,
+): Promise<{ cert: string; key: string }> {
+  const valueOf = await createOnce(kube, { namespace, name: 'hsm-secrets-hook-tls' }, async () => {
+    const { certify } = await import('../../platform/http/certificate.ts');
+    const { cert, key } = await certify({ subject: 'CN=hsm-secrets-hooks', hosts: [host] });
+    return { 'tls.crt': cert, 'tls.key': key };
+  });
+  return { cert: valueOf('tls.crt'), key: valueOf('tls.key') };
+}

@@ -1,0 +1,85 @@
+// What outlives an agent: the PIN Secret, the ledger of logins, and the notes of provisioning.
+import { selectSlots } from '../../../agent/discovery/selection.ts';
+import { memoryLedger } from '../../../agent/pin/ledger.ts';
+import { Token } from '../../../agent/discovery/token.ts';
+import { REAL_WORLD } from '../../../agent/world.ts';
+import { Fault } from '../../../api/fault.ts';
+import { pinOf } from '../../../api/pin.ts';
+import { settingsOf } from '../../../api/wire/agent-settings.ts';
+import { log } from '../../../platform/log.ts';
+
+log.level = process.env.LOG_LEVEL ?? 'silent';
+
+export class Cluster {
+  /** As saved in the Secret. */
+  pin;
+  previous;
+  now = 0;
+  soPin;
+  provisioning = new Set();
+  /** Called before each write to the state Secret. It may throw. */
+  onWrite;
+  ledger = memoryLedger();
+
+  constructor(pin) {
+    this.pin = pin;
+  }
+
+  /** What a Token, a ModuleScanner or a TokenDiscovery on this node is given. `spec` is an HSMDevice's. */
+  context(node = 'node-1', spec = { discovery: { slots: true } }) {
+    const settings = settingsOf(spec);
+    const writing =
+      (write) =>
+      async (...args) => {
+        this.onWrite?.();
+        return write(...args);
+      };
+    return {
+      node,
+      settings,
+      deviceName: 'device',
+      capacity: settings.capacity,
+      history: settings.history,
+      world: { ...REAL_WORLD, now: () => this.now, grace: async () => undefined },
+      pins: () => {
+        if (this.pin === undefined) throw new Fault('PinMissing', 'there is no PIN');
+        return { current: pinOf(this.pin), previous: this.previous, source: 'the Secret' };
+      },
+      ledger: {
+        peek: (key) => this.ledger.peek(key),
+        update: writing((key, change) => this.ledger.update(key, change)),
+      },
+      notes: {
+        soPin: () => this.soPin,
+        isProvisioning: (place) => this.provisioning.has(place),
+        beginProvisioning: writing((place) => {
+          this.provisioning.add(place);
+          return (this.soPin ??= '0123456789abcdef');
+        }),
+        endProvisioning: writing((place) => void this.provisioning.delete(place)),
+      },
+      onChange() {},
+      onTokens() {},
+    };
+  }
+
+  /** The module's first token, as an agent that has just started has it. */
+  async start(module, node) {
+    const [found] = selectSlots(await module.exclusively(() => module.call('slots')), {}, undefined).found;
+    return new Token(module, found, this.context(node));
+  }
+
+  rotateTo(pin) {
+    [this.pin, this.previous] = [pin, this.pin];
+  }
+}
+
+/** Tends a token as its agent does each second, and resolves to the state of its PIN. */
+export async function tended(token, times = 3) {
+  for (let time = 0; time < times; time++) {
+    await token.tend(true).catch((error) => {
+      if (!(error instanceof Fault)) throw error;
+    });
+  }
+  return token.state().pin;
+}

@@ -1,0 +1,171 @@
+import { Module } from '../../../../agent/pkcs11/module.ts';
+import { TokenError } from '../../../../agent/pkcs11/operation.ts';
+import { profileOf } from '../../../../agent/pkcs11/profile.ts';
+import { Session, slotKey } from '../../../../agent/pkcs11/session.ts';
+import { TokenReplica } from '../../../../agent/replication/token-replica.ts';
+import { quorumOf } from '../../../../agent/replication/quorum.ts';
+import { PoolCoordinator } from '../../../../agent/replication/coordinator.ts';
+import { Store } from '../../../../agent/store/store.ts';
+import { Fault, isFault } from '../../../../api/fault.ts';
+import { FAKE_PIN, FakeLibrary } from '../../../fakes/token.ts';
+
+const START = Date.UTC(2030, 0, 1);
+export const NEVER = () => new Promise(() => undefined);
+
+/** Time and chance for one node. `clock.skew` is how wrong its clock is. */
+export function worldOf(scheduler, clock) {
+  const part = () =>
+    scheduler
+      .between(0, 36 ** 6 - 1)
+      .toString(36)
+      .padStart(6, '0');
+  return {
+    now: () => START + scheduler.now + clock.skew,
+    newId: () => (part() + part()).slice(1),
+    grace: () => scheduler.sleep(250),
+  };
+}
+
+/** The real session, store and keeper on a fake token. `before` may delay or fail each call to it. */
+export async function openKeeper(
+  token,
+  { world, history, onChange = () => undefined, before = async () => undefined },
+) {
+  const library = new FakeLibrary([token]);
+  const module = new Module('fake', () => {
+    const channel = library.connect();
+    const call = async (operation, ...args) => (await before(operation)) ?? channel.call(operation, ...args);
+    return { alive: true, close: channel.close, call };
+  });
+  const [slot] = await module.exclusively(() => module.call('slots'));
+  if (!slot) throw new Fault('NoToken', 'the token is gone');
+  const login = (_slot, handle) => module.call('login', handle, 'user', FAKE_PIN);
+  const session = new Session(module, slotKey(slot), slot, profileOf('SoftHSM', slot, token.capacity ?? {}), login);
+  const keeper = new TokenReplica(new Store(session, { history, world, onChange }), world);
+  await keeper.open();
+  return keeper;
+}
+
+/** One run of a node's agent: the product's pool code, wired as `runAgent` and `TokenMaintenance` wire it, in simulated time. */
+export class Agent {
+  alive = true;
+  /** By token. A mount has a keeper while its token is open. */
+  mounts = new Map();
+  /** What it has streamed to its peers, oldest first. */
+  stream = [];
+  /** By node, what it has heard. */
+  links = new Map();
+  /** Called if it crashes. */
+  onCrash = new Set();
+  remembered;
+
+  constructor(cluster, node) {
+    Object.assign(this, { cluster, node, scheduler: cluster.scheduler, remembered: cluster.memory });
+    this.world = worldOf(this.scheduler, node);
+    this.coordinator = new PoolCoordinator({
+      node: node.name,
+      world: this.world,
+      replicas: () => [...this.#replicas(), ...cluster.network.replicasSeenBy(this)],
+      memory: { current: () => this.remembered, replace: (from, next) => cluster.remember(this, from, next) },
+    });
+    this.#publish();
+    void this.#repeat(
+      () => true,
+      () => this.coordinator.govern(),
+    );
+  }
+
+  quorum() {
+    return quorumOf(this.coordinator.view(), this.world);
+  }
+
+  crash() {
+    this.alive = false;
+    for (const listener of this.onCrash) listener();
+  }
+
+  /** The calls of the open token with this id. */
+  callsOf(id) {
+    const mount = [...this.mounts.values()].find(({ keeper }) => keeper?.membership.id === id);
+    if (!mount) throw new Fault('NoToken', 'the token is no longer open on this node');
+    return mount.calls;
+  }
+
+  mount(token) {
+    const mount = { token, pulled: false };
+    this.mounts.set(token, mount);
+    void this.#repeat(
+      () => !mount.pulled,
+      () => (mount.keeper ? this.#tend(mount) : this.#open(mount)),
+    );
+  }
+
+  /** The token fails at once, and the agent takes a while to notice. */
+  unmount(token) {
+    const mount = this.mounts.get(token);
+    mount.pulled = true;
+    this.scheduler.after(this.scheduler.between(0, 1000), () => {
+      if (this.mounts.get(token) === mount) this.mounts.delete(token);
+      this.#publish();
+    });
+  }
+
+  async #open(mount) {
+    const { cluster, scheduler, world } = this;
+    const before = async (operation) => {
+      const changes = operation === 'create' || operation === 'destroy';
+      if (changes) await scheduler.sleep(cluster.network.tokenDelay());
+      if (!this.alive) return NEVER();
+      if (mount.pulled && operation === 'slots') return [];
+      if (mount.pulled && operation !== 'initialise') throw new TokenError(operation, 'CKR_DEVICE_REMOVED');
+      if (changes) cluster.busyFor(0);
+    };
+    const onChange = () => mount.keeper && this.#publish();
+    const keeper = await openKeeper(mount.token, { world, history: cluster.history, onChange, before });
+    await keeper.identify(mount.token.serial);
+    const observed = ([name, call]) => [name, (input) => cluster.observe(mount.token, name, input, call(input))];
+    Object.assign(mount, { keeper, calls: Object.fromEntries(Object.entries(keeper.calls).map(observed)) });
+    this.#publish();
+  }
+
+  async #tend(mount) {
+    const before = mount.syncError;
+    try {
+      while (await this.coordinator.catchUp(mount.keeper.membership.id));
+      mount.syncError = undefined;
+    } catch (error) {
+      if (isFault(error, 'Superseded', 'AgentUnreachable', 'NoToken')) return;
+      mount.syncError = error.message;
+      throw error;
+    } finally {
+      if (mount.syncError !== before) this.#publish();
+    }
+  }
+
+  async #repeat(wanted, step) {
+    const { scheduler, cluster } = this;
+    for (await scheduler.sleep(scheduler.between(1, 100)); this.alive && wanted();) {
+      await step().catch((error) => cluster.noteFailure(error));
+      await scheduler.sleep(scheduler.between(50, cluster.upkeepMs));
+    }
+  }
+
+  #replicas() {
+    return [...this.mounts.values()]
+      .filter(({ keeper }) => keeper)
+      .map(({ token: { serial }, keeper: { membership, store }, syncError, calls }) => ({
+        node: this.node.name,
+        state: { serial, syncError },
+        membership,
+        heads: store.heads,
+        calls,
+      }));
+  }
+
+  #publish() {
+    if (!this.alive) return;
+    const replicas = this.#replicas();
+    for (const replica of replicas) replica.heads = new Map(replica.heads);
+    this.stream.push({ at: this.scheduler.now, replicas });
+  }
+}

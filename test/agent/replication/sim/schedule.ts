@@ -1,0 +1,352 @@
+import { list, read } from '../../../../agent/replication/reader.ts';
+import { isFault } from '../../../../api/fault.ts';
+import { Cluster, DAY_MS, DELETE, merge, replace, tokenOf } from './cluster.ts';
+import { CALM } from './network.ts';
+import { ABSENT, Witness } from './witness.ts';
+
+/** Only merged into, each time with a new key, so that a lost update shows even under later writes. */
+const TALLY = 'tally';
+const MAX_TOKENS = 5;
+const STORM_MS = 9000;
+/** Losing puts leaves writes on a minority, and losing fetches keeps them there. */
+const SELECTIVE_LOSSES = [
+  {},
+  {},
+  { put: 0.15 },
+  { put: 0.4, fetch: 0.4 },
+  { put: 0.3, inspect: 0.2, fetch: 0.6 },
+  { advance: 0.2, purge: 0.4 },
+];
+
+/** One seeded history of a pool: clients and mishaps at once, then calm, after which all must be well. */
+class Schedule {
+  tokens = [];
+  /** Written once and perhaps deleted once, so that no later write hides what becomes of them. */
+  #quietPaths = [];
+  #markers = 0;
+  #stormy = true;
+  /** Tokens that stay unplugged while a person gives them up. */
+  #pinned = new Set();
+
+  constructor(seed, trace) {
+    this.cluster = new Cluster({ seed, nodes: 2 + (seed % 4), history: seed % 3 });
+    this.dice = this.cluster.scheduler;
+    this.count = (what) => this.cluster.count(what);
+    this.trace = trace && ((...words) => trace(this.dice.now, ...words));
+    this.witness = new Witness(this.count);
+    const { dice } = this;
+    this.small = dice.chance(0.2);
+    this.paths = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, this.small ? 6 : dice.between(1, 3));
+    // Leaving some mishaps out of each schedule lets the others reach states that all of them together would not.
+    this.mishaps = ['crash', 'partition', 'unplug', 'unplug', 'skew', 'newcomer', 'forget', 'forget'].filter(() =>
+      dice.chance(0.65),
+    );
+    this.cluster.onCall = (token, name, input, error) => this.#observe(token, name, input, error);
+  }
+
+  async run() {
+    const { cluster, dice } = this;
+    const size = dice.pick([1, 2, 2, 3, 3, 3, 3, 4, 5, 5]);
+    this.count(`pools of ${size}`);
+    for (let each = 0; each < size; each++) this.newcomer();
+    if (dice.chance(0.85)) await cluster.quiet(800);
+    cluster.network.weather = {
+      loss: dice.pick([0, 0, 0.02, 0.1]),
+      lossOf: dice.pick(SELECTIVE_LOSSES),
+      delay: dice.pick([0, 0, 0.01, 0.04]),
+      staleMs: dice.pick([0, 300, 3000]),
+    };
+    dice.after(STORM_MS, () => (this.#stormy = false));
+    const operations = [];
+    for (let each = 0; each < 2; each++) operations.push(this.#quietPath(`quiet/${each}`));
+    await Promise.all([
+      dice.chance(0.35) && this.#during(1500, () => this.age()),
+      this.#during(900, () => operations.push(this.#write())),
+      this.#during(700, () => operations.push(this.#read(dice.pick(this.#allPaths())))),
+      this.#during(dice.pick([1500, 3000, 6000]), () => operations.push(this[dice.pick(this.mishaps)]?.())),
+    ]);
+    this.#heal();
+    await Promise.all(operations);
+    await this.#judge();
+  }
+
+  crash() {
+    const { cluster, dice } = this;
+    const node = (dice.chance(0.5) && cluster.primary()?.node) || dice.pick(cluster.nodes);
+    this.trace?.('crash', node.name);
+    this.count('crashes');
+    cluster.crash(node);
+    dice.after(dice.between(10, 3000), () => node.agent ?? cluster.start(node));
+  }
+
+  partition() {
+    const { cluster, dice } = this;
+    for (const node of cluster.nodes) node.side = dice.between(0, 1);
+    this.trace?.('partition', cluster.nodes.map(({ side }) => side).join(''));
+    this.count('partitions');
+    dice.after(dice.between(200, 5000), () => {
+      for (const node of cluster.nodes) node.side = 0;
+    });
+  }
+
+  unplug(token = this.dice.pick(this.tokens), awayMs = this.dice.between(100, 5000)) {
+    const from = this.cluster.places.get(token);
+    if (!from) return;
+    this.trace?.('unplug', token.serial);
+    this.cluster.unplug(token);
+    this.dice.after(awayMs, () => {
+      if (!this.#pinned.has(token) && this.#plug(token) !== from) this.count('moves between nodes');
+    });
+  }
+
+  skew() {
+    this.dice.pick(this.cluster.nodes).skew += this.dice.between(-3 * DAY_MS, 3 * DAY_MS);
+    this.count('clock jumps');
+  }
+
+  /** Makes every tombstone due. */
+  age() {
+    for (const node of this.cluster.nodes) node.skew += 4 * DAY_MS;
+  }
+
+  newcomer() {
+    if (this.tokens.length === MAX_TOKENS) return;
+    const token = tokenOf(`T${this.tokens.length}`, this.small ? this.dice.pick([8, 8, 9, 12]) : undefined);
+    this.tokens.push(token);
+    this.#plug(token);
+  }
+
+  /** A person loses some tokens, and gives up those that the pool says are missing. They may turn up again. */
+  async forget() {
+    const { cluster, dice } = this;
+    if (this.#pinned.size > 0) return;
+    const lost = new Set(Array.from({ length: dice.between(1, 3) }, () => dice.pick(this.tokens)));
+    if (lost.size === this.tokens.length) return;
+    this.#pinned = lost;
+    for (const token of lost) this.unplug(token);
+    await dice.sleep(dice.between(1000, 2000));
+    for (const { serial } of lost) await this.#forget(serial);
+    await dice.sleep(cluster.network.weather.staleMs + dice.between(100, 3000));
+    this.#pinned = new Set();
+    for (const token of lost) this.#plug(token);
+  }
+
+  async #forget(serial) {
+    const { cluster, witness } = this;
+    const agent = this.#agent();
+    if (!agent) return;
+    const { quorate, members, missing } = agent.coordinator.view();
+    if (!missing.some((member) => member.serial === serial)) return;
+    const isLost = (member) => [...this.#pinned].some((token) => token.serial === member.serial);
+    // Forcing out a token that is at work elsewhere splits the pool, as the manual warns.
+    if (!quorate && (members.length === 0 || !missing.every(isLost) || members.some(({ state }) => isLost(state))))
+      return;
+    if (!quorate) {
+      const kept = members.map(({ state }) => state.serial);
+      witness.giveUp(({ written }) => written.holders.some((holder) => kept.includes(holder)));
+    }
+    this.trace?.('forget', serial, quorate ? 'agreed' : 'forced', agent.node.name);
+    const { error } = await this.#on(agent, () => agent.coordinator.forget(serial));
+    this.trace?.('forgot', serial, error?.message, JSON.stringify(cluster.memory));
+    if (!error) this.count(quorate ? 'forgets with a majority' : 'forced forgets');
+  }
+
+  #plug(token) {
+    const { cluster, dice } = this;
+    if (!cluster.places.has(token)) {
+      cluster.plug(token, dice.pick(cluster.nodes));
+      this.trace?.('plug', token.serial, cluster.places.get(token).name);
+    }
+    return cluster.places.get(token);
+  }
+
+  async #during(mostMs, action) {
+    const { dice } = this;
+    while (this.#stormy) {
+      action();
+      // Bursts make operations overlap.
+      await dice.sleep(dice.between(0, dice.chance(0.3) ? 30 : mostMs));
+    }
+  }
+
+  #heal() {
+    const { cluster } = this;
+    this.trace?.('calm');
+    cluster.network.weather = CALM;
+    for (const node of cluster.nodes) {
+      node.side = 0;
+      if (!node.agent) cluster.start(node);
+    }
+  }
+
+  /** Mostly the primary. Any other agent will do too, and then two of them compete. */
+  #agent() {
+    const { agent } = this.dice.pick(this.cluster.nodes);
+    return agent && this.dice.chance(0.7) ? this.cluster.primary(agent) : agent;
+  }
+
+  #on(agent, work) {
+    return new Promise((resolve) => {
+      agent.onCrash.add(() => resolve({ error: { reason: 'Crashed', message: 'the agent crashed' } }));
+      work().then(
+        (value) => resolve({ value }),
+        (error) => (this.cluster.noteFailure(error), resolve({ error })),
+      );
+    });
+  }
+
+  #allPaths() {
+    return [TALLY, ...this.paths, ...this.#quietPaths];
+  }
+
+  async #quietPath(path) {
+    const { dice } = this;
+    this.#quietPaths.push(path);
+    await dice.sleep(dice.between(0, STORM_MS / 4));
+    await this.#send({ path, marker: path, change: replace({ by: path }) });
+    await dice.sleep(dice.between(0, STORM_MS / 2));
+    if (dice.chance(0.75)) await this.#send({ path, marker: ABSENT, change: DELETE });
+  }
+
+  async #write() {
+    const { dice, witness } = this;
+    const marker = `w${++this.#markers}`;
+    const path = dice.pick(this.paths);
+    const kind = dice.pick(['replace', 'replace', 'delete', 'delete', 'tally', 'swap', 'swap', 'again']);
+    if (kind === 'replace') return this.#send({ path, marker, change: replace({ by: marker }) });
+    if (kind === 'delete') return this.#send({ path, marker: ABSENT, change: DELETE });
+    if (kind === 'tally')
+      return this.#send({ path: TALLY, marker, adds: marker, change: merge({ by: marker, [marker]: 1 }) });
+    if (kind === 'again') {
+      // A client sends a write again, which may then have nothing to change.
+      const candidates = witness.writes.filter((write) => write.ifVersion === undefined);
+      const doubtful = candidates.filter(({ state }) => state === 'doubtful');
+      const earlier = dice.pick((doubtful.length > 0 ? doubtful : candidates).slice(-3));
+      return earlier && this.#send(earlier);
+    }
+    const seen = await this.#read(path);
+    if (seen === undefined) return;
+    const swap = (by) => this.#send({ path, marker: by, ifVersion: seen, change: replace({ by }) });
+    await Promise.all([swap(marker), dice.chance(0.6) && swap(`${marker}r`)]);
+  }
+
+  async #send({ path, marker, adds, change, ifVersion }, agent = this.#agent()) {
+    if (!agent) return;
+    const { witness } = this;
+    const write = witness.begin({ path, marker, adds, change, ifVersion });
+    this.trace?.('write', path, marker, ifVersion, agent.node.name);
+    const { value, error } = await this.#on(agent, () => agent.coordinator.primary.write({ path, change, ifVersion }));
+    this.trace?.('wrote', path, marker, error?.reason ?? JSON.stringify(value));
+    const givenUp = value && write.exposed && !write.exposed({ written: value });
+    const doubtful = givenUp || ['WriteUnconfirmed', 'Crashed'].includes(error?.reason);
+    witness.end(write, doubtful ? 'doubtful' : error ? 'refused' : 'acknowledged', value);
+    this.count(error ? `writes that ended in ${error.reason}` : 'acknowledged writes');
+    if (value && !value.changed) this.count('writes that changed nothing');
+    if (value && ifVersion !== undefined) this.count('compare-and-sets won');
+    if (value || doubtful) await this.#read(path, this.dice.pick(this.cluster.nodes).agent);
+    return error;
+  }
+
+  /** Resolves to the version seen, or to 0 for an absent path. */
+  async #read(path, agent = this.#agent()) {
+    if (!agent) return;
+    const began = this.witness.moment();
+    if (this.#stormy && this.dice.chance(0.15)) {
+      const { value } = await this.#on(agent, () => list(agent.quorum()));
+      this.trace?.('listed', JSON.stringify(value), agent.node.name);
+      if (!value?.quorate) return;
+      for (const each of this.#allPaths()) if (!value.paths.includes(each)) this.witness.sawRead(each, began);
+      return;
+    }
+    const { value, error } = await this.#on(agent, () => read(agent.quorum(), path));
+    this.trace?.('read', path, agent.node.name, error?.reason ?? JSON.stringify(value));
+    if (error && !isFault(error, 'PathNotFound')) return;
+    this.count(error ? 'absences' : value.quorate ? 'reads with a majority' : 'reads without a majority');
+    this.witness.sawRead(path, began, value);
+    return value?.record.head.version ?? 0;
+  }
+
+  #observe(token, name, input, error) {
+    if (this.trace && !['inspect', 'catalog', 'fetch'].includes(name)) {
+      const { record, roster, tombstones, token: _id, ...rest } = input;
+      const heads = (record ? [record.head] : (tombstones ?? [])).map(
+        (head) => `${head.path}@${head.version}e${head.epoch}${head.deleted ? ' deleted' : ''} ${head.id}`,
+      );
+      const members = roster ? `${roster.members.map(({ serial }) => serial)} ${roster.stamp}` : '';
+      this.trace(' ', token.serial, name, ...heads, members, JSON.stringify(rest), error?.reason ?? '');
+    }
+    if (name === 'put' && error?.reason === 'Superseded') this.count('writes fenced off');
+    if (name === 'put' && error?.reason === 'NoRoom') this.count('copies that did not fit');
+    if (error) return;
+    if (name === 'purge') this.count('purges');
+    if (input.claim) this.count('promises');
+    if (input.adopt && input.roster.forgotten.some(({ id }) => id === input.token)) this.count('returns after forget');
+    if (input.adopt && this.witness.writes.length > 0) this.count('enrolments under load');
+  }
+
+  /** With every token plugged in and months gone by, the pool is whole, holds no tombstone, and works. */
+  async #judge() {
+    const { cluster, witness } = this;
+    const paths = this.#allPaths();
+    for (const token of this.tokens) this.#plug(token);
+    await cluster.quiet(1500);
+    const tight = cluster.counts['copies that did not fit'];
+    for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) {
+      for (const node of cluster.nodes) node.skew += 90 * DAY_MS;
+      await cluster.quiet(1500);
+    }
+    const crowded = cluster.counts['copies that did not fit'] !== tight;
+    if (crowded) this.count('pools that ended short of room');
+
+    const members = cluster.members();
+    const mounts = this.tokens.map((token) => cluster.mountOf(token));
+    const roomy = mounts.filter(({ syncError }) => !syncError?.includes('is full'));
+    const settled = roomy.filter(({ token }) => !crowded || members.includes(token.serial));
+    const liveIds = ({ heads }) => paths.map((path) => (heads.get(path)?.deleted ? '' : (heads.get(path)?.id ?? '')));
+    const states = settled.map(({ keeper }) => `${liveIds(keeper.store)}`);
+    if (new Set(states).size > 1) witness.violate('no convergence', states.join(' | '));
+    if (!crowded && members.length < mounts.length) witness.violate('no convergence', `only ${members} are members`);
+    if (!crowded && this.#tombstones() > 0) witness.violate('no convergence', 'tombstones were never collected');
+
+    const live = [];
+    for (const path of paths) {
+      const version = await this.#read(path, cluster.primary());
+      if (version === undefined) witness.violate('no recovery', `reading ${path}`);
+      if (version > 0 && path !== TALLY) live.push(path);
+    }
+    const send = (path, marker, change) => this.#send({ path, marker, change }, cluster.primary());
+    const error = await send('last', 'last', replace({ by: 'last' }));
+    if (error && !(this.small && /is full/.test(error.message))) witness.violate('no recovery', error.message);
+    for (const path of live) if (!(await send(path, ABSENT, DELETE))) return;
+    if (live.length > 0) witness.violate('no recovery', 'nothing can be deleted');
+  }
+
+  #tombstones() {
+    return this.cluster.view().members.flatMap(({ heads }) => [...heads.values()].filter(({ deleted }) => deleted))
+      .length;
+  }
+}
+
+/** Runs one schedule. `trace` is told everything that happens. */
+export async function simulate(seed, trace) {
+  // Most of the faults thrown are expected, and their stacks would take a tenth of the time.
+  const { stackTraceLimit } = Error;
+  if (!trace) Error.stackTraceLimit = 0;
+  const schedule = new Schedule(seed, trace);
+  const { cluster, witness } = schedule;
+  await cluster.scheduler.run(schedule.run(), 300_000).catch((error) => witness.violate('no convergence', error.stack));
+  Error.stackTraceLimit = stackTraceLimit;
+  for (const bug of cluster.bugs) witness.violate('unexpected error', bug.stack);
+  return { violations: witness.violations, counts: cluster.counts };
+}
+
+/** Runs the seeds from `first` to `last`, and adds up what they reached. It stops early once `enough` says so. */
+export async function simulateAll(first, last, enough = () => false) {
+  const [failures, counts] = [[], {}];
+  for (let seed = first; seed <= last && !enough(failures); seed++) {
+    const result = await simulate(seed);
+    failures.push(...result.violations.map((violation) => Object.assign(violation, { seed })));
+    for (const [what, count] of Object.entries(result.counts)) counts[what] = (counts[what] ?? 0) + count;
+  }
+  return { failures, counts };
+}
