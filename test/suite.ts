@@ -58,18 +58,21 @@ export function suite(name) {
   });
 }
 
-/** Repeats `check` until it neither throws nor gives false, and resolves to its result. */
+/** Repeats `check` until it gives a truthy value, and resolves to that. A throw counts as "not yet". */
 export async function eventually(check, ms = 60_000) {
   for (const deadline = Date.now() + ms; ; await delay(25)) {
     try {
       const result = await check();
-      if (result === false) throw new Error(`still false after ${ms} ms: ${check}`);
+      if (!result) throw new Error(`still ${result} after ${ms} ms: ${check}`);
       return result;
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
   }
 }
+
+/** Repeats `work`, which asserts and gives nothing, until it does not throw. */
+eventually.passes = (work, ms) => eventually(async () => (await work(), true), ms);
 
 /** Asserts that `work` fails with a Fault of this reason, and resolves to the Fault. */
 export async function fails(work, reason, message) {

@@ -128,7 +128,7 @@ export class Scale {
 
   async #change(key, value) {
     const [arrived, began] = [this.arrivals.of(key, value), performance.now()];
-    await eventually(() => this.contender.write(key, value), PATIENCE_MS);
+    await eventually.passes(() => this.contender.write(key, value), PATIENCE_MS);
     const acknowledged = performance.now();
     return { began, acknowledged, arrived: await arrived };
   }

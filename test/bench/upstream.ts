@@ -60,7 +60,7 @@ class Upstream extends Peer {
 
     const k8sToken = await eventually(() => this.kube.tokenFor(at('default/default'), {}));
     this.bearer = (await eventually(() => this.#post('/auth/token', { k8s_token: k8sToken }), 120_000)).token;
-    await eventually(() => this.write('default/warm', 'up'), 300_000);
+    await eventually.passes(() => this.write('default/warm', 'up'), 300_000);
     await this.kubelet.stop();
   }
 

@@ -47,7 +47,7 @@ test('writers go on while one or two things at a time are broken', async () => {
   samplers = await samplersOn(stack);
   writers = await writersOn(stack, kms, vault);
   for (const writer of writers) {
-    await eventually(() => writer.write());
+    await eventually.passes(() => writer.write());
     await stack.apply(writer.object);
     await eventually(async () => Boolean(await stack.get(SECRETS, writer.key)));
     histories.set(writer, await stack.record(writer.key));
@@ -143,7 +143,10 @@ test('at rest, with a token on each node again, no process has more descriptors 
   await healthy();
   for (const [at, { name, descriptors }] of samplers.entries()) {
     // A primary keeps a connection to each of its peers, and may be on another node by now.
-    await eventually(() => assert.ok(descriptors() <= atRest[at] + 3, `${name} has ${descriptors()}`), 2 * REST_MS);
+    await eventually.passes(
+      () => assert.ok(descriptors() <= atRest[at] + 3, `${name} has ${descriptors()}`),
+      2 * REST_MS,
+    );
     console.log(name, 'descriptors:', atRest[at], descriptors());
   }
 });

@@ -39,7 +39,7 @@ test('a key that is added while it runs is run once more, afterwards', async () 
 test('a failed sync is tried again', async () => {
   let runs = 0;
   new Queue(() => (++runs < 3 ? Promise.reject(new Error('failed')) : Promise.resolve())).add('key');
-  await eventually(() => assert.is(runs, 3));
+  await eventually.passes(() => assert.is(runs, 3));
 });
 
 test.run();

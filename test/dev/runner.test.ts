@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { packagePath } from '../../platform/package.ts';
 import { execute } from '../command.ts';
-import { scratch, suite } from '../suite.ts';
+import { eventually, scratch, suite } from '../suite.ts';
 
 const test = suite('the test runner');
 const PASSES = `test('passes', String); test.run();`;
@@ -98,6 +98,15 @@ test('files with a stack take turns in the order given, beside the others, and n
   );
   assert.ok(notes.includes(`unit begins at ${Math.min(usual + 5, 19)}`));
   assert.match(output, /slow\/z\.test\.ts \([\d.]+ s\)\n.*first begins\nfirst ends\n/);
+});
+
+test('`eventually` waits through undefined, and `eventually.passes` through a throw', async () => {
+  const answers = [undefined, null, false, 'there'];
+  assert.is(await eventually(() => answers.shift()), 'there');
+  assert.match(await eventually(() => undefined, 0).catch(String), 'still undefined');
+  let tries = 0;
+  await eventually.passes(() => assert.is(++tries, 3));
+  assert.is(tries, 3);
 });
 
 test.run();

@@ -19,7 +19,7 @@ test.before(() => stack.start());
 test("plugging, unplugging and replugging on USB change the pool's status", async () => {
   const bus = await startUsbTestbed();
   const shows = (devices) =>
-    eventually(async () => {
+    eventually.passes(async () => {
       const { aggregatedDevices, reportingPods } = await stack.pool();
       assert.equal(
         aggregatedDevices.map(({ devicePath, serialNumber, health }) => [devicePath, serialNumber, health]),
@@ -66,11 +66,11 @@ test('a wrong PIN through 20 restarts of the agent costs opencryptoki one try, a
     await eventually(async () => (await fingerprint()) !== before);
   }
   await stack.reaches('hsm-secrets/ock', 'PinRefused', HSM_DEVICES);
-  await eventually(async () => assert.is(await triesLevel(), '1'));
+  await eventually.passes(async () => assert.is(await triesLevel(), '1'));
   await stack.patch(SECRETS, 'hsm-secrets/ock-pin', { data: encoded({ pin: 'ock-pin' }) });
   await stack.reaches('hsm-secrets/ock', 'Serving', HSM_DEVICES);
   await stack.deliver('default/on-opencryptoki', { key: MARKER });
-  await eventually(async () => assert.is(await triesLevel(), '0'));
+  await eventually.passes(async () => assert.is(await triesLevel(), '0'));
 });
 
 test('no value or PIN has leaked', () => stack.stop());

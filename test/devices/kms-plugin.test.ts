@@ -29,7 +29,7 @@ async function startAgent(pin) {
   const keyServer = new PluginKeyServer(node.pinFile, { ...context, ...folders(), claimFolder: CLAIMS });
   const discovery = await keyServer.start();
   agent = { stop: () => discovery.close().then(() => keyServer.stop()) };
-  return (state) => eventually(() => assert.is(discovery.states()[0]?.pin, state));
+  return (state) => eventually.passes(() => assert.is(discovery.states()[0]?.pin, state));
 }
 
 test.before(async () => {
@@ -59,7 +59,7 @@ test.afterEach(async () => {
 test('it opens its keys and lets go, and an agent that has the device opens later ones', async () => {
   await node.start();
   await node.serves(1);
-  await eventually(() => assert.equal([pcscdOwners(), readdirSync(CLAIMS)], [[], []]));
+  await eventually.passes(() => assert.equal([pcscdOwners(), readdirSync(CLAIMS)], [[], []]));
   const shows = await startAgent(PIN);
   await shows('Accepted');
   await node.addKey(2);

@@ -196,7 +196,7 @@ whole('is found and served, through a crash of pcscd and a replug', async () => 
 
   stick.remove();
   await bus.unplug();
-  await eventually(() => assert.equal([discovery.states(), pcscdPids()], [[], []]));
+  await eventually.passes(() => assert.equal([discovery.states(), pcscdPids()], [[], []]));
   node = await plug();
   assert.equal([await read(await storeAt(node), 'tls'), stick.tries], [data, 3]);
   await discovery.close();

@@ -32,7 +32,7 @@ async function provisionedTpm() {
     pkcs11: { autoProvision: true },
   });
   const scanner = new ModuleScanner(real.module(), { ...context, bus: () => undefined, vacancies: () => 1 });
-  await eventually(() =>
+  await eventually.passes(() =>
     assert.ok([...scanner.tokens.values()][0]?.opened, (scanner.fault ?? scanner.unusable[0]?.fault)?.message),
   );
   await scanner.close();

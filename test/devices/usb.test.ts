@@ -20,7 +20,7 @@ function rackOf(discovery) {
   return discoveries.at(-1);
 }
 const shows = (discovery, ...expected) =>
-  eventually(() => {
+  eventually.passes(() => {
     const states = discovery
       .states()
       .map(({ serial, devicePath, pin, fault }) => `${serial} ${devicePath} ${fault?.reason ?? pin}`);

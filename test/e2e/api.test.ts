@@ -113,7 +113,7 @@ test('a Secret is imported, and the manifest that is printed takes it over uncha
   await stack.kubectl(/kubectl (.*)/.exec(errors)[1]);
   await stack.reaches('default/site', 'InSync');
   assert.is((await stack.holds('default/site', values)).metadata.uid, uid);
-  await eventually(async () =>
+  await eventually.passes(async () =>
     assert.equal((await stack.api('GET', '/hsm/usage')).data.users, [
       { path: 'default/site', namespace: 'default', name: 'site', ready: 'True', reason: 'InSync' },
     ]),
@@ -135,12 +135,12 @@ test("health, devices and the rest print what upstream's plugin does, and kubect
 
 test('doctor passes a working stack, and otherwise names the first thing broken and its fix', async () => {
   const broken = (check, fix, flags = '') =>
-    eventually(async () => {
+    eventually.passes(async () => {
       const { output, errors } = await stack.tryKubectl(`hsm doctor${flags}`);
       assert.match(output, new RegExp(`FAIL  ${check}\n$`));
       assert.match(errors, fix);
     });
-  const healed = () => eventually(async () => assert.is((await stack.hsm.json('doctor')).checks.length, 9));
+  const healed = () => eventually.passes(async () => assert.is((await stack.hsm.json('doctor')).checks.length, 9));
   await healed();
   await broken('access', 'hsm-secrets-reader', ' --service-account default');
 

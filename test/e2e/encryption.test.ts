@@ -75,7 +75,7 @@ test('it is then imported, and everything moves to a key that only the token ope
 test('all but ten old keys are pruned', async () => {
   for (let id = 1; id <= 12; id++) await stack.kube.create(SECRETS, keySecret(id, OLD_KEY.toString('base64')));
   const kept = async () => (await encryption.status()).keys.map(({ id }) => id);
-  await eventually(async () => assert.equal(await kept(), [21, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3]), 90_000);
+  await eventually.passes(async () => assert.equal(await kept(), [21, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3]), 90_000);
 });
 
 test('a snapshot of etcd shows no value and no key', async () => {
@@ -99,7 +99,8 @@ test("an agent may write its own node's report, and nothing else", async () => {
 test('deleting the configuration Secret or the ClusterEncryption changes no node, and then it is silent', async () => {
   const [file, config] = [encryption.file(1), `hsm-secrets/${CONFIG_SECRET}`];
   const { data } = await stack.get(SECRETS, config);
-  const isBack = () => eventually(async () => assert.equal((await stack.get(SECRETS, config))?.data, data), 90_000);
+  const isBack = () =>
+    eventually.passes(async () => assert.equal((await stack.get(SECRETS, config))?.data, data), 90_000);
   await stack.delete(SECRETS, config);
   await isBack();
   await encryption.delete();

@@ -20,7 +20,7 @@ let steps;
 
 const step = (wanted) => steps.find(({ name }) => name === wanted).shell;
 const podIn = (shell) => /<<'END'\n(.*)^END$/ms.exec(shell)[1];
-const pinIs = (pin) => eventually(() => assert.is(readFileSync(node.pinFile, 'utf8'), `${pin}\n`));
+const pinIs = (pin) => eventually.passes(() => assert.is(readFileSync(node.pinFile, 'utf8'), `${pin}\n`));
 test.after(() => node.stop());
 
 test("the API server accepts setup's static Pods", async () => {

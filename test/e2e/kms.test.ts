@@ -55,7 +55,7 @@ const kmsSecret = (key, spec, metadata) =>
 const reaches = (key, reason) => stack.reaches(key, reason, KMS_SECRETS);
 const INSTANT = { syncConfig: { instantUpdates: true } };
 const shows = (key, type, reason, message = '') =>
-  eventually(async () => {
+  eventually.passes(async () => {
     const found = (await stack.get(KMS_SECRETS, key)).status.conditions.find((each) => each.type === type);
     assert.is(found?.reason, reason);
     assert.match(found.message, message);

@@ -77,7 +77,7 @@ test('every dashboard query has a result, and every alert names metrics that exi
     ...ALERTS.flatMap(({ expr }) => expr.match(/hsm_secrets_\w+/g)),
   ];
   for (const expression of expressions)
-    await eventually(async () => assert.ok((await query(expression)).length > 0, expression));
+    await eventually.passes(async () => assert.ok((await query(expression)).length > 0, expression));
   assert.equal(
     (await query('hsm_secrets_delivery_delay_seconds_count')).map(({ value }) => value[1]),
     ['1'],
@@ -92,7 +92,7 @@ test('series do not grow with healthy secrets', async () => {
       .map((line) => line.replace(/ \S+$/, ''));
   const before = await series();
   for (let number = 0; number < 5; number++) await stack.deliver(`default/healthy-${number}`, { key: MARKER });
-  await eventually(async () =>
+  await eventually.passes(async () =>
     assert.equal(
       (await series()).filter((name) => !before.includes(name)),
       [],
@@ -154,9 +154,9 @@ test('unplugging a token fires an alert that names it, until it is back', async 
     (await query('ALERTS{alertname="HSMTokenMissing",alertstate="firing"}')).map(({ metric }) => metric.serial);
   assert.equal(await firing(), []);
   await stack.dev(`unplug DIR ${stack.serials[0]}`);
-  await eventually(async () => assert.equal(await firing(), stack.serials));
+  await eventually.passes(async () => assert.equal(await firing(), stack.serials));
   await stack.dev(`plug DIR ${stack.serials[0]}`);
-  await eventually(async () => assert.equal(await firing(), []));
+  await eventually.passes(async () => assert.equal(await firing(), []));
   await stack.processes.stop('prometheus');
 });
 

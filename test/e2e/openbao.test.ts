@@ -20,7 +20,7 @@ let bao;
 const edit = (spec) => stack.patch(OPENBAO_SERVERS, KEY, { spec });
 const reaches = (reason, key = KEY) => shows(stack, key, 'Ready', reason);
 const sealed = async () => (await bao.ask('GET', 'sys/seal-status')).sealed;
-const keepsItsValue = () => eventually(async () => assert.equal(await bao.read('db'), { password: MARKER }));
+const keepsItsValue = () => eventually.passes(async () => assert.equal(await bao.read('db'), { password: MARKER }));
 
 /** Resolves once a new process of the server listens. */
 async function killServer() {
@@ -63,7 +63,7 @@ test('a server that hangs is reported, and holds up no other object', async () =
   const pid = stack.processes.pidOf(POD);
   process.kill(pid, 'SIGSTOP');
   try {
-    await eventually(async () => assert.match((await reaches('ServerUnreachable')).message, 'timed out'));
+    await eventually.passes(async () => assert.match((await reaches('ServerUnreachable')).message, 'timed out'));
     await stack.deliver('shop/other', { key: MARKER });
   } finally {
     process.kill(pid, 'SIGCONT');
@@ -89,7 +89,7 @@ test('one whose hooks are killed as it is initialised becomes Ready, and grows t
   stack.kill('hooks')();
   await reaches('Ready', 'shop/trio');
   await stack.patch(OPENBAO_SERVERS, 'shop/trio', { spec: { replicas: 3 } });
-  await eventually(
+  await eventually.passes(
     async () => assert.is((await reaches('Ready', 'shop/trio')).message, '3 of 3 members are unsealed'),
     START_MS,
   );

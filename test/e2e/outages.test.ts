@@ -8,7 +8,8 @@ import { onStack } from './stack.ts';
 const { test, stack, run } = onStack('outages');
 const AGENT = 'hsm-secrets.dev-discovery.node-1';
 const setPin = (data) => stack.patch(SECRETS, 'hsm-secrets/hsm-pin', { data: encoded(data) });
-const pinState = (wanted) => eventually(async () => assert.is((await stack.pool()).aggregatedDevices[0].pin, wanted));
+const pinState = (wanted) =>
+  eventually.passes(async () => assert.is((await stack.pool()).aggregatedDevices[0].pin, wanted));
 let states;
 
 test.before(async () => {

@@ -66,7 +66,7 @@ const restarts = async () =>
   );
 const stamps = async () => (await all()).map(({ spec }) => spec.template.metadata.annotations?.['hsm.j5t.io/restart']);
 const restarted = (times) =>
-  eventually(async () => assert.equal(await restarts(), [...Object.keys(WORKLOADS).map(() => times), 0, 0]));
+  eventually.passes(async () => assert.equal(await restarts(), [...Object.keys(WORKLOADS).map(() => times), 0, 0]));
 
 test.before(async () => {
   // Only the kind: Argo's own controller does not run here.

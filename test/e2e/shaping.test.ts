@@ -171,7 +171,7 @@ test('a sealed value opens under its own name, and elsewhere only with a wider s
 
 test('a ConfigMap is written, repaired, replaced by a Secret, and deleted with its owner', async () => {
   const configured = (data, binaryData) =>
-    eventually(async () =>
+    eventually.passes(async () =>
       assert.equal(
         (({ data: text, binaryData: binary }) => [text, binary])(await stack.get(CONFIG_MAPS, 'default/config')),
         [data, binaryData],

@@ -21,7 +21,7 @@ const pushing = (key, values, path = 'true') =>
     manifest(SECRETS, key, { data: encoded(values) }, { annotations: { 'hsm.j5t.io/push': path } }),
   );
 const pushed = (key, said) =>
-  eventually(async () =>
+  eventually.passes(async () =>
     assert.match((await stack.get(SECRETS, key)).metadata.annotations['hsm.j5t.io/push-status'], said),
   );
 const onToken = async (path) => (await stack.api('GET', `/hsm/secrets/${encodeURIComponent(path)}`)).data;
@@ -110,7 +110,7 @@ test('emptying or deleting the Secret wipes nothing, and a new cluster gets it b
   await stack.kubectl('annotate secret site hsm.j5t.io/push=true');
   await pushed('default/site', 'Pushed');
   await stack.patch(SECRETS, 'default/site', { data: encoded({ 'tls.crt': 'again' }) });
-  await eventually(async () => assert.is((await onToken('default/site')).data['tls.crt'], btoa('again')));
+  await eventually.passes(async () => assert.is((await onToken('default/site')).data['tls.crt'], btoa('again')));
 });
 
 run();

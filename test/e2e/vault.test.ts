@@ -239,7 +239,7 @@ test('a server that is restored to an older version does not turn the Secret bac
   await vault.restore(snapshot);
   await reaches(key, 'SourceBehind');
   await stack.holds(key, { key: 'two' });
-  await eventually(() => vault.must('DELETE', 'secret/metadata/shop/forward'));
+  await eventually.passes(() => vault.must('DELETE', 'secret/metadata/shop/forward'));
   await force(key);
   await stack.gone(SECRETS, key);
   await vault.put('shop/forward', { key: 'anew' });

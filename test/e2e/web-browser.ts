@@ -71,7 +71,7 @@ export class Visitor {
   focusIsOn = (locator) => locator.and(this.page.locator(':focus')).waitFor();
   search = (text) => this.page.getByRole('searchbox').fill(text);
   lists = (paths) =>
-    eventually(async () => assert.equal(await this.paths.locator('> :first-child').allTextContents(), paths));
+    eventually.passes(async () => assert.equal(await this.paths.locator('> :first-child').allTextContents(), paths));
 
   async signIn(token) {
     await this.field('ServiceAccount token').fill(token);

@@ -61,7 +61,7 @@ stackTest.before(async () => {
   await healthy();
   await stack.kubectl('create namespace shop');
   const about = { description: 'PostgreSQL for the storefront', labels: { team: 'payments', tier: 'production' } };
-  await eventually(() => put('shop/db', { password: 'first' }, about));
+  await eventually.passes(() => put('shop/db', { password: 'first' }, about));
   await put('shop/db', { host: 'db.shop.example', password: MARKER, 'client.p12': BINARY }, about);
   for (const path of [
     'ci/registry',
@@ -264,7 +264,7 @@ test('an edit keeps every byte and all the metadata that it does not touch', asy
   await user.field('Description').fill('');
   await user.press('Remove label');
   await user.press('Save');
-  await eventually(async () =>
+  await eventually.passes(async () =>
     assert.equal((await read('edit/exact')).metadata, { format: 'pem', createdAt: 'then', source: 'x' }),
   );
 });
@@ -314,7 +314,7 @@ test('unsaved input is not left without asking, by a link, by Back or by signing
     await user.answer('Cancel');
     assert.is(await user.field('Value').inputValue(), 'unsaved');
   }
-  await eventually(() => assert.match(user.page.url(), 'path=shop/tls'));
+  await eventually.passes(() => assert.match(user.page.url(), 'path=shop/tls'));
   await user.press('Cancel', user.pane);
   await user.answer('Discard');
   await user.button('Edit').waitFor();

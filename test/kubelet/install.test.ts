@@ -13,11 +13,12 @@ import { helmPath } from '../tools.ts';
 const test = suite('on a real kubelet, with the real Metacontroller');
 const UNLESS_KEPT = '--selector=hsm.j5t.io/keep!=true';
 const soon = (check) => eventually(check, cluster.patienceMs);
+soon.passes = (check) => eventually.passes(check, cluster.patienceMs);
 const helm = (args) => succeed(helmPath(), args.split(' '), { env: { ...cluster.env, HOME: dir } });
 const operators = async (namespace = 'hsm-secrets') =>
   (await cluster.list(PODS, namespace)).filter(({ metadata }) => metadata.labels['control-plane']);
 const appSees = (value) =>
-  soon(async () => assert.is(await cluster.kubectl('exec app -- cat /secret/password'), value));
+  soon.passes(async () => assert.is(await cluster.kubectl('exec app -- cat /secret/password'), value));
 let states;
 
 async function change(value) {

@@ -14,6 +14,7 @@ const test = suite('an OpenBaoServer of three members, on a real kubelet');
 const KEY = 'default/bao';
 const bao = new Bao(cluster, KEY);
 const soon = (check) => eventually(check, cluster.patienceMs);
+soon.passes = (check) => eventually.passes(check, cluster.patienceMs);
 const statusNow = async () => (await cluster.get(OPENBAO_SERVERS, KEY)).status;
 const named = (status, state) => status.members.find((member) => member.state === state)?.name;
 const pods = () => cluster.list(PODS, 'default');
@@ -35,7 +36,7 @@ async function ready() {
 }
 
 async function isWhole() {
-  await soon(async () => {
+  await soon.passes(async () => {
     const { members } = await statusNow();
     assert.equal(members.map(({ state }) => state).toSorted(), ['Active', 'Standby', 'Standby']);
     const { data } = await bao.ask('GET', 'sys/storage/raft/configuration');
@@ -44,7 +45,7 @@ async function isWhole() {
       members.map(({ name }) => name),
     );
   });
-  await soon(async () => assert.equal(await bao.read('db'), { password: MARKER }));
+  await soon.passes(async () => assert.equal(await bao.read('db'), { password: MARKER }));
 }
 
 onNode(test);
@@ -75,7 +76,7 @@ test("a ServiceAccount logs in to the sample at each member, reviewed with the s
   }
   await logsInAt((await statusNow()).activeAddress);
   // OpenBao's standbys review tokens themselves, and take up the cluster's CA only every 30 seconds.
-  for (const { status } of await pods()) await soon(() => logsInAt(`https://${status.podIP}:8200`));
+  for (const { status } of await pods()) await soon.passes(() => logsInAt(`https://${status.podIP}:8200`));
 });
 
 test("the manual's command logs in from inside a Pod", async () => {
@@ -83,7 +84,7 @@ test("the manual's command logs in from inside a Pod", async () => {
     readFileSync(packagePath('docs/openbaoserver.md'), 'utf8'),
   )[0];
   const { output } = await succeed('sh', ['-c', command.replaceAll('shop', 'default')], { env: cluster.env });
-  await soon(async () => assert.equal(await bao.read('db', output.trim()), { password: MARKER }));
+  await soon.passes(async () => assert.equal(await bao.read('db', output.trim()), { password: MARKER }));
 });
 
 test('it survives the loss of its leader, which is unsealed when it comes back', async () => {
@@ -127,7 +128,7 @@ test('a new certificate restarts each member in turn', async () => {
 test('with every Pod gone at once, it comes back by itself', async () => {
   await cluster.kubectl('delete pods --all --now');
   await isWhole();
-  await soon(async () => assert.equal(await bao.read('meanwhile'), { key: 'value' }));
+  await soon.passes(async () => assert.equal(await bao.read('meanwhile'), { key: 'value' }));
   assert.match(
     (await cluster.tryKubectl('patch openbaoserver bao --type=merge -p {"spec":{"replicas":1}}')).errors,
     'cannot shrink',

@@ -28,7 +28,9 @@ test('a key is not used until the node has opened it', async () => {
   await eventually(async () => (await stack.pool()).availableDevices === 0);
   const file = encryption.file(1);
   await encryption.create({ type: 'kms' });
-  await eventually(async () => assert.match((await encryption.condition('Ready')).reason, /^(NoToken|KmsKeyNotOpen)$/));
+  await eventually.passes(async () =>
+    assert.match((await encryption.condition('Ready')).reason, /^(NoToken|KmsKeyNotOpen)$/),
+  );
   assert.equal(encryption.file(1), file);
   await stack.dev(`plug DIR ${stack.serials[0]}`);
   await settled();
@@ -48,7 +50,7 @@ test('it starts cold from the token', async () => {
 test('and without it, reads nothing until it is plugged in', async () => {
   await stack.dev(`unplug DIR ${stack.serials[0]}`);
   for (const name of ['kms-plugin.node-1', 'kube-apiserver']) stack.kill(name)();
-  await eventually(async () => {
+  await eventually.passes(async () => {
     const { message } = await encryption.reads('default/first').then(
       () => ({ message: '' }),
       (error) => error,
@@ -56,7 +58,7 @@ test('and without it, reads nothing until it is plugged in', async () => {
     assert.match(message, ': 500 ');
   }, 90_000);
   await stack.dev(`plug DIR ${stack.serials[0]}`);
-  await eventually(() => encryption.reads('default/first'), 120_000);
+  await eventually.passes(() => encryption.reads('default/first'), 120_000);
 });
 
 test('a new recovery recipient gets a new key', async () => {

@@ -113,7 +113,7 @@ test('nothing is sealed to a token that can make a key and cannot use it, and it
   pool,
 }) => {
   const broken = await pool.start('a', without('C_DeriveKey', 'A'), { pin: FAKE_PIN });
-  await eventually(() => assert.match(broken.token.syncError ?? '', /failed during "agree"/));
+  await eventually.passes(() => assert.match(broken.token.syncError ?? '', /failed during "agree"/));
   const second = await pool.start('b', without('', 'B'), { pin: FAKE_PIN });
   await eventually(() => memberCount(second) === 2 && second.keyring.identities.length === 1);
   assert.equal([broken.keyring.recipient, broken.keyring.identities], [undefined, []]);

@@ -129,14 +129,14 @@ export class Node {
   hasSocket = (id) => existsSync(socketPath(this.dir, id));
 
   serves = (...ids) =>
-    eventually(async () => {
+    eventually.passes(async () => {
       const { serving, waiting } = await this.state();
       assert.equal(serving, ids, `it serves [${serving}]: ${JSON.stringify(waiting)}`);
     });
 
   /** Waits until the plugin gives this reason for not opening a key. */
   waits = (id, reason, message = /./) =>
-    eventually(async () => {
+    eventually.passes(async () => {
       const found = (await this.state()).waiting.find(({ path }) => path === keyPath(this.dir, id));
       assert.is(found?.reason, reason, found?.message);
       assert.match(found.message, message);

@@ -53,7 +53,7 @@ test('serves each key as its file appears, to its owner alone, and goes on with 
 
   node.unplug();
   rmSync(run, { recursive: true });
-  await eventually(() => first.reads());
+  await eventually.passes(() => first.reads());
   await (await node.stored(2)).reads();
 
   const altered = Buffer.concat([first.ciphertext, Buffer.of(0)]);
@@ -73,7 +73,7 @@ test('has no socket for a key that it cannot open, says why, and serves the othe
   await node.restart('SIGKILL');
   await node.waits(1, 'NoToken', 'plug in');
   assert.not.ok(node.hasSocket(1));
-  await eventually(() => assert.match(node.log, 'this node has no token'));
+  await eventually.passes(() => assert.match(node.log, 'this node has no token'));
 
   rmSync(node.pinFile);
   node.plug();

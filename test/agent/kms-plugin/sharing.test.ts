@@ -90,7 +90,7 @@ test('a PIN that was refused to the plugin is not offered by the agent, and the 
   await swapToken();
   await startAgent();
   const { ledgerKey } = await agentShows('Refused');
-  await eventually(() => assert.match(cluster.ledger.peek(ledgerKey).attempts[0].place, /^cp-1\|/));
+  await eventually.passes(() => assert.match(cluster.ledger.peek(ledgerKey).attempts[0].place, /^cp-1\|/));
   assert.is(await triesOf(node.token), 'clean');
 
   cluster.pin = DEV_PIN;
@@ -116,13 +116,13 @@ test('an agent whose API server is down for want of a key logs in all the same, 
     throw new Fault('KubernetesFailed', 'the API server is down');
   };
   await startAgent();
-  await eventually(() => assert.is(discovery.tokens[0].fault.reason, 'KubernetesFailed'));
+  await eventually.passes(() => assert.is(discovery.tokens[0].fault.reason, 'KubernetesFailed'));
   await node.start();
   await node.serves(1);
   const { ledgerKey } = await agentShows('Accepted');
   assert.is(cluster.ledger.peek(ledgerKey).accepted, undefined);
   cluster.onWrite = undefined;
-  await eventually(() => assert.ok(cluster.ledger.peek(ledgerKey).accepted));
+  await eventually.passes(() => assert.ok(cluster.ledger.peek(ledgerKey).accepted));
 });
 
 test('a token keeps its PIN until the node has the new one, and a cold start works at each stage', async () => {
@@ -136,7 +136,7 @@ test('a token keeps its PIN until the node has the new one, and a cold start wor
   await agentShows('Accepted');
   mkdirSync(oldPinPath(node.pinFile));
   cluster.rotateTo('the second PIN');
-  await eventually(() =>
+  await eventually.passes(() =>
     assert.match(discovery.states()[0].syncError, /keeps its old PIN for now: cannot write .*pin\.old/),
   );
   await coldStart();
@@ -153,7 +153,7 @@ test('a token keeps its PIN until the node has the new one, and a cold start wor
   await agentShows('Accepted');
   assert.equal(pinFiles(), ['the second PIN', DEV_PIN]);
   cluster.previous = undefined;
-  await eventually(() => assert.equal(pinFiles(), ['the second PIN']));
+  await eventually.passes(() => assert.equal(pinFiles(), ['the second PIN']));
   await coldStart();
 });
 
