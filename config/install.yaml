@@ -67,7 +67,7 @@ spec:
               description: What is wanted.
               properties:
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   properties:
                     name:
                       description: The HSMDevice's name.
@@ -75,7 +75,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -83,7 +83,7 @@ spec:
                     - name
                   type: object
                 directory:
-                  description: Each node's folder, which its API server mounts. The default is `/var/lib/hsm-secrets/encryption`.
+                  description: The folder on each node for the EncryptionConfiguration, which the API server mounts. The default is `/var/lib/hsm-secrets/encryption`.
                   maxLength: 80
                   pattern: ^(\/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$
                   type: string
@@ -99,7 +99,7 @@ spec:
                   minimum: 1
                   type: integer
                 resources:
-                  description: What is encrypted, such as `configmaps` or `deployments.apps`. The default is `secrets`.
+                  description: The resources to encrypt, such as `configmaps` or `deployments.apps`. The default is `secrets`.
                   items:
                     maxLength: 200
                     pattern: ^[a-z][-a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*$
@@ -111,16 +111,16 @@ spec:
                     - message: "these cannot be encrypted: the kinds of hsm.j5t.io, leases.coordination.k8s.io, events, events.events.k8s.io, apiserveripinfo, serviceipallocations, servicenodeportallocations"
                       rule: self.all(each, !each.endsWith('.hsm.j5t.io') && !(each in ["leases.coordination.k8s.io","events","events.events.k8s.io","apiserveripinfo","serviceipallocations","servicenodeportallocations"]))
                 rotationInterval:
-                  description: How long after a migration the next key is made, such as `30d`. The default is `7d`; `0s` is never.
+                  description: The time from the end of a migration to the next key rotation, such as `30d`. The default is `7d`; `0s` is never.
                   maxLength: 24
                   pattern: ^([0-9]{1,5}[smhd]){1,4}$
                   type: string
                 rotationReason:
-                  description: Set it to any new text to rotate now.
+                  description: Set this to any new text to rotate the key now.
                   maxLength: 200
                   type: string
                 type:
-                  description: How new data is written. `identity` turns encryption off, and decrypts what is stored.
+                  description: "The encryption provider: `kms`, `aescbc`, `aesgcm` or `secretbox`. `identity` turns encryption off and decrypts stored data."
                   enum:
                     - identity
                     - aescbc
@@ -137,7 +137,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -148,7 +148,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -179,18 +179,18 @@ spec:
                   items:
                     properties:
                       createdAt:
-                        description: When it was made.
+                        description: When the key was created.
                         format: date-time
                         type: string
                       id:
-                        description: The key's id, which is part of etcd's prefix.
+                        description: The key's id, which appears in the prefix of each value in etcd.
                         format: int64
                         type: integer
                       reason:
-                        description: Why it was made.
+                        description: Why the key was created.
                         type: string
                       type:
-                        description: Its type.
+                        description: The key's encryption provider.
                         enum:
                           - identity
                           - aescbc
@@ -214,30 +214,30 @@ spec:
                   format: int32
                   type: integer
                 observedState:
-                  description: The version of the agents' reports and keys that this describes.
+                  description: "Internal: the version of the node reports and keys that this status describes."
                   type: string
                 resources:
-                  description: Each resource of the configuration that nodes are given.
+                  description: Each resource in the current EncryptionConfiguration.
                   items:
                     properties:
                       migratedAt:
-                        description: When every object had been rewritten with the write key.
+                        description: When the migration to the write key finished.
                         format: date-time
                         type: string
                       name:
                         description: The resource.
                         type: string
                       readKeys:
-                        description: The keys that can be read.
+                        description: The keys that can decrypt stored data.
                         items:
                           type: string
                         type: array
                       remaining:
-                        description: About how many it has yet to go through.
+                        description: An estimate of how many objects are left.
                         format: int32
                         type: integer
                       rewritten:
-                        description: How many objects the migration has been through.
+                        description: How many objects the migration has processed.
                         format: int32
                         type: integer
                       writeKey:
@@ -250,7 +250,7 @@ spec:
                     type: object
                   type: array
                 revision:
-                  description: The revision of the configuration that nodes are given.
+                  description: The current revision of the EncryptionConfiguration.
                   format: int32
                   type: integer
                 servers:
@@ -258,16 +258,16 @@ spec:
                   items:
                     properties:
                       converged:
-                        description: Whether its API server has proved that it runs the current revision.
+                        description: Whether the node's API server has loaded the current revision.
                         type: boolean
                       message:
-                        description: What it is waited for, and the fix.
+                        description: What the operator is waiting for on this node, and the fix.
                         type: string
                       node:
                         description: The node.
                         type: string
                       revision:
-                        description: The revision of the node's file. A hand-written one has none.
+                        description: The revision of the node's configuration file. A hand-written file has none.
                         format: int32
                         type: integer
                     required:
@@ -341,7 +341,7 @@ spec:
               description: What is wanted.
               properties:
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   properties:
                     name:
                       description: The HSMDevice's name.
@@ -349,7 +349,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -357,22 +357,22 @@ spec:
                     - name
                   type: object
                 hsmPath:
-                  description: The path on the token, as the short form of `sources`. The default is this object's name.
+                  description: The path of one secret, instead of `sources`. The default is this object's name.
                   maxLength: 256
                   pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                   type: string
                 namespaceSelector:
-                  description: The namespaces to deliver to. `{}` is all.
+                  description: The namespaces to deliver to. `{}` matches all.
                   properties:
                     matchExpressions:
-                      description: Further rules that must all hold.
+                      description: Label requirements that a namespace must all meet.
                       items:
                         properties:
                           key:
                             description: The label's name.
                             type: string
                           operator:
-                            description: What must hold of it.
+                            description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                             enum:
                               - In
                               - NotIn
@@ -380,7 +380,7 @@ spec:
                               - DoesNotExist
                             type: string
                           values:
-                            description: For `In` and `NotIn`.
+                            description: The values for `In` and `NotIn`.
                             items:
                               type: string
                             type: array
@@ -392,23 +392,23 @@ spec:
                     matchLabels:
                       additionalProperties:
                         type: string
-                      description: Labels that it must have.
+                      description: Labels that a namespace must have.
                       type: object
                   type: object
                 secretName:
-                  description: The target's name. The default is this object's.
+                  description: The target's name. The default is this object's name.
                   maxLength: 253
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                   type: string
                 secretType:
-                  description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                  description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                   maxLength: 253
                   type: string
                   x-kubernetes-validations:
                     - message: service-account and bootstrap tokens cannot be delivered
                       rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                 sources:
-                  description: Where the values come from. Of two that have a key, the later wins.
+                  description: Where to read values. If two sources have the same key, the later one wins.
                   items:
                     properties:
                       decode:
@@ -417,7 +417,7 @@ spec:
                             - base64
                             - hex
                           type: string
-                        description: How to decode each key, `base64` or `hex`. `*` stands for all.
+                        description: Decode values from `base64` or `hex`, by key. `*` means every key.
                         type: object
                       generate:
                         additionalProperties:
@@ -427,7 +427,7 @@ spec:
                               pattern: ^[ -~]{2,256}$
                               type: string
                             length:
-                              description: In characters or bytes. The default is 32.
+                              description: The length, in characters or bytes. The default is 32.
                               format: int32
                               maximum: 4096
                               minimum: 4
@@ -440,10 +440,10 @@ spec:
                                 - uuid
                               type: string
                           type: object
-                        description: "Keys to create at `path`, once, if it lacks them: each `{type, length, characters}`. It needs a write grant."
+                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
                         type: object
                       glob:
-                        description: Every secret whose path matches. `*` matches within a name, and `**` whole names.
+                        description: Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.
                         maxLength: 256
                         minLength: 1
                         pattern: ^[A-Za-z0-9._/-]*(\*{1,2}[A-Za-z0-9._/-]+){0,2}(\*{1,2}[A-Za-z0-9._/-]*)?$
@@ -454,23 +454,23 @@ spec:
                           type: string
                         type: array
                       optional:
-                        description: Forgive an absent path or key. An outage or a denial is never forgiven.
+                        description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
                       path:
-                        description: One secret on the token.
+                        description: The path of one secret on the tokens.
                         maxLength: 256
                         pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                         type: string
                       prefix:
-                        description: Text to put before each key.
+                        description: A prefix for each key.
                         type: string
                       prefixWithPath:
-                        description: Put the part of its path that `glob`'s wildcards begin before each key, with `_` for `/`.
+                        description: "Prefix each key with the matched part of its path: under `shop/flags/*`, key `k` of `shop/flags/a` becomes `a_k`."
                         type: boolean
                       rename:
                         additionalProperties:
                           type: string
-                        description: New names for keys, by their old names.
+                        description: "Rename keys, as `old: new`."
                         type: object
                       sealed:
                         additionalProperties:
@@ -478,7 +478,7 @@ spec:
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
                       version:
-                        description: Read this version of `path`, for as long as history keeps it.
+                        description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
                         minimum: 1
                         type: integer
@@ -494,22 +494,22 @@ spec:
                   minItems: 1
                   type: array
                 syncInterval:
-                  description: The longest time, in seconds, that a change made by another program goes unseen. The default is 30.
+                  description: Seconds between scans for changes that other programs make on the tokens. The default is 30.
                   format: int32
                   type: integer
                 target:
-                  description: What is written, and what becomes of it.
+                  description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   properties:
                     annotations:
                       additionalProperties:
                         type: string
-                      description: Annotations to give it.
+                      description: Annotations for the target.
                       type: object
                     immutable:
-                      description: Make it immutable. A change then deletes it and creates it again.
+                      description: Make the target immutable. Each change then deletes and recreates it.
                       type: boolean
                     kind:
-                      description: The default is `Secret`. Far more accounts can read a ConfigMap.
+                      description: "`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap."
                       enum:
                         - Secret
                         - ConfigMap
@@ -517,16 +517,16 @@ spec:
                     labels:
                       additionalProperties:
                         type: string
-                      description: Labels to give it.
+                      description: Labels for the target.
                       type: object
                     onSourceDeleted:
-                      description: What happens when a path is deleted. The default is `Keep`.
+                      description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       enum:
                         - Keep
                         - Delete
                       type: string
                     policy:
-                      description: "`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists."
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
                       enum:
                         - Owned
                         - Kept
@@ -537,15 +537,15 @@ spec:
                     - message: someone else's object cannot be made immutable
                       rule: "!(has(self.policy) && self.policy == 'Merged' && has(self.immutable) && self.immutable)"
                 template:
-                  description: Computes the keys from the values.
+                  description: Templates that compute the target's keys. By default every key is copied.
                   properties:
                     data:
                       additionalProperties:
                         type: string
-                      description: A Go template for each key. The dot is the sources' values by key.
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
                     includeAll:
-                      description: Deliver the sources' own keys too. A template's key wins.
+                      description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
                   required:
                     - data
@@ -562,7 +562,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -573,7 +573,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -600,7 +600,7 @@ spec:
                     - type
                   x-kubernetes-list-type: map
                 failures:
-                  description: The first 20 namespaces that cannot be delivered to.
+                  description: The first 20 namespaces where delivery failed.
                   items:
                     properties:
                       message:
@@ -618,12 +618,12 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 generated:
-                  description: Each `PATH#KEY` of `generate` that has existed, and so is never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
                   items:
                     type: string
                   type: array
                 hsmChecksum:
-                  description: A keyed digest of the data that the sources give.
+                  description: A keyed digest of the data from the sources.
                   type: string
                 lastError:
                   description: "`Ready`'s message, while it is False."
@@ -641,16 +641,16 @@ spec:
                   format: int32
                   type: integer
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 revision:
-                  description: Where the delivered versions stand in their pool. Opaque.
+                  description: "Internal: the delivered versions, so that older ones never replace them."
                   type: string
                 secretChecksum:
                   description: A keyed digest of the data that was delivered.
                   type: string
                 syncStatus:
-                  description: The state, in one word.
+                  description: "`InSync`, `OutOfSync`, `Pending` or `Error`."
                   enum:
                     - InSync
                     - OutOfSync
@@ -662,11 +662,11 @@ spec:
                   format: int32
                   type: integer
                 syncedNamespaces:
-                  description: How many of them are up to date.
+                  description: How many matched namespaces are up to date.
                   format: int32
                   type: integer
                 version:
-                  description: The version that was delivered, where there is one path.
+                  description: The delivered version, if the source is a single path.
                   format: int32
                   type: integer
               type: object
@@ -828,7 +828,7 @@ spec:
                         minItems: 1
                         type: array
                       paths:
-                        description: Paths. `*` matches within one name, and `**` matches one or more whole names.
+                        description: Path patterns. `*` matches within one path segment, and `**` matches one or more whole segments.
                         items:
                           maxLength: 256
                           minLength: 1
@@ -872,7 +872,7 @@ spec:
                             pattern: ^\/
                             type: string
                           mountPath:
-                            description: Where it appears in the container.
+                            description: The path in the agent's container.
                             maxLength: 1024
                             pattern: ^\/
                             type: string
@@ -918,7 +918,7 @@ spec:
                             description: The taint's key.
                             type: string
                           operator:
-                            description: How its value is matched.
+                            description: "`Exists` or `Equal`."
                             enum:
                               - Exists
                               - Equal
@@ -931,16 +931,16 @@ spec:
                       type: array
                   type: object
                 deviceType:
-                  description: A name for the kind of hardware, such as `PicoHSM`. It is shown, and selects nothing.
+                  description: A display name for the hardware, such as `PicoHSM`. It does not affect discovery.
                   type: string
                 discovery:
                   description: How tokens are found. The default is `autoDiscovery`.
                   properties:
                     autoDiscovery:
-                      description: Take every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.
+                      description: Use every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.
                       type: boolean
                     devicePath:
-                      description: Take the devices behind these device nodes.
+                      description: Select devices by their device node.
                       properties:
                         path:
                           description: A glob under `/dev`, matching device nodes or links to them.
@@ -953,23 +953,23 @@ spec:
                         - path
                       type: object
                     slots:
-                      description: "Take every token that the module lists: SoftHSM, a TPM, a network HSM. Narrow it with `tokenLabel`."
+                      description: Use every token that the module lists, for SoftHSM, a TPM or a network HSM. Filter with `pkcs11.tokenLabel`.
                       type: boolean
                     usb:
-                      description: "USB devices to take: a list of `{vendorId, productId, serialNumber}`, or one such object."
+                      description: "USB devices to use: a list of `{vendorId, productId, serialNumber}`, or one such object."
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
                   x-kubernetes-validations:
                     - message: slots takes every token of the module, so it cannot be combined with autoDiscovery
                       rule: "!(has(self.slots) && self.slots && has(self.autoDiscovery) && self.autoDiscovery)"
                 history:
-                  description: How many earlier versions of each secret are kept while there is room. The default is 1.
+                  description: How many earlier versions of each secret to keep, space permitting. The default is 1.
                   format: int32
                   maximum: 8
                   minimum: 0
                   type: integer
                 maxDevices:
-                  description: The most tokens taken on one node. The default is 10; 0 is no limit.
+                  description: The most tokens to use on one node. The default is 10; 0 is no limit.
                   format: int32
                   type: integer
                 mirroring:
@@ -982,7 +982,7 @@ spec:
                       description: Accepted for compatibility only, and has no effect. Every member holds every secret.
                       type: string
                     primaryNode:
-                      description: Accepted for compatibility only, and has no effect. The oldest member that is present leads.
+                      description: Accepted for compatibility only, and has no effect. The oldest online member is the primary.
                       type: string
                     syncInterval:
                       description: Accepted for compatibility only, and has no effect. Changes are copied at once.
@@ -1009,10 +1009,10 @@ spec:
                       description: Initialise a token that is certainly blank. Its SO-PIN is kept in the Secret `<name>-hsm-state`.
                       type: boolean
                     capacity:
-                      description: The token's limits, where the built-in ones are wrong or missing.
+                      description: Overrides the built-in capacity limits for the token.
                       properties:
                         bytes:
-                          description: How many bytes it holds in all.
+                          description: The most bytes that the token can hold.
                           format: int32
                           minimum: 8192
                           type: integer
@@ -1022,7 +1022,7 @@ spec:
                           minimum: 512
                           type: integer
                         objects:
-                          description: How many objects of all kinds the token holds.
+                          description: The most objects, of all kinds, that the token can hold.
                           format: int32
                           minimum: 8
                           type: integer
@@ -1032,12 +1032,12 @@ spec:
                       maxLength: 1024
                       type: string
                     nodePinFile:
-                      description: The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. Where the file exists, the agent keeps it in step with the Secret, and shares the tokens with the plugin.
+                      description: The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. If the file exists on a node, the agent syncs it with the PIN Secret and shares the tokens with the KMS plugin.
                       maxLength: 256
                       pattern: ^(\/[A-Za-z0-9_][A-Za-z0-9._-]*){3,}$
                       type: string
                     pinSecret:
-                      description: Where the user PIN is.
+                      description: The Secret that holds the user PIN.
                       properties:
                         key:
                           description: The key that holds the PIN. A trailing newline is ignored.
@@ -1066,12 +1066,12 @@ spec:
                       format: int32
                       type: integer
                     tokenLabel:
-                      description: Take only tokens with this label. The " (UserPIN)" that OpenSC appends may be left out.
+                      description: Use only tokens with this label. You may omit the " (UserPIN)" that OpenSC appends.
                       maxLength: 64
                       type: string
                   type: object
                 recoveryRecipients:
-                  description: Public age keys, kept offline, that can open backups as well as the tokens can.
+                  description: The public halves of recovery keys. These age keys can decrypt backups without a token.
                   items:
                     maxLength: 2048
                     pattern: ^age1[a-z0-9]{50,}$
@@ -1087,7 +1087,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -1098,7 +1098,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -1213,7 +1213,7 @@ spec:
                       description: Accepted for compatibility only, and has no effect. Every member holds every secret.
                       type: string
                     primaryNode:
-                      description: Accepted for compatibility only, and has no effect. The oldest member that is present leads.
+                      description: Accepted for compatibility only, and has no effect. The oldest online member is the primary.
                       type: string
                     syncInterval:
                       description: Accepted for compatibility only, and has no effect. Changes are copied at once.
@@ -1234,21 +1234,21 @@ spec:
                   items:
                     properties:
                       available:
-                        description: Whether its agent has opened it.
+                        description: Whether an agent has the token open.
                         type: boolean
                       capacity:
-                        description: How full it is.
+                        description: The token's usage and limits.
                         properties:
                           bytes:
                             description: Bytes in use, estimated.
                             format: int64
                             type: integer
                           maxBytes:
-                            description: The limit of bytes, where one is known.
+                            description: The byte limit, if known.
                             format: int32
                             type: integer
                           maxObjects:
-                            description: The limit of objects, where one is known.
+                            description: The object limit, if known.
                             format: int32
                             type: integer
                           objects:
@@ -1265,7 +1265,7 @@ spec:
                           - bytes
                         type: object
                       damaged:
-                        description: Paths, or else labels, of records that cannot be read.
+                        description: Unreadable records, by path, or by label if the path is unknown.
                         items:
                           type: string
                         type: array
@@ -1278,24 +1278,24 @@ spec:
                         description: The device node, or the slot.
                         type: string
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or the reason of a fault."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."
                         type: string
                       lag:
-                        description: How many paths another member has a newer version of.
+                        description: How many paths have a newer version on another member.
                         format: int32
                         type: integer
                       lastSeen:
-                        description: When it was found.
+                        description: When the token was discovered.
                         format: date-time
                         type: string
                       message:
                         description: What is wrong, and the fix.
                         type: string
                       nodeName:
-                        description: The node that it is on.
+                        description: The node that the token is plugged into.
                         type: string
                       pin:
-                        description: What the token thinks of the PIN. `Rotating` means it still has the old one.
+                        description: Whether the token accepts the PIN. `Rotating` means that it still has the old PIN.
                         enum:
                           - Accepted
                           - Rotating
@@ -1308,7 +1308,7 @@ spec:
                         description: The age recipient of the token's own key.
                         type: string
                       role:
-                        description: "`Primary` takes writes, `ReadOnly` is any other member, `Standby` is not a member."
+                        description: "`Primary` coordinates writes, `ReadOnly` is any other member, and `Standby` is not a member."
                         enum:
                           - Primary
                           - ReadOnly
@@ -1328,11 +1328,11 @@ spec:
                     type: object
                   type: array
                 availableDevices:
-                  description: Those of them that are open.
+                  description: Reported devices that an agent has open.
                   format: int64
                   type: integer
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -1343,7 +1343,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -1370,14 +1370,14 @@ spec:
                     - type
                   x-kubernetes-list-type: map
                 conflicts:
-                  description: Writes that lost to one that never saw them (the first 20).
+                  description: The first 20 writes that lost to a concurrent write.
                   items:
                     properties:
                       path:
                         description: The path.
                         type: string
                       version:
-                        description: The version that lost, and is kept in history.
+                        description: The losing version, which is kept in history.
                         format: int64
                         type: integer
                     required:
@@ -1394,7 +1394,7 @@ spec:
                   format: date-time
                   type: string
                 lastBackupTime:
-                  description: When `kubectl hsm backup` last wrote every secret.
+                  description: When `kubectl hsm backup` last made a complete backup.
                   format: date-time
                   type: string
                 mirroring:
@@ -1408,16 +1408,16 @@ spec:
                       format: int64
                       type: integer
                     members:
-                      description: How many members the pool has, present or not.
+                      description: How many members the pool has, online or not.
                       format: int32
                       type: integer
                     mirroredNodes:
-                      description: The nodes of the other members that are present.
+                      description: The nodes of the other online members.
                       items:
                         type: string
                       type: array
                     missing:
-                      description: Serial numbers of the members that are away.
+                      description: Serial numbers of the offline members.
                       items:
                         type: string
                       type: array
@@ -1441,7 +1441,7 @@ spec:
                   format: int32
                   type: integer
                 phase:
-                  description: How many agents report.
+                  description: Whether all agents have reported.
                   enum:
                     - Pending
                     - Aggregating
@@ -1450,7 +1450,7 @@ spec:
                     - Error
                   type: string
                 recipients:
-                  description: The pool's age recipients, which every member can open.
+                  description: The pool's age public keys. Every member can decrypt what is sealed to them.
                   items:
                     type: string
                   type: array
@@ -1459,7 +1459,7 @@ spec:
                   items:
                     properties:
                       devicesFound:
-                        description: How many devices it reports.
+                        description: How many devices the agent reports.
                         format: int64
                         type: integer
                       discoveryStatus:
@@ -1472,11 +1472,11 @@ spec:
                         description: Whether the Pod is running.
                         type: boolean
                       lastReportTime:
-                        description: When its report last changed.
+                        description: When the agent's report last changed.
                         format: date-time
                         type: string
                       nodeName:
-                        description: Its node.
+                        description: The agent's node.
                         type: string
                       podName:
                         description: The agent's Pod.
@@ -1565,10 +1565,10 @@ spec:
               description: What is wanted.
               properties:
                 autoSync:
-                  description: Follow changes on the token. The default is true. When false, a change waits for an edit of `spec`.
+                  description: Deliver new versions automatically. The default is true. If false, a new version is delivered when you next edit `spec`.
                   type: boolean
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   properties:
                     name:
                       description: The HSMDevice's name.
@@ -1576,7 +1576,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -1584,7 +1584,7 @@ spec:
                     - name
                   type: object
                 hsmPath:
-                  description: The path on the token, as the short form of `sources`. The default is this object's name.
+                  description: The path of one secret, instead of `sources`. The default is this object's name.
                   maxLength: 256
                   pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                   type: string
@@ -1607,19 +1607,19 @@ spec:
                     - name
                   type: object
                 secretName:
-                  description: The target's name. The default is this object's.
+                  description: The target's name. The default is this object's name.
                   maxLength: 253
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                   type: string
                 secretType:
-                  description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                  description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                   maxLength: 253
                   type: string
                   x-kubernetes-validations:
                     - message: service-account and bootstrap tokens cannot be delivered
                       rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                 sources:
-                  description: Where the values come from. Of two that have a key, the later wins.
+                  description: Where to read values. If two sources have the same key, the later one wins.
                   items:
                     properties:
                       decode:
@@ -1628,7 +1628,7 @@ spec:
                             - base64
                             - hex
                           type: string
-                        description: How to decode each key, `base64` or `hex`. `*` stands for all.
+                        description: Decode values from `base64` or `hex`, by key. `*` means every key.
                         type: object
                       generate:
                         additionalProperties:
@@ -1638,7 +1638,7 @@ spec:
                               pattern: ^[ -~]{2,256}$
                               type: string
                             length:
-                              description: In characters or bytes. The default is 32.
+                              description: The length, in characters or bytes. The default is 32.
                               format: int32
                               maximum: 4096
                               minimum: 4
@@ -1651,10 +1651,10 @@ spec:
                                 - uuid
                               type: string
                           type: object
-                        description: "Keys to create at `path`, once, if it lacks them: each `{type, length, characters}`. It needs a write grant."
+                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
                         type: object
                       glob:
-                        description: Every secret whose path matches. `*` matches within a name, and `**` whole names.
+                        description: Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.
                         maxLength: 256
                         minLength: 1
                         pattern: ^[A-Za-z0-9._/-]*(\*{1,2}[A-Za-z0-9._/-]+){0,2}(\*{1,2}[A-Za-z0-9._/-]*)?$
@@ -1665,23 +1665,23 @@ spec:
                           type: string
                         type: array
                       optional:
-                        description: Forgive an absent path or key. An outage or a denial is never forgiven.
+                        description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
                       path:
-                        description: One secret on the token.
+                        description: The path of one secret on the tokens.
                         maxLength: 256
                         pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                         type: string
                       prefix:
-                        description: Text to put before each key.
+                        description: A prefix for each key.
                         type: string
                       prefixWithPath:
-                        description: Put the part of its path that `glob`'s wildcards begin before each key, with `_` for `/`.
+                        description: "Prefix each key with the matched part of its path: under `shop/flags/*`, key `k` of `shop/flags/a` becomes `a_k`."
                         type: boolean
                       rename:
                         additionalProperties:
                           type: string
-                        description: New names for keys, by their old names.
+                        description: "Rename keys, as `old: new`."
                         type: object
                       sealed:
                         additionalProperties:
@@ -1689,7 +1689,7 @@ spec:
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
                       version:
-                        description: Read this version of `path`, for as long as history keeps it.
+                        description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
                         minimum: 1
                         type: integer
@@ -1705,22 +1705,22 @@ spec:
                   minItems: 1
                   type: array
                 syncInterval:
-                  description: The longest time, in seconds, that a change made by another program goes unseen. The default is 30.
+                  description: Seconds between scans for changes that other programs make on the tokens. The default is 30.
                   format: int32
                   type: integer
                 target:
-                  description: What is written, and what becomes of it.
+                  description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   properties:
                     annotations:
                       additionalProperties:
                         type: string
-                      description: Annotations to give it.
+                      description: Annotations for the target.
                       type: object
                     immutable:
-                      description: Make it immutable. A change then deletes it and creates it again.
+                      description: Make the target immutable. Each change then deletes and recreates it.
                       type: boolean
                     kind:
-                      description: The default is `Secret`. Far more accounts can read a ConfigMap.
+                      description: "`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap."
                       enum:
                         - Secret
                         - ConfigMap
@@ -1728,16 +1728,16 @@ spec:
                     labels:
                       additionalProperties:
                         type: string
-                      description: Labels to give it.
+                      description: Labels for the target.
                       type: object
                     onSourceDeleted:
-                      description: What happens when a path is deleted. The default is `Keep`.
+                      description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       enum:
                         - Keep
                         - Delete
                       type: string
                     policy:
-                      description: "`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists."
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
                       enum:
                         - Owned
                         - Kept
@@ -1748,15 +1748,15 @@ spec:
                     - message: someone else's object cannot be made immutable
                       rule: "!(has(self.policy) && self.policy == 'Merged' && has(self.immutable) && self.immutable)"
                 template:
-                  description: Computes the keys from the values.
+                  description: Templates that compute the target's keys. By default every key is copied.
                   properties:
                     data:
                       additionalProperties:
                         type: string
-                      description: A Go template for each key. The dot is the sources' values by key.
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
                     includeAll:
-                      description: Deliver the sources' own keys too. A template's key wins.
+                      description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
                   required:
                     - data
@@ -1777,7 +1777,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -1788,7 +1788,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -1818,12 +1818,12 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 generated:
-                  description: Each `PATH#KEY` of `generate` that has existed, and so is never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
                   items:
                     type: string
                   type: array
                 hsmChecksum:
-                  description: A keyed digest of the data that the sources give.
+                  description: A keyed digest of the data from the sources.
                   type: string
                 lastError:
                   description: "`Ready`'s message, while it is False."
@@ -1837,16 +1837,16 @@ spec:
                   format: int32
                   type: integer
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 revision:
-                  description: Where the delivered versions stand in their pool. Opaque.
+                  description: "Internal: the delivered versions, so that older ones never replace them."
                   type: string
                 secretChecksum:
                   description: A keyed digest of the data that was delivered.
                   type: string
                 secretRef:
-                  description: The Secret that was delivered.
+                  description: The delivered Secret or ConfigMap.
                   properties:
                     apiVersion:
                       description: Always `v1`.
@@ -1855,17 +1855,17 @@ spec:
                       description: "`Secret` or `ConfigMap`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The target's name.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The target's namespace.
                       type: string
                     uid:
-                      description: Its uid.
+                      description: The target's uid.
                       type: string
                   type: object
                 syncStatus:
-                  description: The state, in one word.
+                  description: "`InSync`, `OutOfSync`, `Pending` or `Error`."
                   enum:
                     - InSync
                     - OutOfSync
@@ -1877,7 +1877,7 @@ spec:
                   format: int32
                   type: integer
                 version:
-                  description: The version that was delivered, where there is one path.
+                  description: The delivered version, if the source is a single path.
                   format: int32
                   type: integer
               type: object
@@ -1938,16 +1938,16 @@ spec:
               description: What is wanted.
               properties:
                 authentication:
-                  description: How to log in, and what to read. Of several, the first counts.
+                  description: How to log in, and what to read. Set one method.
                   properties:
                     awsIamAuth:
-                      description: The operator's AWS identity.
+                      description: Log in with the operator's AWS identity.
                       properties:
                         identityId:
                           description: The machine identity's id.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -1956,16 +1956,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -1976,7 +1976,7 @@ spec:
                         - secretsScope
                       type: object
                     azureAuth:
-                      description: The operator's Azure managed identity.
+                      description: Log in with the operator's Azure managed identity.
                       properties:
                         identityId:
                           description: The machine identity's id.
@@ -1985,7 +1985,7 @@ spec:
                           description: The default is `https://management.azure.com/`.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -1994,16 +1994,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -2014,13 +2014,13 @@ spec:
                         - secretsScope
                       type: object
                     gcpIamAuth:
-                      description: A GCP service account key.
+                      description: Log in with a GCP service account key.
                       properties:
                         identityId:
                           description: The machine identity's id.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -2029,16 +2029,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -2053,13 +2053,13 @@ spec:
                         - serviceAccountKeyFilePath
                       type: object
                     gcpIdTokenAuth:
-                      description: The operator's GCP identity, from the metadata server.
+                      description: Log in with the operator's GCP identity, from the metadata server.
                       properties:
                         identityId:
                           description: The machine identity's id.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -2068,16 +2068,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -2088,16 +2088,16 @@ spec:
                         - secretsScope
                       type: object
                     kubernetesAuth:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       properties:
                         autoCreateServiceAccountToken:
-                          description: Request a token of ten minutes for each login. Otherwise the account's first Secret has it.
+                          description: Request a ten-minute ServiceAccount token for each login, instead of reading the ServiceAccount's first Secret.
                           type: boolean
                         identityId:
                           description: The machine identity's id.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -2106,31 +2106,31 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
                           type: object
                         serviceAccountRef:
-                          description: The ServiceAccount. An administrator must lend it.
+                          description: The ServiceAccount. The fences must list it in `serviceAccounts`.
                           properties:
                             name:
-                              description: Its name.
+                              description: The name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
                             namespace:
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
@@ -2139,7 +2139,7 @@ spec:
                             - namespace
                           type: object
                         serviceAccountTokenAudiences:
-                          description: The requested token's audiences.
+                          description: The audiences of the requested ServiceAccount token.
                           items:
                             type: string
                           type: array
@@ -2149,13 +2149,13 @@ spec:
                         - serviceAccountRef
                       type: object
                     ldapAuth:
-                      description: An LDAP user.
+                      description: Log in as an LDAP user.
                       properties:
                         credentialsRef:
-                          description: Holds `username` and `password`.
+                          description: Where the keys `username` and `password` are.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -2163,7 +2163,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -2171,7 +2171,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -2181,7 +2181,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
                             secretNamespace:
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
@@ -2193,7 +2193,7 @@ spec:
                           description: The machine identity's id.
                           type: string
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -2202,16 +2202,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -2223,7 +2223,7 @@ spec:
                         - credentialsRef
                       type: object
                     serviceAccount:
-                      description: "Refused: servers no longer have this method."
+                      description: "Unsupported: servers have dropped this method."
                       properties:
                         environmentName:
                           description: Unused.
@@ -2240,7 +2240,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
                             secretNamespace:
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
@@ -2254,29 +2254,29 @@ spec:
                         - environmentName
                       type: object
                     serviceToken:
-                      description: A service token. It goes before every other method.
+                      description: Log in with a service token. Takes precedence over every other method.
                       properties:
                         secretsScope:
-                          description: What to read, in the token's project.
+                          description: The environment and folder to read, in the service token's project.
                           properties:
                             envSlug:
                               description: The environment.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
                           type: object
                         serviceTokenSecretReference:
-                          description: Holds the token under `kmsToken`.
+                          description: Where the service token is, under the key `kmsToken`.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -2284,7 +2284,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -2292,7 +2292,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -2302,7 +2302,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
                             secretNamespace:
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
@@ -2315,13 +2315,13 @@ spec:
                         - secretsScope
                       type: object
                     universalAuth:
-                      description: A client id and secret.
+                      description: Log in with a client id and secret.
                       properties:
                         credentialsRef:
-                          description: Holds `clientId` and `clientSecret`.
+                          description: Where the keys `clientId` and `clientSecret` are.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -2329,7 +2329,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -2337,7 +2337,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -2347,7 +2347,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
                             secretNamespace:
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                               type: string
@@ -2356,7 +2356,7 @@ spec:
                             - message: give secretName and secretNamespace, or hsmPath
                               rule: "has(self.hsmPath) ? !has(self.secretName) : has(self.secretName) && has(self.secretNamespace)"
                         secretsScope:
-                          description: What to read.
+                          description: The project, environment and folder to read.
                           properties:
                             envSlug:
                               description: The environment.
@@ -2365,16 +2365,16 @@ spec:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                             secretsPath:
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                               type: string
                           required:
                             - envSlug
@@ -2386,10 +2386,10 @@ spec:
                       type: object
                   type: object
                 hostAPI:
-                  description: The server. The default is `kms-config`'s, or else `https://kms.hanzo.ai/api`.
+                  description: The server's URL. The default comes from the ConfigMap `kms-config`, or else is `https://kms.hanzo.ai/api`.
                   type: string
                 instantUpdates:
-                  description: "Deprecated: read only without `syncConfig`."
+                  description: Deprecated. Ignored if `syncConfig` is set.
                   type: boolean
                 managedKubeConfigMapReferences:
                   description: The ConfigMaps to write.
@@ -2401,36 +2401,36 @@ spec:
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                         type: string
                       configMapNamespace:
-                        description: Its namespace. Another than this object's must consent.
+                        description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                         type: string
                       creationPolicy:
-                        description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                        description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                         type: string
                       template:
-                        description: Computes the keys. Without one, every key is copied.
+                        description: Templates that compute the target's keys. By default every key is copied.
                         properties:
                           data:
                             additionalProperties:
                               type: string
-                            description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                            description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                             type: object
                           includeAllSecrets:
-                            description: Deliver every key too. A template's key wins.
+                            description: Also deliver the server's keys. A templated key overrides one of the same name.
                             type: boolean
                           metadata:
-                            description: The target's labels and annotations, in place of this object's.
+                            description: The target's labels and annotations. By default this object's are copied.
                             properties:
                               annotations:
                                 additionalProperties:
                                   type: string
-                                description: All of its annotations.
+                                description: The target's complete set of annotations.
                                 type: object
                               labels:
                                 additionalProperties:
                                   type: string
-                                description: All of its labels.
+                                description: The target's complete set of labels.
                                 type: object
                             type: object
                         type: object
@@ -2445,7 +2445,7 @@ spec:
                   items:
                     properties:
                       creationPolicy:
-                        description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                        description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                         type: string
                       secretName:
                         description: The Secret's name.
@@ -2453,40 +2453,40 @@ spec:
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                         type: string
                       secretNamespace:
-                        description: Its namespace. Another than this object's must consent.
+                        description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                         type: string
                       secretType:
-                        description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                        description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
                           - message: service-account and bootstrap tokens cannot be delivered
                             rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                       template:
-                        description: Computes the keys. Without one, every key is copied.
+                        description: Templates that compute the target's keys. By default every key is copied.
                         properties:
                           data:
                             additionalProperties:
                               type: string
-                            description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                            description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                             type: object
                           includeAllSecrets:
-                            description: Deliver every key too. A template's key wins.
+                            description: Also deliver the server's keys. A templated key overrides one of the same name.
                             type: boolean
                           metadata:
-                            description: The target's labels and annotations, in place of this object's.
+                            description: The target's labels and annotations. By default this object's are copied.
                             properties:
                               annotations:
                                 additionalProperties:
                                   type: string
-                                description: All of its annotations.
+                                description: The target's complete set of annotations.
                                 type: object
                               labels:
                                 additionalProperties:
                                   type: string
-                                description: All of its labels.
+                                description: The target's complete set of labels.
                                 type: object
                             type: object
                         type: object
@@ -2497,10 +2497,10 @@ spec:
                   maxItems: 100
                   type: array
                 managedSecretReference:
-                  description: "Deprecated: a list of one Secret."
+                  description: "Deprecated: use `managedKubeSecretReferences`."
                   properties:
                     creationPolicy:
-                      description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                      description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                       type: string
                     secretName:
                       description: The Secret's name.
@@ -2508,40 +2508,40 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                       type: string
                     secretNamespace:
-                      description: Its namespace. Another than this object's must consent.
+                      description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                       type: string
                     secretType:
-                      description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                      description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
                         - message: service-account and bootstrap tokens cannot be delivered
                           rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                     template:
-                      description: Computes the keys. Without one, every key is copied.
+                      description: Templates that compute the target's keys. By default every key is copied.
                       properties:
                         data:
                           additionalProperties:
                             type: string
-                          description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                          description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                           type: object
                         includeAllSecrets:
-                          description: Deliver every key too. A template's key wins.
+                          description: Also deliver the server's keys. A templated key overrides one of the same name.
                           type: boolean
                         metadata:
-                          description: The target's labels and annotations, in place of this object's.
+                          description: The target's labels and annotations. By default this object's are copied.
                           properties:
                             annotations:
                               additionalProperties:
                                 type: string
-                              description: All of its annotations.
+                              description: The target's complete set of annotations.
                               type: object
                             labels:
                               additionalProperties:
                                 type: string
-                              description: All of its labels.
+                              description: The target's complete set of labels.
                               type: object
                           type: object
                       type: object
@@ -2550,24 +2550,24 @@ spec:
                     - secretNamespace
                   type: object
                 resyncInterval:
-                  description: "Deprecated: seconds, read only without `syncConfig`."
+                  description: "Deprecated: the polling interval in seconds. Ignored if `syncConfig` is set."
                   format: int32
                   type: integer
                 syncConfig:
                   description: When to read.
                   properties:
                     instantUpdates:
-                      description: Follow the server's event stream.
+                      description: Read on each event in the server's stream, as well as polling.
                       type: boolean
                     resyncInterval:
-                      description: A number and one of `s m h d w`, at least `5s`. The default is `1m`, or `1h` with instant updates.
+                      description: "The polling interval: a number and a unit (`s m h d w`), at least `5s`. The default is `1m`, or `1h` with `instantUpdates`."
                       type: string
                   type: object
                 tls:
-                  description: How the server is trusted.
+                  description: How to verify the server's certificate.
                   properties:
                     caRef:
-                      description: A CA to trust beside the system's.
+                      description: A CA to trust in addition to the system's.
                       properties:
                         key:
                           description: The key that holds the PEM.
@@ -2578,7 +2578,7 @@ spec:
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                           type: string
                         secretNamespace:
-                          description: Its namespace. Another than this object's must consent.
+                          description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                           maxLength: 253
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                           type: string
@@ -2589,7 +2589,7 @@ spec:
                       type: object
                   type: object
                 tokenSecretReference:
-                  description: "Deprecated: fills in what `serviceTokenSecretReference` leaves empty."
+                  description: "Deprecated: defaults for the empty fields of `serviceTokenSecretReference`."
                   properties:
                     secretName:
                       description: The Secret's name.
@@ -2597,7 +2597,7 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                       type: string
                     secretNamespace:
-                      description: Its namespace. Another than this object's must consent.
+                      description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                       type: string
@@ -2617,7 +2617,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -2628,7 +2628,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -2666,33 +2666,33 @@ spec:
                   format: int32
                   type: integer
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
                 targets:
-                  description: What has been delivered.
+                  description: The delivered targets.
                   items:
                     properties:
                       checksum:
-                        description: A keyed digest of its data.
+                        description: A keyed digest of the target's data.
                         type: string
                       kind:
-                        description: Its kind.
+                        description: "`Secret` or `ConfigMap`."
                         enum:
                           - Secret
                           - ConfigMap
                         type: string
                       lastSyncTime:
-                        description: When it last received new content.
+                        description: When the target last received new content.
                         format: date-time
                         type: string
                       name:
-                        description: Its name.
+                        description: The name.
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: The namespace.
                         type: string
                     required:
                       - kind
@@ -2761,7 +2761,7 @@ spec:
       name: v1alpha1
       schema:
         openAPIV3Schema:
-          description: Runs an OpenBao server whose unseal shares only the tokens can open, and keeps it unsealed.
+          description: Runs an OpenBao server and keeps it unsealed. Its unseal shares are encrypted to the pool.
           properties:
             apiVersion:
               type: string
@@ -2773,14 +2773,14 @@ spec:
               description: What is wanted.
               properties:
                 declared:
-                  description: The mounts, policies and roles that the server is to have.
+                  description: The mounts, policies and roles to maintain in the server.
                   properties:
                     appRoles:
                       description: Roles of AppRole auth.
                       items:
                         properties:
                           mount:
-                            description: The path of its mount. The default is `approle`.
+                            description: The mount that the role belongs to. The default is `approle`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -2793,7 +2793,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
                           policies:
-                            description: The policies of its tokens.
+                            description: The policies of the role's Vault tokens.
                             items:
                               maxLength: 64
                               pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -2801,17 +2801,17 @@ spec:
                             maxItems: 64
                             type: array
                           secretName:
-                            description: A Secret whose `role-id` and `secret-id` log in as this role. It is created if it does not exist.
+                            description: The Secret that holds this role's `role-id` and `secret-id`. It is created if it does not exist.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
                           tokenMaxTTL:
-                            description: The longest that a token can last. The default is the mount's.
+                            description: The maximum TTL of the role's Vault tokens. The default is the mount's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           tokenTTL:
-                            description: How long a token lasts unless it is renewed. The default is 1h.
+                            description: The TTL of the role's Vault tokens. The default is 1h.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
@@ -2825,7 +2825,7 @@ spec:
                         - name
                       x-kubernetes-list-type: map
                     authMounts:
-                      description: Auth methods. One that is taken off the list stays mounted.
+                      description: Auth methods. Removing an entry does not unmount it.
                       items:
                         properties:
                           config:
@@ -2836,21 +2836,21 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           defaultTTL:
-                            description: How long its leases last. The default is the server's.
+                            description: The mount's default lease TTL. The default is the server's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           description:
-                            description: For people.
+                            description: A description of the mount.
                             maxLength: 1024
                             type: string
                           maxTTL:
-                            description: The longest that they can last. The default is the server's.
+                            description: The mount's maximum lease TTL. The default is the server's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           path:
-                            description: Where it is mounted.
+                            description: The mount path.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -2876,7 +2876,7 @@ spec:
                       items:
                         properties:
                           mount:
-                            description: The path of its mount. The default is `cert`.
+                            description: The mount that the role belongs to. The default is `cert`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -2909,7 +2909,7 @@ spec:
                       items:
                         properties:
                           mount:
-                            description: The path of its mount. The default is `jwt`.
+                            description: The mount that the role belongs to. The default is `jwt`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -2942,11 +2942,11 @@ spec:
                       items:
                         properties:
                           audience:
-                            description: The audience that their tokens must have.
+                            description: The audience that the ServiceAccount tokens must have.
                             maxLength: 1024
                             type: string
                           mount:
-                            description: The path of its mount. The default is `kubernetes`.
+                            description: The mount that the role belongs to. The default is `kubernetes`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -2959,7 +2959,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
                           namespaces:
-                            description: Their namespaces. The default is this object's.
+                            description: The ServiceAccounts' namespaces. The default is this object's namespace.
                             items:
                               maxLength: 253
                               minLength: 1
@@ -2968,7 +2968,7 @@ spec:
                             minItems: 1
                             type: array
                           policies:
-                            description: The policies of its tokens.
+                            description: The policies of the role's Vault tokens.
                             items:
                               maxLength: 64
                               pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -2985,12 +2985,12 @@ spec:
                             minItems: 1
                             type: array
                           tokenMaxTTL:
-                            description: The longest that a token can last. The default is the mount's.
+                            description: The maximum TTL of the role's Vault tokens. The default is the mount's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           tokenTTL:
-                            description: How long a token lasts unless it is renewed. The default is 1h.
+                            description: The TTL of the role's Vault tokens. The default is 1h.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
@@ -3009,7 +3009,7 @@ spec:
                       items:
                         properties:
                           mount:
-                            description: The path of its mount. The default is `pki`.
+                            description: The mount that the role belongs to. The default is `pki`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -3038,7 +3038,7 @@ spec:
                         - name
                       x-kubernetes-list-type: map
                     policies:
-                      description: ACL policies. One that is taken off the list is deleted, as a role is.
+                      description: ACL policies. Removing a policy, or a role below, deletes it from the server.
                       items:
                         properties:
                           name:
@@ -3050,7 +3050,7 @@ spec:
                               - message: that name is the operator's own
                                 rule: self != 'hsm-secrets'
                           policy:
-                            description: Its rules, in HCL or JSON.
+                            description: The policy, in HCL or JSON.
                             maxLength: 65536
                             minLength: 1
                             type: string
@@ -3064,30 +3064,30 @@ spec:
                         - name
                       x-kubernetes-list-type: map
                     secretMounts:
-                      description: Secret engines. One that is taken off the list stays mounted.
+                      description: Secrets engines. Removing an entry does not unmount it.
                       items:
                         properties:
                           defaultTTL:
-                            description: How long its leases last. The default is the server's.
+                            description: The mount's default lease TTL. The default is the server's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           description:
-                            description: For people.
+                            description: A description of the mount.
                             maxLength: 1024
                             type: string
                           maxTTL:
-                            description: The longest that they can last. The default is the server's.
+                            description: The mount's maximum lease TTL. The default is the server's.
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                             type: string
                           options:
                             additionalProperties:
                               type: string
-                            description: 'Its options. KV v2 is `kv` with `version: "2"`.'
+                            description: "The secrets engine's options. KV v2 is `kv` with `version: \"2\"`."
                             type: object
                           path:
-                            description: Where it is mounted.
+                            description: The mount path.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -3095,7 +3095,7 @@ spec:
                               - message: that name is the operator's own
                                 rule: self != 'hsm-secrets'
                           type:
-                            description: The engine, such as `kv`, `pki` or `transit`.
+                            description: The secrets engine, such as `kv`, `pki` or `transit`.
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             type: string
@@ -3110,7 +3110,7 @@ spec:
                       x-kubernetes-list-type: map
                   type: object
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   properties:
                     name:
                       description: The HSMDevice's name.
@@ -3118,7 +3118,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -3126,7 +3126,7 @@ spec:
                     - name
                   type: object
                 image:
-                  description: It must have `bao`. The default is `quay.io/openbao/openbao:2.6.2`.
+                  description: The server image. It runs as user 100, with the command `bao`. The default is `quay.io/openbao/openbao:2.6.2`.
                   maxLength: 512
                   minLength: 1
                   type: string
@@ -3145,7 +3145,7 @@ spec:
                   maxItems: 8
                   type: array
                 init:
-                  description: Used once, to initialise the server. The default is 1 of 1.
+                  description: How to split the unseal key at initialisation; ignored afterwards. The default is 1 of 1.
                   properties:
                     shares:
                       description: How many shares the key is split into.
@@ -3154,7 +3154,7 @@ spec:
                       minimum: 1
                       type: integer
                     threshold:
-                      description: How many of them unseal.
+                      description: How many shares are needed to unseal.
                       format: int32
                       maximum: 16
                       minimum: 1
@@ -3169,10 +3169,10 @@ spec:
                 nodeSelector:
                   additionalProperties:
                     type: string
-                  description: The nodes that may run a member. They need no token.
+                  description: The nodes that may run OpenBao Pods. They need no token.
                   type: object
                 recoveryRecipients:
-                  description: Public age keys, kept offline, that open the shares, besides the pool and the HSMDevice's own.
+                  description: Recovery keys that can decrypt the unseal shares, in addition to the HSMDevice's. A change encrypts the shares again.
                   items:
                     maxLength: 2048
                     pattern: ^age1[a-z0-9]{50,}$
@@ -3180,7 +3180,7 @@ spec:
                   maxItems: 8
                   type: array
                 replicas:
-                  description: The number of members. The default is 1. It can only grow.
+                  description: The number of OpenBao Pods. The default is 1. It can only grow.
                   format: int32
                   maximum: 7
                   minimum: 1
@@ -3200,7 +3200,7 @@ spec:
                       type: object
                   type: object
                 storage:
-                  description: Each member's volume. It cannot be changed.
+                  description: Each Pod's volume. Immutable.
                   properties:
                     size:
                       description: The default is 1Gi.
@@ -3217,13 +3217,13 @@ spec:
                     - message: a StatefulSet cannot change spec.storage; edit the PersistentVolumeClaims instead
                       rule: self == oldSelf
                 suspend:
-                  description: "Leave the server as it is: initialise, unseal and apply nothing."
+                  description: Stop initialising and unsealing the server, and stop applying `declared`.
                   type: boolean
                 tls:
                   description: The server's certificate.
                   properties:
                     hosts:
-                      description: Names for the certificate, besides the Services'.
+                      description: Extra host names for the certificate. A change restarts the Pods.
                       items:
                         maxLength: 253
                         pattern: ^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -3246,7 +3246,7 @@ spec:
                         description: The taint's key.
                         type: string
                       operator:
-                        description: How its value is matched.
+                        description: "`Exists` or `Equal`."
                         enum:
                           - Exists
                           - Equal
@@ -3264,22 +3264,22 @@ spec:
               description: What was observed.
               properties:
                 activeAddress:
-                  description: The active member's URL, by its Pod's address. Its certificate has the host name of `address`.
+                  description: The active Pod's URL, by IP. Verify its certificate against the host name in `address`.
                   type: string
                 address:
                   description: The server's URL.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
                 certificate:
-                  description: The SHA-256 fingerprint of the members' certificate.
+                  description: The SHA-256 fingerprint of the server's certificate.
                   type: string
                 clusterId:
-                  description: The id that the server had when it was first unsealed.
+                  description: The server's cluster id, recorded when it was first unsealed.
                   type: string
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -3290,7 +3290,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -3317,17 +3317,17 @@ spec:
                     - type
                   x-kubernetes-list-type: map
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 members:
-                  description: Each member, as it last answered.
+                  description: The last known state of each OpenBao Pod.
                   items:
                     properties:
                       name:
-                        description: The member's Pod.
+                        description: The Pod's name.
                         type: string
                       state:
-                        description: "`Empty` has no data yet, and `Down` does not answer."
+                        description: "`Active`, `Standby`, `Sealed`, `Empty` (no data yet) or `Down` (no answer)."
                         enum:
                           - Active
                           - Standby
@@ -3355,26 +3355,26 @@ spec:
                     - Failed
                   type: string
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 refs:
                   description: The Secrets that outlive this object.
                   properties:
                     ca:
-                      description: The Secret that holds the members' certificate and key, and `ca.crt`.
+                      description: The Secret that holds the server's certificate and key, and `ca.crt`.
                       type: string
                     unsealKeys:
-                      description: The Secret that holds the sealed shares.
+                      description: The Secret that holds the encrypted unseal shares.
                       type: string
                   required:
                     - unsealKeys
                     - ca
                   type: object
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
               type: object
           type: object
@@ -3435,7 +3435,7 @@ spec:
       name: v1alpha1
       schema:
         openAPIV3Schema:
-          description: A Vault or OpenBao server that someone else runs, which is probed.
+          description: A Vault or OpenBao server that the operator probes but does not run.
           properties:
             apiVersion:
               type: string
@@ -3447,16 +3447,16 @@ spec:
               description: What is wanted.
               properties:
                 auth:
-                  description: How the probes log in, and VaultSecrets that have no `auth` of their own.
+                  description: How the probes log in. Also the default for VaultSecrets.
                   properties:
                     approle:
-                      description: An AppRole.
+                      description: Log in with an AppRole.
                       properties:
                         roleIdRef:
                           description: The role id.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -3464,7 +3464,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -3472,7 +3472,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -3495,7 +3495,7 @@ spec:
                           description: The secret id.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -3503,7 +3503,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -3511,7 +3511,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -3534,13 +3534,13 @@ spec:
                         - roleIdRef
                       type: object
                     cert:
-                      description: A TLS client certificate.
+                      description: Log in with a TLS client certificate.
                       properties:
                         certRef:
                           description: The certificate, in PEM.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -3548,7 +3548,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -3556,7 +3556,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -3576,10 +3576,10 @@ spec:
                             - message: give name or hsmPath
                               rule: has(self.name) != has(self.hsmPath)
                         keyRef:
-                          description: Its key, in PEM.
+                          description: The private key, in PEM.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -3587,7 +3587,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -3595,7 +3595,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -3622,10 +3622,10 @@ spec:
                         - keyRef
                       type: object
                     kubernetes:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       properties:
                         audiences:
-                          description: Its token's audiences. The default is the API server.
+                          description: The ServiceAccount token's audiences. The default is the API server.
                           items:
                             type: string
                           type: array
@@ -3634,7 +3634,7 @@ spec:
                           minLength: 1
                           type: string
                         serviceAccountName:
-                          description: A ServiceAccount in this namespace. An administrator must lend it.
+                          description: A ServiceAccount in this namespace. The fences must list it in `serviceAccounts`.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -3643,7 +3643,7 @@ spec:
                         - serviceAccountName
                       type: object
                     method:
-                      description: Which of the blocks below is used.
+                      description: "`token`, `approle`, `cert` or `kubernetes`."
                       enum:
                         - token
                         - approle
@@ -3656,10 +3656,10 @@ spec:
                       pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                       type: string
                     tokenRef:
-                      description: A token. It is renewed for as long as it can be.
+                      description: A Vault token. It is renewed for as long as the server allows.
                       properties:
                         deviceRef:
-                          description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                          description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                           properties:
                             name:
                               description: The HSMDevice's name.
@@ -3667,7 +3667,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             namespace:
-                              description: Its namespace, needed only where the name is used in several.
+                              description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -3675,7 +3675,7 @@ spec:
                             - name
                           type: object
                         hsmPath:
-                          description: A path on the tokens, in place of a Secret.
+                          description: A path on the tokens, instead of a Secret.
                           maxLength: 256
                           pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                           type: string
@@ -3701,7 +3701,7 @@ spec:
                     - message: "give the block that method names: tokenRef, approle, cert or kubernetes"
                       rule: "{'token': has(self.tokenRef), 'approle': has(self.approle), 'cert': has(self.cert), 'kubernetes': has(self.kubernetes)}[self.method]"
                 capabilities:
-                  description: API paths that the identity must not be denied.
+                  description: API paths to check. The probe fails if the login is denied any of them.
                   items:
                     maxLength: 512
                     pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
@@ -3728,7 +3728,7 @@ spec:
                       type: string
                   type: object
                 namespace:
-                  description: The server's own namespace. Vault Community ignores it.
+                  description: The Vault or OpenBao namespace. Vault Community ignores it.
                   maxLength: 512
                   pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                   type: string
@@ -3738,13 +3738,13 @@ spec:
                   minimum: 5
                   type: integer
                 suspend:
-                  description: Stop every call to the server, those of VaultSecrets too.
+                  description: Stop all calls to the server, including those for VaultSecrets.
                   type: boolean
                 tls:
-                  description: How the server is trusted.
+                  description: How to verify the server's certificate.
                   properties:
                     caBundleRef:
-                      description: The CAs to trust, in place of the system's.
+                      description: The CAs to trust, instead of the system's.
                       properties:
                         key:
                           description: The default is `ca.crt`.
@@ -3756,7 +3756,7 @@ spec:
                             - ConfigMap
                           type: string
                         name:
-                          description: Its name, in this namespace.
+                          description: The name of the Secret or ConfigMap, in this namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -3764,7 +3764,7 @@ spec:
                         - name
                       type: object
                     enabled:
-                      description: Must be true for the fields beside it.
+                      description: Must be true to use `caBundleRef` or `serverName`.
                       type: boolean
                     serverName:
                       description: The name in the server's certificate, if not the URL's.
@@ -3773,7 +3773,7 @@ spec:
                       type: string
                   type: object
                 url:
-                  description: The server. An administrator must grant its address.
+                  description: The server's URL. The fences must allow its address.
                   type: string
               required:
                 - url
@@ -3787,10 +3787,10 @@ spec:
                   description: The server's URL.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -3801,7 +3801,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -3834,7 +3834,7 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 lastCheckedAt:
                   description: When a probe first gave this result.
@@ -3848,7 +3848,7 @@ spec:
                   format: int32
                   type: integer
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 phase:
                   description: A summary of the conditions.
@@ -3859,16 +3859,16 @@ spec:
                     - Suspended
                   type: string
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
               type: object
           type: object
@@ -3919,7 +3919,7 @@ spec:
       name: v1alpha1
       schema:
         openAPIV3Schema:
-          description: A stable name for one Vault or OpenBao server, whose state it mirrors.
+          description: A stable name for one Vault or OpenBao server, for VaultSecrets to refer to.
           properties:
             apiVersion:
               type: string
@@ -3931,7 +3931,7 @@ spec:
               description: What is wanted.
               properties:
                 backendRef:
-                  description: The server behind this name.
+                  description: The server that this Vault points to.
                   properties:
                     group:
                       description: Empty, or `hsm.j5t.io`.
@@ -3940,7 +3940,7 @@ spec:
                       description: "`OpenBaoServer` or `RemoteOpenBao`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The backend's name.
                       type: string
                     workspace:
                       description: "Must be empty: a backend is always in the same namespace."
@@ -3956,10 +3956,10 @@ spec:
                   description: The server's URL.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -3970,7 +3970,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -3997,20 +3997,20 @@ spec:
                     - type
                   x-kubernetes-list-type: map
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 observedGeneration:
                   description: The generation that this status describes.
                   format: int32
                   type: integer
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
               type: object
           type: object
@@ -4079,16 +4079,16 @@ spec:
               description: What is wanted.
               properties:
                 auth:
-                  description: How to log in. The default is the RemoteOpenBao's.
+                  description: How to log in. The default is the RemoteOpenBao's `auth`. Required with an OpenBaoServer.
                   properties:
                     approle:
-                      description: An AppRole.
+                      description: Log in with an AppRole.
                       properties:
                         roleIdRef:
                           description: The role id.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -4096,7 +4096,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -4104,7 +4104,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -4127,7 +4127,7 @@ spec:
                           description: The secret id.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -4135,7 +4135,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -4143,7 +4143,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -4166,13 +4166,13 @@ spec:
                         - roleIdRef
                       type: object
                     cert:
-                      description: A TLS client certificate.
+                      description: Log in with a TLS client certificate.
                       properties:
                         certRef:
                           description: The certificate, in PEM.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -4180,7 +4180,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -4188,7 +4188,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -4208,10 +4208,10 @@ spec:
                             - message: give name or hsmPath
                               rule: has(self.name) != has(self.hsmPath)
                         keyRef:
-                          description: Its key, in PEM.
+                          description: The private key, in PEM.
                           properties:
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               properties:
                                 name:
                                   description: The HSMDevice's name.
@@ -4219,7 +4219,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
@@ -4227,7 +4227,7 @@ spec:
                                 - name
                               type: object
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                               type: string
@@ -4254,10 +4254,10 @@ spec:
                         - keyRef
                       type: object
                     kubernetes:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       properties:
                         audiences:
-                          description: Its token's audiences. The default is the API server.
+                          description: The ServiceAccount token's audiences. The default is the API server.
                           items:
                             type: string
                           type: array
@@ -4266,7 +4266,7 @@ spec:
                           minLength: 1
                           type: string
                         serviceAccountName:
-                          description: A ServiceAccount in this namespace. An administrator must lend it.
+                          description: A ServiceAccount in this namespace. The fences must list it in `serviceAccounts`.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -4275,7 +4275,7 @@ spec:
                         - serviceAccountName
                       type: object
                     method:
-                      description: Which of the blocks below is used.
+                      description: "`token`, `approle`, `cert` or `kubernetes`."
                       enum:
                         - token
                         - approle
@@ -4288,10 +4288,10 @@ spec:
                       pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                       type: string
                     tokenRef:
-                      description: A token. It is renewed for as long as it can be.
+                      description: A Vault token. It is renewed for as long as the server allows.
                       properties:
                         deviceRef:
-                          description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                          description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                           properties:
                             name:
                               description: The HSMDevice's name.
@@ -4299,7 +4299,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             namespace:
-                              description: Its namespace, needed only where the name is used in several.
+                              description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -4307,7 +4307,7 @@ spec:
                             - name
                           type: object
                         hsmPath:
-                          description: A path on the tokens, in place of a Secret.
+                          description: A path on the tokens, instead of a Secret.
                           maxLength: 256
                           pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                           type: string
@@ -4333,24 +4333,24 @@ spec:
                     - message: "give the block that method names: tokenRef, approle, cert or kubernetes"
                       rule: "{'token': has(self.tokenRef), 'approle': has(self.approle), 'cert': has(self.cert), 'kubernetes': has(self.kubernetes)}[self.method]"
                 path:
-                  description: One secret, as the short form of `sources`.
+                  description: The path of one secret, instead of `sources`.
                   maxLength: 512
                   pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                   type: string
                 secretName:
-                  description: The target's name. The default is this object's.
+                  description: The target's name. The default is this object's name.
                   maxLength: 253
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                   type: string
                 secretType:
-                  description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                  description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                   maxLength: 253
                   type: string
                   x-kubernetes-validations:
                     - message: service-account and bootstrap tokens cannot be delivered
                       rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                 sources:
-                  description: Where the values come from. Of two that have a key, the later wins.
+                  description: Where to read values. If two sources have the same key, the later one wins.
                   items:
                     properties:
                       decode:
@@ -4359,10 +4359,10 @@ spec:
                             - base64
                             - hex
                           type: string
-                        description: How to decode each key, `base64` or `hex`. `*` stands for all.
+                        description: Decode values from `base64` or `hex`, by key. `*` means every key.
                         type: object
                       folder:
-                        description: Every secret in this folder.
+                        description: Read every secret in this folder.
                         maxLength: 512
                         pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                         type: string
@@ -4372,29 +4372,29 @@ spec:
                           type: string
                         type: array
                       optional:
-                        description: Forgive an absent path or key. An outage or a denial is never forgiven.
+                        description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
                       path:
-                        description: One secret, with its mount and without `data/`, as `vault kv get` takes it.
+                        description: "The path of one secret, as for `vault kv get`: with the mount, without `data/`."
                         maxLength: 512
                         pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                         type: string
                       prefix:
-                        description: Text to put before each key.
+                        description: A prefix for each key.
                         type: string
                       prefixWithPath:
-                        description: Put its path below `folder` before each key, with `_` for `/`.
+                        description: "Prefix each key with its path below `folder`: key `k` of `FOLDER/a/b` becomes `a_b_k`."
                         type: boolean
                       recursive:
-                        description: Take the folders below `folder` too.
+                        description: Include subfolders of `folder`.
                         type: boolean
                       rename:
                         additionalProperties:
                           type: string
-                        description: New names for keys, by their old names.
+                        description: "Rename keys, as `old: new`."
                         type: object
                       version:
-                        description: Read this version of `path`. It needs KV version 2.
+                        description: Pin `path` to this version. Needs KV v2.
                         format: int32
                         minimum: 1
                         type: integer
@@ -4413,18 +4413,18 @@ spec:
                   minimum: 5
                   type: integer
                 target:
-                  description: What is written, and what becomes of it.
+                  description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   properties:
                     annotations:
                       additionalProperties:
                         type: string
-                      description: Annotations to give it.
+                      description: Annotations for the target.
                       type: object
                     immutable:
-                      description: Make it immutable. A change then deletes it and creates it again.
+                      description: Make the target immutable. Each change then deletes and recreates it.
                       type: boolean
                     kind:
-                      description: The default is `Secret`. Far more accounts can read a ConfigMap.
+                      description: "`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap."
                       enum:
                         - Secret
                         - ConfigMap
@@ -4432,16 +4432,16 @@ spec:
                     labels:
                       additionalProperties:
                         type: string
-                      description: Labels to give it.
+                      description: Labels for the target.
                       type: object
                     onSourceDeleted:
-                      description: What happens when a path is deleted. The default is `Keep`.
+                      description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       enum:
                         - Keep
                         - Delete
                       type: string
                     policy:
-                      description: "`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists."
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
                       enum:
                         - Owned
                         - Kept
@@ -4452,15 +4452,15 @@ spec:
                     - message: someone else's object cannot be made immutable
                       rule: "!(has(self.policy) && self.policy == 'Merged' && has(self.immutable) && self.immutable)"
                 template:
-                  description: Computes the keys from the values.
+                  description: Templates that compute the target's keys. By default every key is copied.
                   properties:
                     data:
                       additionalProperties:
                         type: string
-                      description: A Go template for each key. The dot is the sources' values by key.
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
                     includeAll:
-                      description: Deliver the sources' own keys too. A template's key wins.
+                      description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
                   required:
                     - data
@@ -4469,7 +4469,7 @@ spec:
                   description: A Vault in this namespace.
                   properties:
                     name:
-                      description: Its name.
+                      description: The Vault's name.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -4488,7 +4488,7 @@ spec:
               description: What was observed.
               properties:
                 conditions:
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   items:
                     properties:
                       lastTransitionTime:
@@ -4499,7 +4499,7 @@ spec:
                         description: The cause and the fix, for people.
                         type: string
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         format: int32
                         type: integer
                       reason:
@@ -4540,16 +4540,16 @@ spec:
                   format: int32
                   type: integer
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 revision:
-                  description: Where the delivered versions stand in their pool. Opaque.
+                  description: "Internal: the delivered versions, so that older ones never replace them."
                   type: string
                 secretChecksum:
                   description: A keyed digest of the data that was delivered.
                   type: string
                 secretRef:
-                  description: The Secret that was delivered.
+                  description: The delivered Secret or ConfigMap.
                   properties:
                     apiVersion:
                       description: Always `v1`.
@@ -4558,20 +4558,20 @@ spec:
                       description: "`Secret` or `ConfigMap`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The target's name.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The target's namespace.
                       type: string
                     uid:
-                      description: Its uid.
+                      description: The target's uid.
                       type: string
                   type: object
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
                 syncStatus:
-                  description: The state, in one word.
+                  description: "`InSync`, `OutOfSync`, `Pending` or `Error`."
                   enum:
                     - InSync
                     - OutOfSync
@@ -4583,7 +4583,7 @@ spec:
                   format: int32
                   type: integer
                 version:
-                  description: The version that was delivered, where there is one path.
+                  description: The delivered version, if the source is a single path.
                   format: int32
                   type: integer
               type: object

@@ -28,7 +28,9 @@ const NEVER = [
 ];
 
 export const ClusterEncryptionSpec = z.object({
-  type: Mode.describe('How new data is written. `identity` turns encryption off, and decrypts what is stored.'),
+  type: Mode.describe(
+    'The encryption provider: `kms`, `aescbc`, `aesgcm` or `secretbox`. `identity` turns encryption off and decrypts stored data.',
+  ),
   resources: z
     .array(ResourceName)
     .min(1)
@@ -40,14 +42,16 @@ export const ClusterEncryptionSpec = z.object({
         message: `these cannot be encrypted: the kinds of ${GROUP}, ${NEVER.join(', ')}`,
       }),
     )
-    .describe('What is encrypted, such as `configmaps` or `deployments.apps`. The default is `secrets`.'),
+    .describe('The resources to encrypt, such as `configmaps` or `deployments.apps`. The default is `secrets`.'),
   rotationInterval: z
     .string()
     .max(24)
     .regex(/^([0-9]{1,5}[smhd]){1,4}$/)
     .optional()
-    .describe('How long after a migration the next key is made, such as `30d`. The default is `7d`; `0s` is never.'),
-  rotationReason: z.string().max(200).optional().describe('Set it to any new text to rotate now.'),
+    .describe(
+      'The time from the end of a migration to the next key rotation, such as `30d`. The default is `7d`; `0s` is never.',
+    ),
+  rotationReason: z.string().max(200).optional().describe('Set this to any new text to rotate the key now.'),
   objectsPerSecond: z
     .int32()
     .min(1)
@@ -65,41 +69,46 @@ export const ClusterEncryptionSpec = z.object({
     .max(80)
     .regex(/^(\/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$/)
     .optional()
-    .describe(`Each node's folder, which its API server mounts. The default is \`${DEFAULT_ENCRYPTION_DIR}\`.`),
+    .describe(
+      `The folder on each node for the EncryptionConfiguration, which the API server mounts. The default is \`${DEFAULT_ENCRYPTION_DIR}\`.`,
+    ),
 });
 export type ClusterEncryptionSpec = z.infer<typeof ClusterEncryptionSpec>;
 
 const ServerStatus = z.object({
   node: z.string().describe('The node.'),
-  revision: z.int().optional().describe("The revision of the node's file. A hand-written one has none."),
-  converged: z.boolean().describe('Whether its API server has proved that it runs the current revision.'),
-  message: z.string().optional().describe('What it is waited for, and the fix.'),
+  revision: z.int().optional().describe("The revision of the node's configuration file. A hand-written file has none."),
+  converged: z.boolean().describe("Whether the node's API server has loaded the current revision."),
+  message: z.string().optional().describe('What the operator is waiting for on this node, and the fix.'),
 });
 
 const ResourceStatus = z.object({
   name: z.string().describe('The resource.'),
   writeKey: z.string().describe('The key that new data is written with, or `identity` for none.'),
-  readKeys: z.array(z.string()).describe('The keys that can be read.'),
-  migratedAt: Timestamp.optional().describe('When every object had been rewritten with the write key.'),
-  rewritten: z.int().optional().describe('How many objects the migration has been through.'),
-  remaining: z.int().optional().describe('About how many it has yet to go through.'),
+  readKeys: z.array(z.string()).describe('The keys that can decrypt stored data.'),
+  migratedAt: Timestamp.optional().describe('When the migration to the write key finished.'),
+  rewritten: z.int().optional().describe('How many objects the migration has processed.'),
+  remaining: z.int().optional().describe('An estimate of how many objects are left.'),
 });
 
 const KeyStatus = z.object({
-  id: z.int().describe("The key's id, which is part of etcd's prefix."),
-  type: Mode.describe('Its type.'),
-  createdAt: Timestamp.describe('When it was made.'),
-  reason: z.string().describe('Why it was made.'),
+  id: z.int().describe("The key's id, which appears in the prefix of each value in etcd."),
+  type: Mode.describe("The key's encryption provider."),
+  createdAt: Timestamp.describe('When the key was created.'),
+  reason: z.string().describe('Why the key was created.'),
 });
 
 export const ClusterEncryptionStatus = z.object({
   ...commonStatus,
-  revision: z.int().optional().describe('The revision of the configuration that nodes are given.'),
+  revision: z.int().optional().describe('The current revision of the EncryptionConfiguration.'),
   nextRotation: Timestamp.optional().describe('When the next key is due.'),
   servers: z.array(ServerStatus).optional().describe('Each control-plane node.'),
-  resources: z.array(ResourceStatus).optional().describe('Each resource of the configuration that nodes are given.'),
+  resources: z.array(ResourceStatus).optional().describe('Each resource in the current EncryptionConfiguration.'),
   keys: z.array(KeyStatus).optional().describe('The key Secrets, newest first.'),
-  observedState: z.string().optional().describe("The version of the agents' reports and keys that this describes."),
+  observedState: z
+    .string()
+    .optional()
+    .describe('Internal: the version of the node reports and keys that this status describes.'),
 });
 export type ClusterEncryptionStatus = z.infer<typeof ClusterEncryptionStatus>;
 

@@ -6,13 +6,13 @@ import { type Kind, READY_COLUMNS } from './kind.ts';
 
 const Requirement = z.object({
   key: z.string().describe("The label's name."),
-  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('What must hold of it.'),
-  values: z.array(z.string()).optional().describe('For `In` and `NotIn`.'),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('`In`, `NotIn`, `Exists` or `DoesNotExist`.'),
+  values: z.array(z.string()).optional().describe('The values for `In` and `NotIn`.'),
 });
 
 export const LabelSelector = z.object({
-  matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that it must have.'),
-  matchExpressions: z.array(Requirement).optional().describe('Further rules that must all hold.'),
+  matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that a namespace must have.'),
+  matchExpressions: z.array(Requirement).optional().describe('Label requirements that a namespace must all meet.'),
 });
 export type LabelSelector = z.infer<typeof LabelSelector>;
 
@@ -28,13 +28,16 @@ export function selects(
 }
 
 const ClusterHSMSecretSpec = z
-  .object({ namespaceSelector: LabelSelector.describe('The namespaces to deliver to. `{}` is all.'), ...deliverySpec })
+  .object({
+    namespaceSelector: LabelSelector.describe('The namespaces to deliver to. `{}` matches all.'),
+    ...deliverySpec,
+  })
   .meta(DELIVERY_RULES);
 
 export const ClusterHSMSecretStatus = z.object({
   ...deliveryStatus,
   matchedNamespaces: z.int().optional().describe('How many namespaces the selector matches.'),
-  syncedNamespaces: z.int().optional().describe('How many of them are up to date.'),
+  syncedNamespaces: z.int().optional().describe('How many matched namespaces are up to date.'),
   failures: z
     .array(
       z.object({
@@ -43,7 +46,7 @@ export const ClusterHSMSecretStatus = z.object({
       }),
     )
     .optional()
-    .describe('The first 20 namespaces that cannot be delivered to.'),
+    .describe('The first 20 namespaces where delivery failed.'),
 });
 export type ClusterHSMSecretStatus = z.infer<typeof ClusterHSMSecretStatus>;
 

@@ -25,7 +25,7 @@ const PathGlob = z
 
 const Generator = z.object({
   type: z.enum(['password', 'bytes', 'uuid']).optional().describe('The default is `password`.'),
-  length: z.int32().min(4).max(4096).optional().describe('In characters or bytes. The default is 32.'),
+  length: z.int32().min(4).max(4096).optional().describe('The length, in characters or bytes. The default is 32.'),
   characters: z
     .string()
     .regex(/^[ -~]{2,256}$/)
@@ -36,35 +36,40 @@ export type Generator = z.infer<typeof Generator>;
 
 /** What is taken from a source of any kind. */
 export const selection = {
-  optional: z.boolean().optional().describe('Forgive an absent path or key. An outage or a denial is never forgiven.'),
+  optional: z
+    .boolean()
+    .optional()
+    .describe('Skip a missing path or key. An outage or a denied path is still an error.'),
   keys: z.array(z.string()).optional().describe('Take only these keys.'),
   decode: z
     .record(z.string(), z.enum(['base64', 'hex']))
     .optional()
-    .describe('How to decode each key, `base64` or `hex`. `*` stands for all.'),
-  rename: Strings.optional().describe('New names for keys, by their old names.'),
-  prefix: z.string().optional().describe('Text to put before each key.'),
+    .describe('Decode values from `base64` or `hex`, by key. `*` means every key.'),
+  rename: Strings.optional().describe('Rename keys, as `old: new`.'),
+  prefix: z.string().optional().describe('A prefix for each key.'),
 };
 
 export const Source = z
   .object({
-    path: Path.optional().describe('One secret on the token.'),
+    path: Path.optional().describe('The path of one secret on the tokens.'),
     glob: PathGlob.optional().describe(
-      'Every secret whose path matches. `*` matches within a name, and `**` whole names.',
+      'Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.',
     ),
     sealed: Strings.optional().describe('Values from `kubectl hsm seal`, by key.'),
-    version: z.int().min(1).optional().describe('Read this version of `path`, for as long as history keeps it.'),
+    version: z.int().min(1).optional().describe('Pin `path` to this version, for as long as history keeps it.'),
     generate: z
       .record(z.string(), Generator)
       .optional()
       .describe(
-        'Keys to create at `path`, once, if it lacks them: each `{type, length, characters}`. It needs a write grant.',
+        'Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant.',
       ),
     ...selection,
     prefixWithPath: z
       .boolean()
       .optional()
-      .describe("Put the part of its path that `glob`'s wildcards begin before each key, with `_` for `/`."),
+      .describe(
+        'Prefix each key with the matched part of its path: under `shop/flags/*`, key `k` of `shop/flags/a` becomes `a_k`.',
+      ),
   })
   .meta(
     cel(
@@ -82,8 +87,11 @@ export const Source = z
 export type Source = z.infer<typeof Source>;
 
 const Template = z.object({
-  data: Strings.describe("A Go template for each key. The dot is the sources' values by key."),
-  includeAll: z.boolean().optional().describe("Deliver the sources' own keys too. A template's key wins."),
+  data: Strings.describe("A Go template for each key of the target. `{{ .user }}` is the sources' key `user`."),
+  includeAll: z
+    .boolean()
+    .optional()
+    .describe("Also deliver the sources' keys. A templated key overrides one of the same name."),
 });
 
 const Target = z
@@ -91,20 +99,20 @@ const Target = z
     kind: z
       .enum(['Secret', 'ConfigMap'])
       .optional()
-      .describe('The default is `Secret`. Far more accounts can read a ConfigMap.'),
+      .describe('`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap.'),
     policy: z
       .enum(['Owned', 'Kept', 'Merged'])
       .optional()
       .describe(
-        '`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists.',
+        'An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.',
       ),
     onSourceDeleted: z
       .enum(['Keep', 'Delete'])
       .optional()
-      .describe('What happens when a path is deleted. The default is `Keep`.'),
-    immutable: z.boolean().optional().describe('Make it immutable. A change then deletes it and creates it again.'),
-    labels: Strings.optional().describe('Labels to give it.'),
-    annotations: Strings.optional().describe('Annotations to give it.'),
+      .describe('Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.'),
+    immutable: z.boolean().optional().describe('Make the target immutable. Each change then deletes and recreates it.'),
+    labels: Strings.optional().describe('Labels for the target.'),
+    annotations: Strings.optional().describe('Annotations for the target.'),
   })
   .meta(
     cel({
@@ -123,33 +131,33 @@ export const SecretType = z
     }),
   )
   .optional()
-  .describe("The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.");
+  .describe("The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.");
 
 export const deliverySpec = {
-  hsmPath: Path.optional().describe(
-    "The path on the token, as the short form of `sources`. The default is this object's name.",
-  ),
+  hsmPath: Path.optional().describe("The path of one secret, instead of `sources`. The default is this object's name."),
   sources: z
     .array(Source)
     .min(1)
     .max(32)
     .optional()
-    .describe('Where the values come from. Of two that have a key, the later wins.'),
-  template: Template.optional().describe('Computes the keys from the values.'),
-  target: Target.optional().describe('What is written, and what becomes of it.'),
+    .describe('Where to read values. If two sources have the same key, the later one wins.'),
+  template: Template.optional().describe("Templates that compute the target's keys. By default every key is copied."),
+  target: Target.optional().describe('The kind and lifecycle of the object to write. The default is an owned Secret.'),
   deviceRef: z
     .object({
       name: Name.describe("The HSMDevice's name."),
-      namespace: Name.optional().describe('Its namespace, needed only where the name is used in several.'),
+      namespace: Name.optional().describe(
+        "The HSMDevice's namespace. Needed only if several HSMDevices have this name.",
+      ),
     })
     .optional()
-    .describe('Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'),
-  secretName: NameOrEmpty.optional().describe("The target's name. The default is this object's."),
+    .describe('The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'),
+  secretName: NameOrEmpty.optional().describe("The target's name. The default is this object's name."),
   secretType: SecretType,
   syncInterval: z
     .int32()
     .optional()
-    .describe('The longest time, in seconds, that a change made by another program goes unseen. The default is 30.'),
+    .describe('Seconds between scans for changes that other programs make on the tokens. The default is 30.'),
 };
 export type DeliverySpec = z.infer<z.ZodObject<typeof deliverySpec>>;
 
@@ -160,19 +168,22 @@ export const DELIVERY_RULES = cel({
 
 export const deliveryStatus = {
   ...commonStatus,
-  syncStatus: z.enum(['InSync', 'OutOfSync', 'Pending', 'Error']).optional().describe('The state, in one word.'),
+  syncStatus: z
+    .enum(['InSync', 'OutOfSync', 'Pending', 'Error'])
+    .optional()
+    .describe('`InSync`, `OutOfSync`, `Pending` or `Error`.'),
   lastSyncTime: Timestamp.optional().describe('When the target last received new content.'),
   lastError: z.string().optional().describe("`Ready`'s message, while it is False."),
-  hsmChecksum: z.string().optional().describe('A keyed digest of the data that the sources give.'),
+  hsmChecksum: z.string().optional().describe('A keyed digest of the data from the sources.'),
   secretChecksum: z.string().optional().describe('A keyed digest of the data that was delivered.'),
-  version: z.int().optional().describe('The version that was delivered, where there is one path.'),
-  revision: z.string().optional().describe('Where the delivered versions stand in their pool. Opaque.'),
-  observedSource: z.string().optional().describe('The state of the sources that this status describes. Opaque.'),
+  version: z.int().optional().describe('The delivered version, if the source is a single path.'),
+  revision: z.string().optional().describe('Internal: the delivered versions, so that older ones never replace them.'),
+  observedSource: z.string().optional().describe('Internal: a fingerprint of the sources that this status describes.'),
   syncedGeneration: z.int().optional().describe('The generation that was last delivered in full.'),
   generated: z
     .array(z.string())
     .optional()
-    .describe('Each `PATH#KEY` of `generate` that has existed, and so is never generated again.'),
+    .describe('The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.'),
   forceSync: z
     .string()
     .optional()

@@ -17,22 +17,24 @@ const Discovery = z
     usb: z
       .unknown()
       .optional()
-      .describe('USB devices to take: a list of `{vendorId, productId, serialNumber}`, or one such object.'),
+      .describe('USB devices to use: a list of `{vendorId, productId, serialNumber}`, or one such object.'),
     autoDiscovery: z
       .boolean()
       .optional()
-      .describe('Take every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.'),
+      .describe('Use every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.'),
     devicePath: z
       .object({
         path: z.string().max(256).describe('A glob under `/dev`, matching device nodes or links to them.'),
         permissions: z.string().optional().describe(compatibility('The agent runs as root.')),
       })
       .optional()
-      .describe('Take the devices behind these device nodes.'),
+      .describe('Select devices by their device node.'),
     slots: z
       .boolean()
       .optional()
-      .describe('Take every token that the module lists: SoftHSM, a TPM, a network HSM. Narrow it with `tokenLabel`.'),
+      .describe(
+        'Use every token that the module lists, for SoftHSM, a TPM or a network HSM. Filter with `pkcs11.tokenLabel`.',
+      ),
   })
   .meta(
     cel({
@@ -42,8 +44,8 @@ const Discovery = z
   );
 
 export const Capacity = z.object({
-  objects: z.int().min(8).optional().describe('How many objects of all kinds the token holds.'),
-  bytes: z.int().min(8192).optional().describe('How many bytes it holds in all.'),
+  objects: z.int().min(8).optional().describe('The most objects, of all kinds, that the token can hold.'),
+  bytes: z.int().min(8192).optional().describe('The most bytes that the token can hold.'),
   objectBytes: z.int().min(512).optional().describe('The largest value of one object. Longer records are split.'),
 });
 export type Capacity = z.infer<typeof Capacity>;
@@ -64,7 +66,7 @@ export const Pkcs11 = z.object({
     .string()
     .max(64)
     .optional()
-    .describe('Take only tokens with this label. The " (UserPIN)" that OpenSC appends may be left out.'),
+    .describe('Use only tokens with this label. You may omit the " (UserPIN)" that OpenSC appends.'),
   pinSecret: z
     .object({
       name: Name.describe("A Secret in the HSMDevice's namespace."),
@@ -75,20 +77,20 @@ export const Pkcs11 = z.object({
       namespace: z.string().optional().describe(compatibility("The HSMDevice's namespace is used.")),
     })
     .optional()
-    .describe('Where the user PIN is.'),
+    .describe('The Secret that holds the user PIN.'),
   nodePinFile: z
     .string()
     .max(256)
     .regex(/^(\/[A-Za-z0-9_][A-Za-z0-9._-]*){3,}$/)
     .optional()
     .describe(
-      "The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. Where the file exists, the agent keeps it in step with the Secret, and shares the tokens with the plugin.",
+      "The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. If the file exists on a node, the agent syncs it with the PIN Secret and shares the tokens with the KMS plugin.",
     ),
   autoProvision: z
     .boolean()
     .optional()
     .describe('Initialise a token that is certainly blank. Its SO-PIN is kept in the Secret `<name>-hsm-state`.'),
-  capacity: Capacity.optional().describe("The token's limits, where the built-in ones are wrong or missing."),
+  capacity: Capacity.optional().describe('Overrides the built-in capacity limits for the token.'),
 });
 
 const Glob = z.string().min(1).max(256);
@@ -103,7 +105,7 @@ const Grant = z.object({
     .array(Glob.regex(/^[A-Za-z0-9._*-]+(\/[A-Za-z0-9._*-]+)*$/))
     .min(1)
     .max(64)
-    .describe('Paths. `*` matches within one name, and `**` matches one or more whole names.'),
+    .describe('Path patterns. `*` matches within one path segment, and `**` matches one or more whole segments.'),
   write: z.boolean().optional().describe('Also allow writing and deleting.'),
 });
 
@@ -112,7 +114,7 @@ export const Mirroring = z
     policy: z.string().optional().describe(compatibility('Every member holds every secret.')),
     syncInterval: z.int32().optional().describe(compatibility('Changes are copied at once.')),
     targetNodes: z.array(z.string()).optional().describe(compatibility('Use `nodeSelector`.')),
-    primaryNode: z.string().optional().describe(compatibility('The oldest member that is present leads.')),
+    primaryNode: z.string().optional().describe(compatibility('The oldest online member is the primary.')),
     autoFailover: z.boolean().optional().describe(compatibility('Failover is always on.')),
   })
   .optional()
@@ -123,7 +125,7 @@ const Quantities = z.record(z.string(), z.string());
 
 const Mount = z
   .object({
-    mountPath: AbsolutePath.describe('Where it appears in the container.'),
+    mountPath: AbsolutePath.describe("The path in the agent's container."),
     hostPath: AbsolutePath.optional().describe('A file or folder of the node.'),
     secret: Name.optional().describe("A Secret in the HSMDevice's namespace."),
     configMap: Name.optional().describe("A ConfigMap in the HSMDevice's namespace."),
@@ -137,7 +139,7 @@ const Mount = z
 
 const Toleration = z.object({
   key: z.string().optional().describe("The taint's key."),
-  operator: z.enum(['Exists', 'Equal']).optional().describe('How its value is matched.'),
+  operator: z.enum(['Exists', 'Equal']).optional().describe('`Exists` or `Equal`.'),
   value: z.string().optional().describe("The taint's value."),
   effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional().describe("The taint's effect."),
 });
@@ -160,9 +162,7 @@ const Agent = z.object({
 });
 
 export const HSMDeviceSpec = z.object({
-  deviceType: z
-    .string()
-    .describe('A name for the kind of hardware, such as `PicoHSM`. It is shown, and selects nothing.'),
+  deviceType: z.string().describe('A display name for the hardware, such as `PicoHSM`. It does not affect discovery.'),
   discovery: Discovery.optional().describe('How tokens are found. The default is `autoDiscovery`.'),
   nodeSelector: z
     .record(z.string(), z.string())
@@ -170,13 +170,13 @@ export const HSMDeviceSpec = z.object({
     .describe('The nodes that run an agent. The default is all.'),
   pkcs11: Pkcs11.optional().describe('How tokens are opened.'),
   agent: Agent.optional().describe("Additions to the agents' Pods."),
-  maxDevices: z.int32().optional().describe('The most tokens taken on one node. The default is 10; 0 is no limit.'),
+  maxDevices: z.int32().optional().describe('The most tokens to use on one node. The default is 10; 0 is no limit.'),
   history: z
     .int32()
     .min(0)
     .max(8)
     .optional()
-    .describe('How many earlier versions of each secret are kept while there is room. The default is 1.'),
+    .describe('How many earlier versions of each secret to keep, space permitting. The default is 1.'),
   access: z.array(Grant).max(256).optional().describe('Paths granted to other namespaces.'),
   namespacePaths: z
     .boolean()
@@ -191,7 +191,7 @@ export const HSMDeviceSpec = z.object({
     )
     .max(8)
     .optional()
-    .describe('Public age keys, kept offline, that can open backups as well as the tokens can.'),
+    .describe('The public halves of recovery keys. These age keys can decrypt backups without a token.'),
   mirroring: Mirroring,
 });
 export type HSMDeviceSpec = z.infer<typeof HSMDeviceSpec>;

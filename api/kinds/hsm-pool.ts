@@ -8,8 +8,8 @@ export const Usage = z.object({
   secrets: z.int().describe('Secrets on the token.'),
   objects: z.int().describe('Objects of all kinds in use.'),
   bytes: z.int().describe('Bytes in use, estimated.'),
-  maxObjects: z.int().optional().describe('The limit of objects, where one is known.'),
-  maxBytes: z.int().optional().describe('The limit of bytes, where one is known.'),
+  maxObjects: z.int().optional().describe('The object limit, if known.'),
+  maxBytes: z.int().optional().describe('The byte limit, if known.'),
 });
 export type Usage = z.infer<typeof Usage>;
 
@@ -20,31 +20,35 @@ const Role = z.enum(['Primary', 'ReadOnly', 'Standby']);
 
 export const AggregatedDevice = z.object({
   devicePath: z.string().describe('The device node, or the slot.'),
-  nodeName: z.string().describe('The node that it is on.'),
-  lastSeen: Timestamp.describe('When it was found.'),
-  available: z.boolean().describe('Whether its agent has opened it.'),
+  nodeName: z.string().describe('The node that the token is plugged into.'),
+  lastSeen: Timestamp.describe('When the token was discovered.'),
+  available: z.boolean().describe('Whether an agent has the token open.'),
   serialNumber: z.string().optional().describe("The USB serial number, or else the token's."),
   deviceInfo: z.record(z.string(), z.string()).optional().describe('Label, maker, model and USB ids.'),
   tokenId: z.string().optional().describe('The random id that is written on the token.'),
-  role: Role.optional().describe('`Primary` takes writes, `ReadOnly` is any other member, `Standby` is not a member.'),
+  role: Role.optional().describe(
+    '`Primary` coordinates writes, `ReadOnly` is any other member, and `Standby` is not a member.',
+  ),
   health: z
     .string()
     .optional()
-    .describe('`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or the reason of a fault.'),
+    .describe("`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."),
   message: z.string().optional().describe('What is wrong, and the fix.'),
-  lag: z.int().optional().describe('How many paths another member has a newer version of.'),
-  pin: PinState.optional().describe('What the token thinks of the PIN. `Rotating` means it still has the old one.'),
-  capacity: Usage.optional().describe('How full it is.'),
-  damaged: z.array(z.string()).optional().describe('Paths, or else labels, of records that cannot be read.'),
+  lag: z.int().optional().describe('How many paths have a newer version on another member.'),
+  pin: PinState.optional().describe(
+    'Whether the token accepts the PIN. `Rotating` means that it still has the old PIN.',
+  ),
+  capacity: Usage.optional().describe("The token's usage and limits."),
+  damaged: z.array(z.string()).optional().describe('Unreadable records, by path, or by label if the path is unknown.'),
   recipient: z.string().optional().describe("The age recipient of the token's own key."),
 });
 export type AggregatedDevice = z.infer<typeof AggregatedDevice>;
 
 export const ReportingPod = z.object({
   podName: z.string().describe("The agent's Pod."),
-  nodeName: z.string().describe('Its node.'),
-  devicesFound: z.int().describe('How many devices it reports.'),
-  lastReportTime: Timestamp.describe('When its report last changed.'),
+  nodeName: z.string().describe("The agent's node."),
+  devicesFound: z.int().describe('How many devices the agent reports.'),
+  lastReportTime: Timestamp.describe("When the agent's report last changed."),
   discoveryStatus: z.string().describe('`completed`, `pending`, `failed`, `error` or `unknown`.'),
   fresh: z.boolean().describe('Whether the Pod is running.'),
   error: z.string().optional().describe('What is wrong on this node.'),
@@ -53,31 +57,37 @@ export type ReportingPod = z.infer<typeof ReportingPod>;
 
 export const Conflict = z.object({
   path: z.string().describe('The path.'),
-  version: z.int().describe('The version that lost, and is kept in history.'),
+  version: z.int().describe('The losing version, which is kept in history.'),
 });
 export type Conflict = z.infer<typeof Conflict>;
 
 export const HSMPoolStatus = z.object({
   ...commonStatus,
-  phase: z.enum(['Pending', 'Aggregating', 'Partial', 'Ready', 'Error']).optional().describe('How many agents report.'),
+  phase: z
+    .enum(['Pending', 'Aggregating', 'Partial', 'Ready', 'Error'])
+    .optional()
+    .describe('Whether all agents have reported.'),
   totalDevices: z.int().describe('Devices in all reports.'),
-  availableDevices: z.int().describe('Those of them that are open.'),
+  availableDevices: z.int().describe('Reported devices that an agent has open.'),
   expectedPods: z.int().describe("The DaemonSet's desired number of Pods."),
   lastAggregationTime: Timestamp.optional().describe('When this status last changed.'),
-  lastBackupTime: Timestamp.optional().describe('When `kubectl hsm backup` last wrote every secret.'),
+  lastBackupTime: Timestamp.optional().describe('When `kubectl hsm backup` last made a complete backup.'),
   aggregatedDevices: z.array(AggregatedDevice).optional().describe('Each device.'),
   reportingPods: z.array(ReportingPod).optional().describe('Each agent.'),
-  recipients: z.array(z.string()).optional().describe("The pool's age recipients, which every member can open."),
-  conflicts: z.array(Conflict).optional().describe('Writes that lost to one that never saw them (the first 20).'),
+  recipients: z
+    .array(z.string())
+    .optional()
+    .describe("The pool's age public keys. Every member can decrypt what is sealed to them."),
+  conflicts: z.array(Conflict).optional().describe('The first 20 writes that lost to a concurrent write.'),
   mirroring: z
     .object({
       enabled: z.boolean().describe('Whether the pool has more than one member.'),
       failoverCount: z.int().describe('How often the primary has changed.'),
       primaryNode: z.string().optional().describe("The primary's node."),
       primaryToken: z.string().optional().describe('The id of the token that is, or last was, the primary.'),
-      mirroredNodes: z.array(z.string()).optional().describe('The nodes of the other members that are present.'),
-      members: z.int().optional().describe('How many members the pool has, present or not.'),
-      missing: z.array(z.string()).optional().describe('Serial numbers of the members that are away.'),
+      mirroredNodes: z.array(z.string()).optional().describe('The nodes of the other online members.'),
+      members: z.int().optional().describe('How many members the pool has, online or not.'),
+      missing: z.array(z.string()).optional().describe('Serial numbers of the offline members.'),
       syncErrors: z.array(z.string()).optional().describe('Why a token is not catching up.'),
     })
     .optional()

@@ -10,7 +10,9 @@ export const HSMSecretSpec = z
     autoSync: z
       .boolean()
       .optional()
-      .describe('Follow changes on the token. The default is true. When false, a change waits for an edit of `spec`.'),
+      .describe(
+        'Deliver new versions automatically. The default is true. If false, a new version is delivered when you next edit `spec`.',
+      ),
     parentRef: z
       .object({
         name: z.string().describe(compatibility('')),
@@ -29,12 +31,12 @@ export const HSMSecretStatus = z.object({
     .object({
       apiVersion: z.string().optional().describe('Always `v1`.'),
       kind: z.string().optional().describe('`Secret` or `ConfigMap`.'),
-      name: z.string().optional().describe('Its name.'),
-      namespace: z.string().optional().describe('Its namespace.'),
-      uid: z.string().optional().describe('Its uid.'),
+      name: z.string().optional().describe("The target's name."),
+      namespace: z.string().optional().describe("The target's namespace."),
+      uid: z.string().optional().describe("The target's uid."),
     })
     .optional()
-    .describe('The Secret that was delivered.'),
+    .describe('The delivered Secret or ConfigMap.'),
 });
 export type HSMSecretStatus = z.infer<typeof HSMSecretStatus>;
 

@@ -53,7 +53,7 @@ export const Condition = z.object({
   reason: z.string().describe('The cause, as one word.'),
   message: z.string().default('').describe('The cause and the fix, for people.'),
   lastTransitionTime: Timestamp.describe('When `status` last changed.'),
-  observedGeneration: z.int().optional().describe('The generation that this was judged from.'),
+  observedGeneration: z.int().optional().describe('The generation that this condition describes.'),
 });
 export type Condition = z.infer<typeof Condition>;
 
@@ -63,7 +63,7 @@ export const commonStatus = {
     .array(Condition)
     .optional()
     .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
-    .describe('`Ready` says whether the object does its job, and if not, why.'),
+    .describe('`Ready` says whether the object is working, and if not, why.'),
 };
 export type CommonStatus = z.infer<z.ZodObject<typeof commonStatus>>;
 

@@ -11,14 +11,16 @@ const MOST_TARGETS = 100;
 const Strings = z.record(z.string(), z.string());
 
 const secretName = NameOrEmpty.describe("The Secret's name.");
-const secretNamespace = NameOrEmpty.describe("Its namespace. Another than this object's must consent.");
+const secretNamespace = NameOrEmpty.describe(
+  "The namespace. If it is not this object's, that Namespace needs a consent annotation.",
+);
 const Ref = z.object({ secretName, secretNamespace });
 
 const CredentialRef = z
   .object({
     secretName: secretName.optional(),
     secretNamespace: secretNamespace.optional(),
-    hsmPath: Path.optional().describe('A path on the tokens with the same keys, in place of a Secret.'),
+    hsmPath: Path.optional().describe('Read the same keys from this path on the tokens, instead of a Secret.'),
     deviceRef: deliverySpec.deviceRef,
   })
   .meta(
@@ -31,18 +33,18 @@ export type CredentialRef = z.infer<typeof CredentialRef>;
 
 const folder = {
   envSlug: z.string().describe('The environment.'),
-  secretsPath: z.string().describe('The folder. Empty is `/`.'),
-  recursive: z.boolean().optional().describe('Take the folders below it too.'),
+  secretsPath: z.string().describe('The folder. Empty means `/`.'),
+  recursive: z.boolean().optional().describe('Include subfolders.'),
 };
 
 const Scope = z
   .object({
     ...folder,
     projectId: z.string().optional().describe("The project's id."),
-    projectSlug: z.string().optional().describe("The project's slug, in place of its id."),
-    secretName: z.string().optional().describe('Take only this key. It excludes `recursive`.'),
+    projectSlug: z.string().optional().describe("The project's slug, instead of `projectId`."),
+    secretName: z.string().optional().describe('Read only this key. Cannot be combined with `recursive`.'),
   })
-  .describe('What to read.');
+  .describe('The project, environment and folder to read.');
 export type KmsScope = z.infer<typeof Scope>;
 
 const identity = { identityId: z.string().describe("The machine identity's id."), secretsScope: Scope };
@@ -50,11 +52,11 @@ const identity = { identityId: z.string().describe("The machine identity's id.")
 const Authentication = z.object({
   serviceToken: z
     .object({
-      serviceTokenSecretReference: CredentialRef.describe('Holds the token under `kmsToken`.'),
-      secretsScope: z.object(folder).describe("What to read, in the token's project."),
+      serviceTokenSecretReference: CredentialRef.describe('Where the service token is, under the key `kmsToken`.'),
+      secretsScope: z.object(folder).describe("The environment and folder to read, in the service token's project."),
     })
     .optional()
-    .describe('A service token. It goes before every other method.'),
+    .describe('Log in with a service token. Takes precedence over every other method.'),
   serviceAccount: z
     .object({
       serviceAccountSecretReference: Ref.describe('Unused.'),
@@ -62,61 +64,80 @@ const Authentication = z.object({
       environmentName: z.string().describe('Unused.'),
     })
     .optional()
-    .describe('Refused: servers no longer have this method.'),
+    .describe('Unsupported: servers have dropped this method.'),
   universalAuth: z
-    .object({ credentialsRef: CredentialRef.describe('Holds `clientId` and `clientSecret`.'), secretsScope: Scope })
+    .object({
+      credentialsRef: CredentialRef.describe('Where the keys `clientId` and `clientSecret` are.'),
+      secretsScope: Scope,
+    })
     .optional()
-    .describe('A client id and secret.'),
+    .describe('Log in with a client id and secret.'),
   kubernetesAuth: z
     .object({
       ...identity,
       serviceAccountRef: z
-        .object({ name: NameOrEmpty.describe('Its name.'), namespace: secretNamespace })
-        .describe('The ServiceAccount. An administrator must lend it.'),
+        .object({ name: NameOrEmpty.describe('The name.'), namespace: secretNamespace })
+        .describe('The ServiceAccount. The fences must list it in `serviceAccounts`.'),
       autoCreateServiceAccountToken: z
         .boolean()
         .optional()
-        .describe("Request a token of ten minutes for each login. Otherwise the account's first Secret has it."),
-      serviceAccountTokenAudiences: z.array(z.string()).optional().describe("The requested token's audiences."),
+        .describe(
+          "Request a ten-minute ServiceAccount token for each login, instead of reading the ServiceAccount's first Secret.",
+        ),
+      serviceAccountTokenAudiences: z
+        .array(z.string())
+        .optional()
+        .describe('The audiences of the requested ServiceAccount token.'),
     })
     .optional()
-    .describe("A ServiceAccount's token."),
+    .describe('Log in with a ServiceAccount token.'),
   ldapAuth: z
-    .object({ ...identity, credentialsRef: CredentialRef.describe('Holds `username` and `password`.') })
+    .object({ ...identity, credentialsRef: CredentialRef.describe('Where the keys `username` and `password` are.') })
     .optional()
-    .describe('An LDAP user.'),
-  awsIamAuth: z.object(identity).optional().describe("The operator's AWS identity."),
+    .describe('Log in as an LDAP user.'),
+  awsIamAuth: z.object(identity).optional().describe("Log in with the operator's AWS identity."),
   azureAuth: z
     .object({
       ...identity,
       resource: z.string().optional().describe('The default is `https://management.azure.com/`.'),
     })
     .optional()
-    .describe("The operator's Azure managed identity."),
-  gcpIdTokenAuth: z.object(identity).optional().describe("The operator's GCP identity, from the metadata server."),
+    .describe("Log in with the operator's Azure managed identity."),
+  gcpIdTokenAuth: z
+    .object(identity)
+    .optional()
+    .describe("Log in with the operator's GCP identity, from the metadata server."),
   gcpIamAuth: z
     .object({ ...identity, serviceAccountKeyFilePath: z.string().describe("A key file in the operator's Pod.") })
     .optional()
-    .describe('A GCP service account key.'),
+    .describe('Log in with a GCP service account key.'),
 });
 export type KmsAuthentication = z.infer<typeof Authentication>;
 
 const Template = z.object({
-  includeAllSecrets: z.boolean().optional().describe("Deliver every key too. A template's key wins."),
-  data: Strings.optional().describe('A Go template for each key. The dot maps each key to `{Value, SecretPath}`.'),
+  includeAllSecrets: z
+    .boolean()
+    .optional()
+    .describe("Also deliver the server's keys. A templated key overrides one of the same name."),
+  data: Strings.optional().describe(
+    "A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.",
+  ),
   metadata: z
     .object({
-      labels: Strings.optional().describe('All of its labels.'),
-      annotations: Strings.optional().describe('All of its annotations.'),
+      labels: Strings.optional().describe("The target's complete set of labels."),
+      annotations: Strings.optional().describe("The target's complete set of annotations."),
     })
     .optional()
-    .describe("The target's labels and annotations, in place of this object's."),
+    .describe("The target's labels and annotations. By default this object's are copied."),
 });
 export type KmsTemplate = z.infer<typeof Template>;
 
 const targetFields = {
-  creationPolicy: z.string().optional().describe('`Owner` is deleted with this object. Anything else is `Orphan`.'),
-  template: Template.optional().describe('Computes the keys. Without one, every key is copied.'),
+  creationPolicy: z
+    .string()
+    .optional()
+    .describe('`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it.'),
+  template: Template.optional().describe("Templates that compute the target's keys. By default every key is copied."),
 };
 
 const SecretTarget = Ref.extend({ secretType: SecretType, ...targetFields });
@@ -134,18 +155,18 @@ export const KMSSecretSpec = z
     hostAPI: z
       .string()
       .optional()
-      .describe("The server. The default is `kms-config`'s, or else `https://kms.hanzo.ai/api`."),
+      .describe(
+        "The server's URL. The default comes from the ConfigMap `kms-config`, or else is `https://kms.hanzo.ai/api`.",
+      ),
     tls: z
       .object({
         caRef: Ref.extend({ key: z.string().describe('The key that holds the PEM.') })
           .optional()
-          .describe("A CA to trust beside the system's."),
+          .describe("A CA to trust in addition to the system's."),
       })
       .optional()
-      .describe('How the server is trusted.'),
-    authentication: Authentication.optional().describe(
-      'How to log in, and what to read. Of several, the first counts.',
-    ),
+      .describe("How to verify the server's certificate."),
+    authentication: Authentication.optional().describe('How to log in, and what to read. Set one method.'),
     managedKubeSecretReferences: z.array(SecretTarget).max(MOST_TARGETS).optional().describe('The Secrets to write.'),
     managedKubeConfigMapReferences: z
       .array(ConfigMapTarget)
@@ -154,21 +175,27 @@ export const KMSSecretSpec = z
       .describe('The ConfigMaps to write.'),
     syncConfig: z
       .object({
-        instantUpdates: z.boolean().optional().describe("Follow the server's event stream."),
+        instantUpdates: z
+          .boolean()
+          .optional()
+          .describe("Read on each event in the server's stream, as well as polling."),
         resyncInterval: z
           .string()
           .optional()
           .describe(
-            'A number and one of `s m h d w`, at least `5s`. The default is `1m`, or `1h` with instant updates.',
+            'The polling interval: a number and a unit (`s m h d w`), at least `5s`. The default is `1m`, or `1h` with `instantUpdates`.',
           ),
       })
       .optional()
       .describe('When to read.'),
-    resyncInterval: z.int().optional().describe('Deprecated: seconds, read only without `syncConfig`.'),
-    instantUpdates: z.boolean().optional().describe('Deprecated: read only without `syncConfig`.'),
-    managedSecretReference: SecretTarget.optional().describe('Deprecated: a list of one Secret.'),
+    resyncInterval: z
+      .int()
+      .optional()
+      .describe('Deprecated: the polling interval in seconds. Ignored if `syncConfig` is set.'),
+    instantUpdates: z.boolean().optional().describe('Deprecated. Ignored if `syncConfig` is set.'),
+    managedSecretReference: SecretTarget.optional().describe('Deprecated: use `managedKubeSecretReferences`.'),
     tokenSecretReference: Ref.optional().describe(
-      'Deprecated: fills in what `serviceTokenSecretReference` leaves empty.',
+      'Deprecated: defaults for the empty fields of `serviceTokenSecretReference`.',
     ),
   })
   .meta(
@@ -191,15 +218,15 @@ export const KMSSecretStatus = z.object({
   targets: z
     .array(
       z.object({
-        kind: z.enum(['Secret', 'ConfigMap']).describe('Its kind.'),
-        namespace: z.string().describe('Its namespace.'),
-        name: z.string().describe('Its name.'),
-        checksum: z.string().describe('A keyed digest of its data.'),
-        lastSyncTime: Timestamp.describe('When it last received new content.'),
+        kind: z.enum(['Secret', 'ConfigMap']).describe('`Secret` or `ConfigMap`.'),
+        namespace: z.string().describe('The namespace.'),
+        name: z.string().describe('The name.'),
+        checksum: z.string().describe("A keyed digest of the target's data."),
+        lastSyncTime: Timestamp.describe('When the target last received new content.'),
       }),
     )
     .optional()
-    .describe('What has been delivered.'),
+    .describe('The delivered targets.'),
 });
 export type KMSSecretStatus = z.infer<typeof KMSSecretStatus>;
 

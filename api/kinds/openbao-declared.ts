@@ -27,16 +27,19 @@ const listOf = <T extends z.ZodType>(item: T, key: string, description: string):
     .describe(description);
 
 const mount = {
-  path: OwnWord.describe('Where it is mounted.'),
-  description: z.string().max(1024).optional().describe('For people.'),
-  defaultTTL: Duration.optional().describe("How long its leases last. The default is the server's."),
-  maxTTL: Duration.optional().describe("The longest that they can last. The default is the server's."),
+  path: OwnWord.describe('The mount path.'),
+  description: z.string().max(1024).optional().describe('A description of the mount.'),
+  defaultTTL: Duration.optional().describe("The mount's default lease TTL. The default is the server's."),
+  maxTTL: Duration.optional().describe("The mount's maximum lease TTL. The default is the server's."),
 };
 
 const SecretMount = z.object({
   ...mount,
-  type: Word.describe('The engine, such as `kv`, `pki` or `transit`.'),
-  options: z.record(z.string(), z.string()).optional().describe('Its options. KV v2 is `kv` with `version: "2"`.'),
+  type: Word.describe('The secrets engine, such as `kv`, `pki` or `transit`.'),
+  options: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe('The secrets engine\'s options. KV v2 is `kv` with `version: "2"`.'),
 });
 
 const AuthMount = z.object({
@@ -49,33 +52,33 @@ const AuthMount = z.object({
 
 const Policy = z.object({
   name: OwnWord.describe("The policy's name."),
-  policy: z.string().min(1).max(65_536).describe('Its rules, in HCL or JSON.'),
+  policy: z.string().min(1).max(65_536).describe('The policy, in HCL or JSON.'),
 });
 
 const role = (defaultMount: string): { name: typeof Word; mount: z.ZodOptional<typeof Word> } => ({
   name: Word.describe("The role's name."),
-  mount: OwnWord.optional().describe(`The path of its mount. The default is \`${defaultMount}\`.`),
+  mount: OwnWord.optional().describe(`The mount that the role belongs to. The default is \`${defaultMount}\`.`),
 });
 
 const token = {
-  policies: z.array(Word).max(64).describe('The policies of its tokens.'),
-  tokenTTL: Duration.optional().describe('How long a token lasts unless it is renewed. The default is 1h.'),
-  tokenMaxTTL: Duration.optional().describe("The longest that a token can last. The default is the mount's."),
+  policies: z.array(Word).max(64).describe("The policies of the role's Vault tokens."),
+  tokenTTL: Duration.optional().describe("The TTL of the role's Vault tokens. The default is 1h."),
+  tokenMaxTTL: Duration.optional().describe("The maximum TTL of the role's Vault tokens. The default is the mount's."),
 };
 
 const KubernetesRole = z.object({
   ...role('kubernetes'),
   ...token,
   serviceAccounts: Names.describe('The ServiceAccounts that may log in.'),
-  namespaces: Names.optional().describe("Their namespaces. The default is this object's."),
-  audience: z.string().max(1024).optional().describe('The audience that their tokens must have.'),
+  namespaces: Names.optional().describe("The ServiceAccounts' namespaces. The default is this object's namespace."),
+  audience: z.string().max(1024).optional().describe('The audience that the ServiceAccount tokens must have.'),
 });
 
 const AppRole = z.object({
   ...role('approle'),
   ...token,
   secretName: Name.optional().describe(
-    'A Secret whose `role-id` and `secret-id` log in as this role. It is created if it does not exist.',
+    "The Secret that holds this role's `role-id` and `secret-id`. It is created if it does not exist.",
   ),
 });
 
@@ -86,9 +89,9 @@ const OtherRole = (defaultMount: string): z.ZodObject<ReturnType<typeof role> & 
   });
 
 export const Declared = z.object({
-  secretMounts: listOf(SecretMount, 'path', 'Secret engines. One that is taken off the list stays mounted.'),
-  authMounts: listOf(AuthMount, 'path', 'Auth methods. One that is taken off the list stays mounted.'),
-  policies: listOf(Policy, 'name', 'ACL policies. One that is taken off the list is deleted, as a role is.'),
+  secretMounts: listOf(SecretMount, 'path', 'Secrets engines. Removing an entry does not unmount it.'),
+  authMounts: listOf(AuthMount, 'path', 'Auth methods. Removing an entry does not unmount it.'),
+  policies: listOf(Policy, 'name', 'ACL policies. Removing a policy, or a role below, deletes it from the server.'),
   kubernetesRoles: listOf(KubernetesRole, 'name', 'Roles of Kubernetes auth.'),
   appRoles: listOf(AppRole, 'name', 'Roles of AppRole auth.'),
   jwtRoles: listOf(OtherRole('jwt'), 'name', 'Roles of JWT auth.'),

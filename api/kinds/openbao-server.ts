@@ -28,7 +28,7 @@ const Storage = z
 const Init = z
   .object({
     shares: z.int32().min(1).max(16).describe('How many shares the key is split into.'),
-    threshold: z.int32().min(1).max(16).describe('How many of them unseal.'),
+    threshold: z.int32().min(1).max(16).describe('How many shares are needed to unseal.'),
   })
   .meta(
     cel({
@@ -43,28 +43,46 @@ const Host = z
   .regex(/^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'not a host name or an IPv4 address');
 
 const OpenBaoServerSpec = z.object({
-  replicas: z.int32().min(1).max(7).optional().describe('The number of members. The default is 1. It can only grow.'),
-  image: z.string().min(1).max(512).optional().describe(`It must have \`bao\`. The default is \`${DEFAULT_IMAGE}\`.`),
+  replicas: z
+    .int32()
+    .min(1)
+    .max(7)
+    .optional()
+    .describe('The number of OpenBao Pods. The default is 1. It can only grow.'),
+  image: z
+    .string()
+    .min(1)
+    .max(512)
+    .optional()
+    .describe(`The server image. It runs as user 100, with the command \`bao\`. The default is \`${DEFAULT_IMAGE}\`.`),
   imagePullSecrets: z
     .array(z.object({ name: Name.describe('A Secret in this namespace.') }))
     .max(8)
     .optional()
     .describe('As for a Pod.'),
-  storage: Storage.optional().describe("Each member's volume. It cannot be changed."),
+  storage: Storage.optional().describe("Each Pod's volume. Immutable."),
   resources: pod.resources.describe('The default requests 50m of CPU and 256Mi of memory.'),
-  nodeSelector: HSMDeviceSpec.shape.nodeSelector.describe('The nodes that may run a member. They need no token.'),
+  nodeSelector: HSMDeviceSpec.shape.nodeSelector.describe('The nodes that may run OpenBao Pods. They need no token.'),
   tolerations: pod.tolerations.describe('Taints to tolerate.'),
   tls: z
-    .object({ hosts: z.array(Host).max(16).optional().describe("Names for the certificate, besides the Services'.") })
+    .object({
+      hosts: z
+        .array(Host)
+        .max(16)
+        .optional()
+        .describe('Extra host names for the certificate. A change restarts the Pods.'),
+    })
     .optional()
     .describe("The server's certificate."),
-  init: Init.optional().describe('Used once, to initialise the server. The default is 1 of 1.'),
+  init: Init.optional().describe(
+    'How to split the unseal key at initialisation; ignored afterwards. The default is 1 of 1.',
+  ),
   deviceRef: deliverySpec.deviceRef,
   recoveryRecipients: HSMDeviceSpec.shape.recoveryRecipients.describe(
-    "Public age keys, kept offline, that open the shares, besides the pool and the HSMDevice's own.",
+    "Recovery keys that can decrypt the unseal shares, in addition to the HSMDevice's. A change encrypts the shares again.",
   ),
-  suspend: z.boolean().optional().describe('Leave the server as it is: initialise, unseal and apply nothing.'),
-  declared: Declared.optional().describe('The mounts, policies and roles that the server is to have.'),
+  suspend: z.boolean().optional().describe('Stop initialising and unsealing the server, and stop applying `declared`.'),
+  declared: Declared.optional().describe('The mounts, policies and roles to maintain in the server.'),
 });
 
 export const MemberState = z.enum(['Active', 'Standby', 'Sealed', 'Empty', 'Down']);
@@ -81,18 +99,18 @@ export const OpenBaoServerStatus = z.object({
   members: z
     .array(
       z.object({
-        name: z.string().describe("The member's Pod."),
-        state: MemberState.describe('`Empty` has no data yet, and `Down` does not answer.'),
+        name: z.string().describe("The Pod's name."),
+        state: MemberState.describe('`Active`, `Standby`, `Sealed`, `Empty` (no data yet) or `Down` (no answer).'),
       }),
     )
     .optional()
-    .describe('Each member, as it last answered.'),
-  clusterId: z.string().optional().describe('The id that the server had when it was first unsealed.'),
-  certificate: z.string().optional().describe("The SHA-256 fingerprint of the members' certificate."),
+    .describe('The last known state of each OpenBao Pod.'),
+  clusterId: z.string().optional().describe("The server's cluster id, recorded when it was first unsealed."),
+  certificate: z.string().optional().describe("The SHA-256 fingerprint of the server's certificate."),
   refs: z
     .object({
-      unsealKeys: z.string().describe('The Secret that holds the sealed shares.'),
-      ca: z.string().describe("The Secret that holds the members' certificate and key, and `ca.crt`."),
+      unsealKeys: z.string().describe('The Secret that holds the encrypted unseal shares.'),
+      ca: z.string().describe("The Secret that holds the server's certificate and key, and `ca.crt`."),
     })
     .optional()
     .describe('The Secrets that outlive this object.'),
@@ -109,7 +127,7 @@ export type OpenBaoServer = z.infer<typeof OpenBaoServer>;
 export const OPENBAO_SERVER_KIND: Kind = {
   resource: OPENBAO_SERVERS,
   shortName: 'baosrv',
-  description: 'Runs an OpenBao server whose unseal shares only the tokens can open, and keeps it unsealed.',
+  description: 'Runs an OpenBao server and keeps it unsealed. Its unseal shares are encrypted to the pool.',
   spec: OpenBaoServerSpec,
   status: OpenBaoServerStatus,
   columns: [

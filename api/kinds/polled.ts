@@ -6,7 +6,10 @@ import { commonStatus } from './kind.ts';
 export const polledStatus = {
   ...commonStatus,
   observedSource: deliveryStatus.observedSource,
-  sourceTime: z.string().optional().describe('When that state was read. No earlier read is ever delivered over it.'),
+  sourceTime: z
+    .string()
+    .optional()
+    .describe('When the server was read. Data from an earlier read never replaces that data.'),
   forceSync: deliveryStatus.forceSync,
 };
 export type PolledStatus = z.infer<z.ZodObject<typeof polledStatus>>;

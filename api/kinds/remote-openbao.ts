@@ -7,24 +7,24 @@ import { polledStatus } from './polled.ts';
 import { PollSeconds, VaultAuth, VaultPath } from './vault-auth.ts';
 
 const RemoteOpenBaoSpec = z.object({
-  url: z.string().describe('The server. An administrator must grant its address.'),
+  url: z.string().describe("The server's URL. The fences must allow its address."),
   tls: z
     .object({
-      enabled: z.boolean().optional().describe('Must be true for the fields beside it.'),
+      enabled: z.boolean().optional().describe('Must be true to use `caBundleRef` or `serverName`.'),
       caBundleRef: z
         .object({
           kind: z.enum(['Secret', 'ConfigMap']).optional().describe('The default is `Secret`.'),
-          name: Name.describe('Its name, in this namespace.'),
+          name: Name.describe('The name of the Secret or ConfigMap, in this namespace.'),
           key: z.string().optional().describe('The default is `ca.crt`.'),
         })
         .optional()
-        .describe("The CAs to trust, in place of the system's."),
+        .describe("The CAs to trust, instead of the system's."),
       serverName: Name.optional().describe("The name in the server's certificate, if not the URL's."),
     })
     .optional()
-    .describe('How the server is trusted.'),
-  namespace: VaultPath.optional().describe("The server's own namespace. Vault Community ignores it."),
-  auth: VaultAuth.optional().describe('How the probes log in, and VaultSecrets that have no `auth` of their own.'),
+    .describe("How to verify the server's certificate."),
+  namespace: VaultPath.optional().describe('The Vault or OpenBao namespace. Vault Community ignores it.'),
+  auth: VaultAuth.optional().describe('How the probes log in. Also the default for VaultSecrets.'),
   mounts: z
     .object({
       kv: VaultPath.optional().describe('A KV mount that must exist.'),
@@ -33,9 +33,13 @@ const RemoteOpenBaoSpec = z.object({
     })
     .optional()
     .describe('Mounts to check.'),
-  capabilities: z.array(VaultPath).max(64).optional().describe('API paths that the identity must not be denied.'),
+  capabilities: z
+    .array(VaultPath)
+    .max(64)
+    .optional()
+    .describe('API paths to check. The probe fails if the login is denied any of them.'),
   probeInterval: PollSeconds.describe('Seconds between probes. The default is 30.'),
-  suspend: z.boolean().optional().describe('Stop every call to the server, those of VaultSecrets too.'),
+  suspend: z.boolean().optional().describe('Stop all calls to the server, including those for VaultSecrets.'),
 });
 
 export const RemoteOpenBaoStatus = z.object({
@@ -58,7 +62,7 @@ export type RemoteOpenBao = z.infer<typeof RemoteOpenBao>;
 export const REMOTE_OPENBAO_KIND: Kind = {
   resource: REMOTE_OPENBAOS,
   shortName: 'rbao',
-  description: 'A Vault or OpenBao server that someone else runs, which is probed.',
+  description: 'A Vault or OpenBao server that the operator probes but does not run.',
   spec: RemoteOpenBaoSpec,
   status: RemoteOpenBaoStatus,
   columns: [

@@ -15,7 +15,7 @@ export const PollSeconds = z.int32().min(LEAST_SECONDS).optional();
 const ValueRef = z
   .object({
     name: Name.optional().describe('A Secret in this namespace.'),
-    hsmPath: Path.optional().describe('A path on the tokens, in place of a Secret.'),
+    hsmPath: Path.optional().describe('A path on the tokens, instead of a Secret.'),
     deviceRef: deliverySpec.deviceRef,
     key: z.string().min(1).describe('The key that holds the value.'),
   })
@@ -24,32 +24,37 @@ export type ValueRef = z.infer<typeof ValueRef>;
 
 export const VaultAuth = z
   .object({
-    method: z.enum(['token', 'approle', 'cert', 'kubernetes']).describe('Which of the blocks below is used.'),
+    method: z.enum(['token', 'approle', 'cert', 'kubernetes']).describe('`token`, `approle`, `cert` or `kubernetes`.'),
     mount: VaultPath.optional().describe("Where the method is mounted. The default is the method's name."),
-    tokenRef: ValueRef.optional().describe('A token. It is renewed for as long as it can be.'),
+    tokenRef: ValueRef.optional().describe('A Vault token. It is renewed for as long as the server allows.'),
     approle: z
       .object({
         roleIdRef: ValueRef.describe('The role id.'),
         secretIdRef: ValueRef.optional().describe('The secret id.'),
       })
       .optional()
-      .describe('An AppRole.'),
+      .describe('Log in with an AppRole.'),
     cert: z
       .object({
         certRef: ValueRef.describe('The certificate, in PEM.'),
-        keyRef: ValueRef.describe('Its key, in PEM.'),
+        keyRef: ValueRef.describe('The private key, in PEM.'),
         role: z.string().optional().describe('The role. The default is any that matches.'),
       })
       .optional()
-      .describe('A TLS client certificate.'),
+      .describe('Log in with a TLS client certificate.'),
     kubernetes: z
       .object({
         role: z.string().min(1).describe('The role.'),
-        serviceAccountName: Name.describe('A ServiceAccount in this namespace. An administrator must lend it.'),
-        audiences: z.array(z.string()).optional().describe("Its token's audiences. The default is the API server."),
+        serviceAccountName: Name.describe(
+          'A ServiceAccount in this namespace. The fences must list it in `serviceAccounts`.',
+        ),
+        audiences: z
+          .array(z.string())
+          .optional()
+          .describe("The ServiceAccount token's audiences. The default is the API server."),
       })
       .optional()
-      .describe("A ServiceAccount's token."),
+      .describe('Log in with a ServiceAccount token.'),
   })
   .meta(
     cel({

@@ -9,12 +9,17 @@ import { PollSeconds, VaultAuth, VaultPath } from './vault-auth.ts';
 
 const VaultSource = z
   .object({
-    path: VaultPath.optional().describe('One secret, with its mount and without `data/`, as `vault kv get` takes it.'),
-    folder: VaultPath.optional().describe('Every secret in this folder.'),
-    recursive: z.boolean().optional().describe('Take the folders below `folder` too.'),
-    version: z.int().min(1).optional().describe('Read this version of `path`. It needs KV version 2.'),
+    path: VaultPath.optional().describe(
+      'The path of one secret, as for `vault kv get`: with the mount, without `data/`.',
+    ),
+    folder: VaultPath.optional().describe('Read every secret in this folder.'),
+    recursive: z.boolean().optional().describe('Include subfolders of `folder`.'),
+    version: z.int().min(1).optional().describe('Pin `path` to this version. Needs KV v2.'),
     ...selection,
-    prefixWithPath: z.boolean().optional().describe('Put its path below `folder` before each key, with `_` for `/`.'),
+    prefixWithPath: z
+      .boolean()
+      .optional()
+      .describe('Prefix each key with its path below `folder`: key `k` of `FOLDER/a/b` becomes `a_b_k`.'),
   })
   .meta(
     cel(
@@ -31,15 +36,17 @@ const { template, target, secretName, secretType } = deliverySpec;
 
 const VaultSecretSpec = z
   .object({
-    vaultRef: z.object({ name: Name.describe('Its name.') }).describe('A Vault in this namespace.'),
-    auth: VaultAuth.optional().describe("How to log in. The default is the RemoteOpenBao's."),
-    path: VaultPath.optional().describe('One secret, as the short form of `sources`.'),
+    vaultRef: z.object({ name: Name.describe("The Vault's name.") }).describe('A Vault in this namespace.'),
+    auth: VaultAuth.optional().describe(
+      "How to log in. The default is the RemoteOpenBao's `auth`. Required with an OpenBaoServer.",
+    ),
+    path: VaultPath.optional().describe('The path of one secret, instead of `sources`.'),
     sources: z
       .array(VaultSource)
       .min(1)
       .max(32)
       .optional()
-      .describe('Where the values come from. Of two that have a key, the later wins.'),
+      .describe('Where to read values. If two sources have the same key, the later one wins.'),
     template,
     target,
     secretName,

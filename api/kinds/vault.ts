@@ -9,11 +9,11 @@ const VaultSpec = z.object({
     .object({
       group: z.string().optional().describe('Empty, or `hsm.j5t.io`.'),
       kind: z.string().optional().describe('`OpenBaoServer` or `RemoteOpenBao`.'),
-      name: z.string().optional().describe('Its name.'),
+      name: z.string().optional().describe("The backend's name."),
       workspace: z.string().optional().describe('Must be empty: a backend is always in the same namespace.'),
     })
     .optional()
-    .describe('The server behind this name.'),
+    .describe('The server that this Vault points to.'),
 });
 
 export const VaultStatus = z.object({ ...commonStatus, ...backendStatus });
@@ -29,7 +29,7 @@ export type Vault = z.infer<typeof Vault>;
 export const VAULT_KIND: Kind = {
   resource: VAULTS,
   shortName: 'vlt',
-  description: 'A stable name for one Vault or OpenBao server, whose state it mirrors.',
+  description: 'A stable name for one Vault or OpenBao server, for VaultSecrets to refer to.',
   spec: VaultSpec,
   status: VaultStatus,
   columns: [

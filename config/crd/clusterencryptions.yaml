@@ -68,12 +68,12 @@ spec:
                     - aesgcm
                     - secretbox
                     - kms
-                  description: How new data is written. `identity` turns encryption off, and decrypts what is stored.
+                  description: "The encryption provider: `kms`, `aescbc`, `aesgcm` or `secretbox`. `identity` turns encryption off and decrypts stored data."
                 resources:
                   x-kubernetes-validations:
                     - rule: self.all(each, !each.endsWith('.hsm.j5t.io') && !(each in ["leases.coordination.k8s.io","events","events.events.k8s.io","apiserveripinfo","serviceipallocations","servicenodeportallocations"]))
                       message: "these cannot be encrypted: the kinds of hsm.j5t.io, leases.coordination.k8s.io, events, events.events.k8s.io, apiserveripinfo, serviceipallocations, servicenodeportallocations"
-                  description: What is encrypted, such as `configmaps` or `deployments.apps`. The default is `secrets`.
+                  description: The resources to encrypt, such as `configmaps` or `deployments.apps`. The default is `secrets`.
                   minItems: 1
                   maxItems: 16
                   type: array
@@ -82,12 +82,12 @@ spec:
                     maxLength: 200
                     pattern: ^[a-z][-a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*$
                 rotationInterval:
-                  description: How long after a migration the next key is made, such as `30d`. The default is `7d`; `0s` is never.
+                  description: The time from the end of a migration to the next key rotation, such as `30d`. The default is `7d`; `0s` is never.
                   type: string
                   maxLength: 24
                   pattern: ^([0-9]{1,5}[smhd]){1,4}$
                 rotationReason:
-                  description: Set it to any new text to rotate now.
+                  description: Set this to any new text to rotate the key now.
                   type: string
                   maxLength: 200
                 objectsPerSecond:
@@ -97,7 +97,7 @@ spec:
                   maximum: 1000
                   format: int32
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   type: object
                   properties:
                     name:
@@ -106,7 +106,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: The HSMDevice's name.
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -118,7 +118,7 @@ spec:
                   additionalProperties:
                     type: string
                 directory:
-                  description: Each node's folder, which its API server mounts. The default is `/var/lib/hsm-secrets/encryption`.
+                  description: The folder on each node for the EncryptionConfiguration, which the API server mounts. The default is `/var/lib/hsm-secrets/encryption`.
                   type: string
                   maxLength: 80
                   pattern: ^(\/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$
@@ -136,7 +136,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -162,7 +162,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -171,7 +171,7 @@ spec:
                       - reason
                       - lastTransitionTime
                 revision:
-                  description: The revision of the configuration that nodes are given.
+                  description: The current revision of the EncryptionConfiguration.
                   type: integer
                   format: int32
                 nextRotation:
@@ -188,20 +188,20 @@ spec:
                         type: string
                         description: The node.
                       revision:
-                        description: The revision of the node's file. A hand-written one has none.
+                        description: The revision of the node's configuration file. A hand-written file has none.
                         type: integer
                         format: int32
                       converged:
                         type: boolean
-                        description: Whether its API server has proved that it runs the current revision.
+                        description: Whether the node's API server has loaded the current revision.
                       message:
-                        description: What it is waited for, and the fix.
+                        description: What the operator is waiting for on this node, and the fix.
                         type: string
                     required:
                       - node
                       - converged
                 resources:
-                  description: Each resource of the configuration that nodes are given.
+                  description: Each resource in the current EncryptionConfiguration.
                   type: array
                   items:
                     type: object
@@ -216,17 +216,17 @@ spec:
                         type: array
                         items:
                           type: string
-                        description: The keys that can be read.
+                        description: The keys that can decrypt stored data.
                       migratedAt:
-                        description: When every object had been rewritten with the write key.
+                        description: When the migration to the write key finished.
                         type: string
                         format: date-time
                       rewritten:
-                        description: How many objects the migration has been through.
+                        description: How many objects the migration has processed.
                         type: integer
                         format: int32
                       remaining:
-                        description: About how many it has yet to go through.
+                        description: An estimate of how many objects are left.
                         type: integer
                         format: int32
                     required:
@@ -241,7 +241,7 @@ spec:
                     properties:
                       id:
                         type: integer
-                        description: The key's id, which is part of etcd's prefix.
+                        description: The key's id, which appears in the prefix of each value in etcd.
                         format: int64
                       type:
                         type: string
@@ -251,21 +251,21 @@ spec:
                           - aesgcm
                           - secretbox
                           - kms
-                        description: Its type.
+                        description: The key's encryption provider.
                       createdAt:
                         type: string
                         format: date-time
-                        description: When it was made.
+                        description: When the key was created.
                       reason:
                         type: string
-                        description: Why it was made.
+                        description: Why the key was created.
                     required:
                       - id
                       - type
                       - createdAt
                       - reason
                 observedState:
-                  description: The version of the agents' reports and keys that this describes.
+                  description: "Internal: the version of the node reports and keys that this status describes."
                   type: string
               description: What was observed.
               default:

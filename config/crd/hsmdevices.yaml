@@ -62,19 +62,19 @@ spec:
               properties:
                 deviceType:
                   type: string
-                  description: A name for the kind of hardware, such as `PicoHSM`. It is shown, and selects nothing.
+                  description: A display name for the hardware, such as `PicoHSM`. It does not affect discovery.
                 discovery:
                   description: How tokens are found. The default is `autoDiscovery`.
                   type: object
                   properties:
                     usb:
-                      description: "USB devices to take: a list of `{vendorId, productId, serialNumber}`, or one such object."
+                      description: "USB devices to use: a list of `{vendorId, productId, serialNumber}`, or one such object."
                       x-kubernetes-preserve-unknown-fields: true
                     autoDiscovery:
-                      description: Take every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.
+                      description: Use every Pico HSM, Nitrokey HSM and SmartCard-HSM on USB. Other smart cards never get the PIN.
                       type: boolean
                     devicePath:
-                      description: Take the devices behind these device nodes.
+                      description: Select devices by their device node.
                       type: object
                       properties:
                         path:
@@ -87,7 +87,7 @@ spec:
                       required:
                         - path
                     slots:
-                      description: "Take every token that the module lists: SoftHSM, a TPM, a network HSM. Narrow it with `tokenLabel`."
+                      description: Use every token that the module lists, for SoftHSM, a TPM or a network HSM. Filter with `pkcs11.tokenLabel`.
                       type: boolean
                   x-kubernetes-validations:
                     - rule: "!(has(self.slots) && self.slots && has(self.autoDiscovery) && self.autoDiscovery)"
@@ -110,11 +110,11 @@ spec:
                       type: integer
                       format: int32
                     tokenLabel:
-                      description: Take only tokens with this label. The " (UserPIN)" that OpenSC appends may be left out.
+                      description: Use only tokens with this label. You may omit the " (UserPIN)" that OpenSC appends.
                       type: string
                       maxLength: 64
                     pinSecret:
-                      description: Where the user PIN is.
+                      description: The Secret that holds the user PIN.
                       type: object
                       properties:
                         name:
@@ -139,7 +139,7 @@ spec:
                         - name
                         - key
                     nodePinFile:
-                      description: The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. Where the file exists, the agent keeps it in step with the Secret, and shares the tokens with the plugin.
+                      description: The KMS plugin's PIN file, in a folder of its own, such as `/var/lib/hsm-secrets/token/pin`. Agents then run on control-plane nodes too. If the file exists on a node, the agent syncs it with the PIN Secret and shares the tokens with the KMS plugin.
                       type: string
                       maxLength: 256
                       pattern: ^(\/[A-Za-z0-9_][A-Za-z0-9._-]*){3,}$
@@ -147,16 +147,16 @@ spec:
                       description: Initialise a token that is certainly blank. Its SO-PIN is kept in the Secret `<name>-hsm-state`.
                       type: boolean
                     capacity:
-                      description: The token's limits, where the built-in ones are wrong or missing.
+                      description: Overrides the built-in capacity limits for the token.
                       type: object
                       properties:
                         objects:
-                          description: How many objects of all kinds the token holds.
+                          description: The most objects, of all kinds, that the token can hold.
                           type: integer
                           minimum: 8
                           format: int32
                         bytes:
-                          description: How many bytes it holds in all.
+                          description: The most bytes that the token can hold.
                           type: integer
                           minimum: 8192
                           format: int32
@@ -188,7 +188,7 @@ spec:
                             type: string
                             maxLength: 1024
                             pattern: ^\/
-                            description: Where it appears in the container.
+                            description: The path in the agent's container.
                           hostPath:
                             description: A file or folder of the node.
                             type: string
@@ -220,7 +220,7 @@ spec:
                             description: The taint's key.
                             type: string
                           operator:
-                            description: How its value is matched.
+                            description: "`Exists` or `Equal`."
                             type: string
                             enum:
                               - Exists
@@ -250,11 +250,11 @@ spec:
                           additionalProperties:
                             type: string
                 maxDevices:
-                  description: The most tokens taken on one node. The default is 10; 0 is no limit.
+                  description: The most tokens to use on one node. The default is 10; 0 is no limit.
                   type: integer
                   format: int32
                 history:
-                  description: How many earlier versions of each secret are kept while there is room. The default is 1.
+                  description: How many earlier versions of each secret to keep, space permitting. The default is 1.
                   type: integer
                   minimum: 0
                   maximum: 8
@@ -285,7 +285,7 @@ spec:
                           minLength: 1
                           maxLength: 256
                           pattern: ^[A-Za-z0-9._*-]+(\/[A-Za-z0-9._*-]+)*$
-                        description: Paths. `*` matches within one name, and `**` matches one or more whole names.
+                        description: Path patterns. `*` matches within one path segment, and `**` matches one or more whole segments.
                       write:
                         description: Also allow writing and deleting.
                         type: boolean
@@ -296,7 +296,7 @@ spec:
                   description: Whether each namespace may read `<its name>/**` without a grant. The default is true.
                   type: boolean
                 recoveryRecipients:
-                  description: Public age keys, kept offline, that can open backups as well as the tokens can.
+                  description: The public halves of recovery keys. These age keys can decrypt backups without a token.
                   maxItems: 8
                   type: array
                   items:
@@ -320,7 +320,7 @@ spec:
                       items:
                         type: string
                     primaryNode:
-                      description: Accepted for compatibility only, and has no effect. The oldest member that is present leads.
+                      description: Accepted for compatibility only, and has no effect. The oldest online member is the primary.
                       type: string
                     autoFailover:
                       description: Accepted for compatibility only, and has no effect. Failover is always on.
@@ -339,7 +339,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -365,7 +365,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:

@@ -86,7 +86,7 @@ spec:
                       items:
                         type: string
                     primaryNode:
-                      description: Accepted for compatibility only, and has no effect. The oldest member that is present leads.
+                      description: Accepted for compatibility only, and has no effect. The oldest online member is the primary.
                       type: string
                     autoFailover:
                       description: Accepted for compatibility only, and has no effect. Failover is always on.
@@ -103,7 +103,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -129,7 +129,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -138,7 +138,7 @@ spec:
                       - reason
                       - lastTransitionTime
                 phase:
-                  description: How many agents report.
+                  description: Whether all agents have reported.
                   type: string
                   enum:
                     - Pending
@@ -152,7 +152,7 @@ spec:
                   format: int64
                 availableDevices:
                   type: integer
-                  description: Those of them that are open.
+                  description: Reported devices that an agent has open.
                   format: int64
                 expectedPods:
                   type: integer
@@ -163,7 +163,7 @@ spec:
                   type: string
                   format: date-time
                 lastBackupTime:
-                  description: When `kubectl hsm backup` last wrote every secret.
+                  description: When `kubectl hsm backup` last made a complete backup.
                   type: string
                   format: date-time
                 aggregatedDevices:
@@ -177,14 +177,14 @@ spec:
                         description: The device node, or the slot.
                       nodeName:
                         type: string
-                        description: The node that it is on.
+                        description: The node that the token is plugged into.
                       lastSeen:
                         type: string
                         format: date-time
-                        description: When it was found.
+                        description: When the token was discovered.
                       available:
                         type: boolean
-                        description: Whether its agent has opened it.
+                        description: Whether an agent has the token open.
                       serialNumber:
                         description: The USB serial number, or else the token's.
                         type: string
@@ -197,24 +197,24 @@ spec:
                         description: The random id that is written on the token.
                         type: string
                       role:
-                        description: "`Primary` takes writes, `ReadOnly` is any other member, `Standby` is not a member."
+                        description: "`Primary` coordinates writes, `ReadOnly` is any other member, and `Standby` is not a member."
                         type: string
                         enum:
                           - Primary
                           - ReadOnly
                           - Standby
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or the reason of a fault."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."
                         type: string
                       message:
                         description: What is wrong, and the fix.
                         type: string
                       lag:
-                        description: How many paths another member has a newer version of.
+                        description: How many paths have a newer version on another member.
                         type: integer
                         format: int32
                       pin:
-                        description: What the token thinks of the PIN. `Rotating` means it still has the old one.
+                        description: Whether the token accepts the PIN. `Rotating` means that it still has the old PIN.
                         type: string
                         enum:
                           - Accepted
@@ -224,7 +224,7 @@ spec:
                           - FinalTry
                           - Locked
                       capacity:
-                        description: How full it is.
+                        description: The token's usage and limits.
                         type: object
                         properties:
                           secrets:
@@ -240,11 +240,11 @@ spec:
                             description: Bytes in use, estimated.
                             format: int64
                           maxObjects:
-                            description: The limit of objects, where one is known.
+                            description: The object limit, if known.
                             type: integer
                             format: int32
                           maxBytes:
-                            description: The limit of bytes, where one is known.
+                            description: The byte limit, if known.
                             type: integer
                             format: int32
                         required:
@@ -252,7 +252,7 @@ spec:
                           - objects
                           - bytes
                       damaged:
-                        description: Paths, or else labels, of records that cannot be read.
+                        description: Unreadable records, by path, or by label if the path is unknown.
                         type: array
                         items:
                           type: string
@@ -275,15 +275,15 @@ spec:
                         description: The agent's Pod.
                       nodeName:
                         type: string
-                        description: Its node.
+                        description: The agent's node.
                       devicesFound:
                         type: integer
-                        description: How many devices it reports.
+                        description: How many devices the agent reports.
                         format: int64
                       lastReportTime:
                         type: string
                         format: date-time
-                        description: When its report last changed.
+                        description: When the agent's report last changed.
                       discoveryStatus:
                         type: string
                         description: "`completed`, `pending`, `failed`, `error` or `unknown`."
@@ -301,12 +301,12 @@ spec:
                       - discoveryStatus
                       - fresh
                 recipients:
-                  description: The pool's age recipients, which every member can open.
+                  description: The pool's age public keys. Every member can decrypt what is sealed to them.
                   type: array
                   items:
                     type: string
                 conflicts:
-                  description: Writes that lost to one that never saw them (the first 20).
+                  description: The first 20 writes that lost to a concurrent write.
                   type: array
                   items:
                     type: object
@@ -316,7 +316,7 @@ spec:
                         description: The path.
                       version:
                         type: integer
-                        description: The version that lost, and is kept in history.
+                        description: The losing version, which is kept in history.
                         format: int64
                     required:
                       - path
@@ -339,16 +339,16 @@ spec:
                       description: The id of the token that is, or last was, the primary.
                       type: string
                     mirroredNodes:
-                      description: The nodes of the other members that are present.
+                      description: The nodes of the other online members.
                       type: array
                       items:
                         type: string
                     members:
-                      description: How many members the pool has, present or not.
+                      description: How many members the pool has, online or not.
                       type: integer
                       format: int32
                     missing:
-                      description: Serial numbers of the members that are away.
+                      description: Serial numbers of the offline members.
                       type: array
                       items:
                         type: string

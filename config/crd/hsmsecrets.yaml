@@ -64,12 +64,12 @@ spec:
               type: object
               properties:
                 hsmPath:
-                  description: The path on the token, as the short form of `sources`. The default is this object's name.
+                  description: The path of one secret, instead of `sources`. The default is this object's name.
                   type: string
                   maxLength: 256
                   pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                 sources:
-                  description: Where the values come from. Of two that have a key, the later wins.
+                  description: Where to read values. If two sources have the same key, the later one wins.
                   minItems: 1
                   maxItems: 32
                   type: array
@@ -77,12 +77,12 @@ spec:
                     type: object
                     properties:
                       path:
-                        description: One secret on the token.
+                        description: The path of one secret on the tokens.
                         type: string
                         maxLength: 256
                         pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                       glob:
-                        description: Every secret whose path matches. `*` matches within a name, and `**` whole names.
+                        description: Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.
                         type: string
                         minLength: 1
                         maxLength: 256
@@ -93,12 +93,12 @@ spec:
                         additionalProperties:
                           type: string
                       version:
-                        description: Read this version of `path`, for as long as history keeps it.
+                        description: Pin `path` to this version, for as long as history keeps it.
                         type: integer
                         minimum: 1
                         format: int32
                       generate:
-                        description: "Keys to create at `path`, once, if it lacks them: each `{type, length, characters}`. It needs a write grant."
+                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
                         type: object
                         additionalProperties:
                           type: object
@@ -111,7 +111,7 @@ spec:
                                 - bytes
                                 - uuid
                             length:
-                              description: In characters or bytes. The default is 32.
+                              description: The length, in characters or bytes. The default is 32.
                               type: integer
                               minimum: 4
                               maximum: 4096
@@ -121,7 +121,7 @@ spec:
                               type: string
                               pattern: ^[ -~]{2,256}$
                       optional:
-                        description: Forgive an absent path or key. An outage or a denial is never forgiven.
+                        description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
                       keys:
                         description: Take only these keys.
@@ -129,7 +129,7 @@ spec:
                         items:
                           type: string
                       decode:
-                        description: How to decode each key, `base64` or `hex`. `*` stands for all.
+                        description: Decode values from `base64` or `hex`, by key. `*` means every key.
                         type: object
                         additionalProperties:
                           type: string
@@ -137,15 +137,15 @@ spec:
                             - base64
                             - hex
                       rename:
-                        description: New names for keys, by their old names.
+                        description: "Rename keys, as `old: new`."
                         type: object
                         additionalProperties:
                           type: string
                       prefix:
-                        description: Text to put before each key.
+                        description: A prefix for each key.
                         type: string
                       prefixWithPath:
-                        description: Put the part of its path that `glob`'s wildcards begin before each key, with `_` for `/`.
+                        description: "Prefix each key with the matched part of its path: under `shop/flags/*`, key `k` of `shop/flags/a` becomes `a_k`."
                         type: boolean
                     x-kubernetes-validations:
                       - rule: "[has(self.path), has(self.glob), has(self.sealed)].exists_one(given, given)"
@@ -155,52 +155,52 @@ spec:
                       - rule: "!(has(self.version) && has(self.generate))"
                         message: a pinned version cannot be generated
                 template:
-                  description: Computes the keys from the values.
+                  description: Templates that compute the target's keys. By default every key is copied.
                   type: object
                   properties:
                     data:
                       type: object
                       additionalProperties:
                         type: string
-                      description: A Go template for each key. The dot is the sources' values by key.
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                     includeAll:
-                      description: Deliver the sources' own keys too. A template's key wins.
+                      description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
                   required:
                     - data
                 target:
-                  description: What is written, and what becomes of it.
+                  description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   type: object
                   properties:
                     kind:
-                      description: The default is `Secret`. Far more accounts can read a ConfigMap.
+                      description: "`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap."
                       type: string
                       enum:
                         - Secret
                         - ConfigMap
                     policy:
-                      description: "`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists."
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
                       type: string
                       enum:
                         - Owned
                         - Kept
                         - Merged
                     onSourceDeleted:
-                      description: What happens when a path is deleted. The default is `Keep`.
+                      description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       type: string
                       enum:
                         - Keep
                         - Delete
                     immutable:
-                      description: Make it immutable. A change then deletes it and creates it again.
+                      description: Make the target immutable. Each change then deletes and recreates it.
                       type: boolean
                     labels:
-                      description: Labels to give it.
+                      description: Labels for the target.
                       type: object
                       additionalProperties:
                         type: string
                     annotations:
-                      description: Annotations to give it.
+                      description: Annotations for the target.
                       type: object
                       additionalProperties:
                         type: string
@@ -208,7 +208,7 @@ spec:
                     - rule: "!(has(self.policy) && self.policy == 'Merged' && has(self.immutable) && self.immutable)"
                       message: someone else's object cannot be made immutable
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   type: object
                   properties:
                     name:
@@ -217,30 +217,30 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: The HSMDevice's name.
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                   required:
                     - name
                 secretName:
-                  description: The target's name. The default is this object's.
+                  description: The target's name. The default is this object's name.
                   type: string
                   maxLength: 253
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                 secretType:
-                  description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                  description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                   type: string
                   maxLength: 253
                   x-kubernetes-validations:
                     - rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                       message: service-account and bootstrap tokens cannot be delivered
                 syncInterval:
-                  description: The longest time, in seconds, that a change made by another program goes unseen. The default is 30.
+                  description: Seconds between scans for changes that other programs make on the tokens. The default is 30.
                   type: integer
                   format: int32
                 autoSync:
-                  description: Follow changes on the token. The default is true. When false, a change waits for an edit of `spec`.
+                  description: Deliver new versions automatically. The default is true. If false, a new version is delivered when you next edit `spec`.
                   type: boolean
                 parentRef:
                   description: Accepted for compatibility only, and has no effect. Every HSMSecret is handled.
@@ -275,7 +275,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -301,7 +301,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -310,7 +310,7 @@ spec:
                       - reason
                       - lastTransitionTime
                 syncStatus:
-                  description: The state, in one word.
+                  description: "`InSync`, `OutOfSync`, `Pending` or `Error`."
                   type: string
                   enum:
                     - InSync
@@ -325,27 +325,27 @@ spec:
                   description: "`Ready`'s message, while it is False."
                   type: string
                 hsmChecksum:
-                  description: A keyed digest of the data that the sources give.
+                  description: A keyed digest of the data from the sources.
                   type: string
                 secretChecksum:
                   description: A keyed digest of the data that was delivered.
                   type: string
                 version:
-                  description: The version that was delivered, where there is one path.
+                  description: The delivered version, if the source is a single path.
                   type: integer
                   format: int32
                 revision:
-                  description: Where the delivered versions stand in their pool. Opaque.
+                  description: "Internal: the delivered versions, so that older ones never replace them."
                   type: string
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 syncedGeneration:
                   description: The generation that was last delivered in full.
                   type: integer
                   format: int32
                 generated:
-                  description: Each `PATH#KEY` of `generate` that has existed, and so is never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
                   type: array
                   items:
                     type: string
@@ -353,7 +353,7 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 secretRef:
-                  description: The Secret that was delivered.
+                  description: The delivered Secret or ConfigMap.
                   type: object
                   properties:
                     apiVersion:
@@ -363,13 +363,13 @@ spec:
                       description: "`Secret` or `ConfigMap`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The target's name.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The target's namespace.
                       type: string
                     uid:
-                      description: Its uid.
+                      description: The target's uid.
                       type: string
               description: What was observed.
               default:

@@ -55,14 +55,14 @@ spec:
               type: object
               properties:
                 hostAPI:
-                  description: The server. The default is `kms-config`'s, or else `https://kms.hanzo.ai/api`.
+                  description: The server's URL. The default comes from the ConfigMap `kms-config`, or else is `https://kms.hanzo.ai/api`.
                   type: string
                 tls:
-                  description: How the server is trusted.
+                  description: How to verify the server's certificate.
                   type: object
                   properties:
                     caRef:
-                      description: A CA to trust beside the system's.
+                      description: A CA to trust in addition to the system's.
                       type: object
                       properties:
                         secretName:
@@ -74,7 +74,7 @@ spec:
                           type: string
                           maxLength: 253
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                          description: Its namespace. Another than this object's must consent.
+                          description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                         key:
                           type: string
                           description: The key that holds the PEM.
@@ -83,11 +83,11 @@ spec:
                         - secretNamespace
                         - key
                 authentication:
-                  description: How to log in, and what to read. Of several, the first counts.
+                  description: How to log in, and what to read. Set one method.
                   type: object
                   properties:
                     serviceToken:
-                      description: A service token. It goes before every other method.
+                      description: Log in with a service token. Takes precedence over every other method.
                       type: object
                       properties:
                         serviceTokenSecretReference:
@@ -102,14 +102,14 @@ spec:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -118,7 +118,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -127,7 +127,7 @@ spec:
                           x-kubernetes-validations:
                             - rule: "has(self.hsmPath) ? !has(self.secretName) : has(self.secretName) && has(self.secretNamespace)"
                               message: give secretName and secretNamespace, or hsmPath
-                          description: Holds the token under `kmsToken`.
+                          description: Where the service token is, under the key `kmsToken`.
                         secretsScope:
                           type: object
                           properties:
@@ -136,19 +136,19 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read, in the token's project.
+                          description: The environment and folder to read, in the service token's project.
                       required:
                         - serviceTokenSecretReference
                         - secretsScope
                     serviceAccount:
-                      description: "Refused: servers no longer have this method."
+                      description: "Unsupported: servers have dropped this method."
                       type: object
                       properties:
                         serviceAccountSecretReference:
@@ -163,7 +163,7 @@ spec:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                           required:
                             - secretName
                             - secretNamespace
@@ -179,7 +179,7 @@ spec:
                         - projectId
                         - environmentName
                     universalAuth:
-                      description: A client id and secret.
+                      description: Log in with a client id and secret.
                       type: object
                       properties:
                         credentialsRef:
@@ -194,14 +194,14 @@ spec:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -210,7 +210,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -219,7 +219,7 @@ spec:
                           x-kubernetes-validations:
                             - rule: "has(self.hsmPath) ? !has(self.secretName) : has(self.secretName) && has(self.secretNamespace)"
                               message: give secretName and secretNamespace, or hsmPath
-                          description: Holds `clientId` and `clientSecret`.
+                          description: Where the keys `clientId` and `clientSecret` are.
                         secretsScope:
                           type: object
                           properties:
@@ -228,28 +228,28 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                       required:
                         - credentialsRef
                         - secretsScope
                     kubernetesAuth:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       type: object
                       properties:
                         identityId:
@@ -263,23 +263,23 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                         serviceAccountRef:
                           type: object
                           properties:
@@ -287,21 +287,21 @@ spec:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its name.
+                              description: The name.
                             namespace:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                           required:
                             - name
                             - namespace
-                          description: The ServiceAccount. An administrator must lend it.
+                          description: The ServiceAccount. The fences must list it in `serviceAccounts`.
                         autoCreateServiceAccountToken:
-                          description: Request a token of ten minutes for each login. Otherwise the account's first Secret has it.
+                          description: Request a ten-minute ServiceAccount token for each login, instead of reading the ServiceAccount's first Secret.
                           type: boolean
                         serviceAccountTokenAudiences:
-                          description: The requested token's audiences.
+                          description: The audiences of the requested ServiceAccount token.
                           type: array
                           items:
                             type: string
@@ -310,7 +310,7 @@ spec:
                         - secretsScope
                         - serviceAccountRef
                     ldapAuth:
-                      description: An LDAP user.
+                      description: Log in as an LDAP user.
                       type: object
                       properties:
                         identityId:
@@ -324,23 +324,23 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                         credentialsRef:
                           type: object
                           properties:
@@ -353,14 +353,14 @@ spec:
                               type: string
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                              description: Its namespace. Another than this object's must consent.
+                              description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                             hsmPath:
-                              description: A path on the tokens with the same keys, in place of a Secret.
+                              description: Read the same keys from this path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -369,7 +369,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -378,13 +378,13 @@ spec:
                           x-kubernetes-validations:
                             - rule: "has(self.hsmPath) ? !has(self.secretName) : has(self.secretName) && has(self.secretNamespace)"
                               message: give secretName and secretNamespace, or hsmPath
-                          description: Holds `username` and `password`.
+                          description: Where the keys `username` and `password` are.
                       required:
                         - identityId
                         - secretsScope
                         - credentialsRef
                     awsIamAuth:
-                      description: The operator's AWS identity.
+                      description: Log in with the operator's AWS identity.
                       type: object
                       properties:
                         identityId:
@@ -398,28 +398,28 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                       required:
                         - identityId
                         - secretsScope
                     azureAuth:
-                      description: The operator's Azure managed identity.
+                      description: Log in with the operator's Azure managed identity.
                       type: object
                       properties:
                         identityId:
@@ -433,23 +433,23 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                         resource:
                           description: The default is `https://management.azure.com/`.
                           type: string
@@ -457,7 +457,7 @@ spec:
                         - identityId
                         - secretsScope
                     gcpIdTokenAuth:
-                      description: The operator's GCP identity, from the metadata server.
+                      description: Log in with the operator's GCP identity, from the metadata server.
                       type: object
                       properties:
                         identityId:
@@ -471,28 +471,28 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                       required:
                         - identityId
                         - secretsScope
                     gcpIamAuth:
-                      description: A GCP service account key.
+                      description: Log in with a GCP service account key.
                       type: object
                       properties:
                         identityId:
@@ -506,23 +506,23 @@ spec:
                               description: The environment.
                             secretsPath:
                               type: string
-                              description: The folder. Empty is `/`.
+                              description: The folder. Empty means `/`.
                             recursive:
-                              description: Take the folders below it too.
+                              description: Include subfolders.
                               type: boolean
                             projectId:
                               description: The project's id.
                               type: string
                             projectSlug:
-                              description: The project's slug, in place of its id.
+                              description: The project's slug, instead of `projectId`.
                               type: string
                             secretName:
-                              description: Take only this key. It excludes `recursive`.
+                              description: Read only this key. Cannot be combined with `recursive`.
                               type: string
                           required:
                             - envSlug
                             - secretsPath
-                          description: What to read.
+                          description: The project, environment and folder to read.
                         serviceAccountKeyFilePath:
                           type: string
                           description: A key file in the operator's Pod.
@@ -546,40 +546,40 @@ spec:
                         type: string
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                        description: Its namespace. Another than this object's must consent.
+                        description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                       secretType:
-                        description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                        description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                         type: string
                         maxLength: 253
                         x-kubernetes-validations:
                           - rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                             message: service-account and bootstrap tokens cannot be delivered
                       creationPolicy:
-                        description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                        description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                         type: string
                       template:
-                        description: Computes the keys. Without one, every key is copied.
+                        description: Templates that compute the target's keys. By default every key is copied.
                         type: object
                         properties:
                           includeAllSecrets:
-                            description: Deliver every key too. A template's key wins.
+                            description: Also deliver the server's keys. A templated key overrides one of the same name.
                             type: boolean
                           data:
-                            description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                            description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                             type: object
                             additionalProperties:
                               type: string
                           metadata:
-                            description: The target's labels and annotations, in place of this object's.
+                            description: The target's labels and annotations. By default this object's are copied.
                             type: object
                             properties:
                               labels:
-                                description: All of its labels.
+                                description: The target's complete set of labels.
                                 type: object
                                 additionalProperties:
                                   type: string
                               annotations:
-                                description: All of its annotations.
+                                description: The target's complete set of annotations.
                                 type: object
                                 additionalProperties:
                                   type: string
@@ -602,33 +602,33 @@ spec:
                         type: string
                         maxLength: 253
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                        description: Its namespace. Another than this object's must consent.
+                        description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                       creationPolicy:
-                        description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                        description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                         type: string
                       template:
-                        description: Computes the keys. Without one, every key is copied.
+                        description: Templates that compute the target's keys. By default every key is copied.
                         type: object
                         properties:
                           includeAllSecrets:
-                            description: Deliver every key too. A template's key wins.
+                            description: Also deliver the server's keys. A templated key overrides one of the same name.
                             type: boolean
                           data:
-                            description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                            description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                             type: object
                             additionalProperties:
                               type: string
                           metadata:
-                            description: The target's labels and annotations, in place of this object's.
+                            description: The target's labels and annotations. By default this object's are copied.
                             type: object
                             properties:
                               labels:
-                                description: All of its labels.
+                                description: The target's complete set of labels.
                                 type: object
                                 additionalProperties:
                                   type: string
                               annotations:
-                                description: All of its annotations.
+                                description: The target's complete set of annotations.
                                 type: object
                                 additionalProperties:
                                   type: string
@@ -640,20 +640,20 @@ spec:
                   type: object
                   properties:
                     instantUpdates:
-                      description: Follow the server's event stream.
+                      description: Read on each event in the server's stream, as well as polling.
                       type: boolean
                     resyncInterval:
-                      description: A number and one of `s m h d w`, at least `5s`. The default is `1m`, or `1h` with instant updates.
+                      description: "The polling interval: a number and a unit (`s m h d w`), at least `5s`. The default is `1m`, or `1h` with `instantUpdates`."
                       type: string
                 resyncInterval:
-                  description: "Deprecated: seconds, read only without `syncConfig`."
+                  description: "Deprecated: the polling interval in seconds. Ignored if `syncConfig` is set."
                   type: integer
                   format: int32
                 instantUpdates:
-                  description: "Deprecated: read only without `syncConfig`."
+                  description: Deprecated. Ignored if `syncConfig` is set.
                   type: boolean
                 managedSecretReference:
-                  description: "Deprecated: a list of one Secret."
+                  description: "Deprecated: use `managedKubeSecretReferences`."
                   type: object
                   properties:
                     secretName:
@@ -665,40 +665,40 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                      description: Its namespace. Another than this object's must consent.
+                      description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                     secretType:
-                      description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                      description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                       type: string
                       maxLength: 253
                       x-kubernetes-validations:
                         - rule: '!(self in ["kubernetes.io/service-account-token","bootstrap.kubernetes.io/token"])'
                           message: service-account and bootstrap tokens cannot be delivered
                     creationPolicy:
-                      description: "`Owner` is deleted with this object. Anything else is `Orphan`."
+                      description: "`Owner` deletes the target with this object. Any other value means `Orphan`, which keeps it."
                       type: string
                     template:
-                      description: Computes the keys. Without one, every key is copied.
+                      description: Templates that compute the target's keys. By default every key is copied.
                       type: object
                       properties:
                         includeAllSecrets:
-                          description: Deliver every key too. A template's key wins.
+                          description: Also deliver the server's keys. A templated key overrides one of the same name.
                           type: boolean
                         data:
-                          description: A Go template for each key. The dot maps each key to `{Value, SecretPath}`.
+                          description: A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.
                           type: object
                           additionalProperties:
                             type: string
                         metadata:
-                          description: The target's labels and annotations, in place of this object's.
+                          description: The target's labels and annotations. By default this object's are copied.
                           type: object
                           properties:
                             labels:
-                              description: All of its labels.
+                              description: The target's complete set of labels.
                               type: object
                               additionalProperties:
                                 type: string
                             annotations:
-                              description: All of its annotations.
+                              description: The target's complete set of annotations.
                               type: object
                               additionalProperties:
                                 type: string
@@ -706,7 +706,7 @@ spec:
                     - secretName
                     - secretNamespace
                 tokenSecretReference:
-                  description: "Deprecated: fills in what `serviceTokenSecretReference` leaves empty."
+                  description: "Deprecated: defaults for the empty fields of `serviceTokenSecretReference`."
                   type: object
                   properties:
                     secretName:
@@ -718,7 +718,7 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
-                      description: Its namespace. Another than this object's must consent.
+                      description: The namespace. If it is not this object's, that Namespace needs a consent annotation.
                   required:
                     - secretName
                     - secretNamespace
@@ -739,7 +739,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -765,7 +765,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -774,10 +774,10 @@ spec:
                       - reason
                       - lastTransitionTime
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
                 forceSync:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
@@ -787,7 +787,7 @@ spec:
                   type: string
                   format: date-time
                 targets:
-                  description: What has been delivered.
+                  description: The delivered targets.
                   type: array
                   items:
                     type: object
@@ -797,20 +797,20 @@ spec:
                         enum:
                           - Secret
                           - ConfigMap
-                        description: Its kind.
+                        description: "`Secret` or `ConfigMap`."
                       namespace:
                         type: string
-                        description: Its namespace.
+                        description: The namespace.
                       name:
                         type: string
-                        description: Its name.
+                        description: The name.
                       checksum:
                         type: string
-                        description: A keyed digest of its data.
+                        description: A keyed digest of the target's data.
                       lastSyncTime:
                         type: string
                         format: date-time
-                        description: When it last received new content.
+                        description: When the target last received new content.
                     required:
                       - kind
                       - namespace

@@ -53,7 +53,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: Runs an OpenBao server whose unseal shares only the tokens can open, and keeps it unsealed.
+          description: Runs an OpenBao server and keeps it unsealed. Its unseal shares are encrypted to the pool.
           properties:
             apiVersion:
               type: string
@@ -65,13 +65,13 @@ spec:
               type: object
               properties:
                 replicas:
-                  description: The number of members. The default is 1. It can only grow.
+                  description: The number of OpenBao Pods. The default is 1. It can only grow.
                   type: integer
                   minimum: 1
                   maximum: 7
                   format: int32
                 image:
-                  description: It must have `bao`. The default is `quay.io/openbao/openbao:2.6.2`.
+                  description: The server image. It runs as user 100, with the command `bao`. The default is `quay.io/openbao/openbao:2.6.2`.
                   type: string
                   minLength: 1
                   maxLength: 512
@@ -90,7 +90,7 @@ spec:
                     required:
                       - name
                 storage:
-                  description: Each member's volume. It cannot be changed.
+                  description: Each Pod's volume. Immutable.
                   type: object
                   properties:
                     size:
@@ -121,7 +121,7 @@ spec:
                       additionalProperties:
                         type: string
                 nodeSelector:
-                  description: The nodes that may run a member. They need no token.
+                  description: The nodes that may run OpenBao Pods. They need no token.
                   type: object
                   additionalProperties:
                     type: string
@@ -136,7 +136,7 @@ spec:
                         description: The taint's key.
                         type: string
                       operator:
-                        description: How its value is matched.
+                        description: "`Exists` or `Equal`."
                         type: string
                         enum:
                           - Exists
@@ -156,7 +156,7 @@ spec:
                   type: object
                   properties:
                     hosts:
-                      description: Names for the certificate, besides the Services'.
+                      description: Extra host names for the certificate. A change restarts the Pods.
                       maxItems: 16
                       type: array
                       items:
@@ -164,7 +164,7 @@ spec:
                         maxLength: 253
                         pattern: ^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 init:
-                  description: Used once, to initialise the server. The default is 1 of 1.
+                  description: How to split the unseal key at initialisation; ignored afterwards. The default is 1 of 1.
                   type: object
                   properties:
                     shares:
@@ -177,7 +177,7 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 16
-                      description: How many of them unseal.
+                      description: How many shares are needed to unseal.
                       format: int32
                   required:
                     - shares
@@ -186,7 +186,7 @@ spec:
                     - rule: self.threshold <= self.shares && (self.shares == 1 || self.threshold > 1)
                       message: the threshold is 1 of 1, or from 2 up to the number of shares
                 deviceRef:
-                  description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                   type: object
                   properties:
                     name:
@@ -195,14 +195,14 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       description: The HSMDevice's name.
                     namespace:
-                      description: Its namespace, needed only where the name is used in several.
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                   required:
                     - name
                 recoveryRecipients:
-                  description: Public age keys, kept offline, that open the shares, besides the pool and the HSMDevice's own.
+                  description: Recovery keys that can decrypt the unseal shares, in addition to the HSMDevice's. A change encrypts the shares again.
                   maxItems: 8
                   type: array
                   items:
@@ -210,17 +210,17 @@ spec:
                     maxLength: 2048
                     pattern: ^age1[a-z0-9]{50,}$
                 suspend:
-                  description: "Leave the server as it is: initialise, unseal and apply nothing."
+                  description: Stop initialising and unsealing the server, and stop applying `declared`.
                   type: boolean
                 declared:
-                  description: The mounts, policies and roles that the server is to have.
+                  description: The mounts, policies and roles to maintain in the server.
                   type: object
                   properties:
                     secretMounts:
                       x-kubernetes-list-type: map
                       x-kubernetes-list-map-keys:
                         - path
-                      description: Secret engines. One that is taken off the list stays mounted.
+                      description: Secrets engines. Removing an entry does not unmount it.
                       maxItems: 64
                       type: array
                       items:
@@ -233,18 +233,18 @@ spec:
                             x-kubernetes-validations:
                               - rule: self != 'hsm-secrets'
                                 message: that name is the operator's own
-                            description: Where it is mounted.
+                            description: The mount path.
                           description:
-                            description: For people.
+                            description: A description of the mount.
                             type: string
                             maxLength: 1024
                           defaultTTL:
-                            description: How long its leases last. The default is the server's.
+                            description: The mount's default lease TTL. The default is the server's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                           maxTTL:
-                            description: The longest that they can last. The default is the server's.
+                            description: The mount's maximum lease TTL. The default is the server's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
@@ -252,9 +252,9 @@ spec:
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
-                            description: The engine, such as `kv`, `pki` or `transit`.
+                            description: The secrets engine, such as `kv`, `pki` or `transit`.
                           options:
-                            description: 'Its options. KV v2 is `kv` with `version: "2"`.'
+                            description: "The secrets engine's options. KV v2 is `kv` with `version: \"2\"`."
                             type: object
                             additionalProperties:
                               type: string
@@ -265,7 +265,7 @@ spec:
                       x-kubernetes-list-type: map
                       x-kubernetes-list-map-keys:
                         - path
-                      description: Auth methods. One that is taken off the list stays mounted.
+                      description: Auth methods. Removing an entry does not unmount it.
                       maxItems: 64
                       type: array
                       items:
@@ -278,18 +278,18 @@ spec:
                             x-kubernetes-validations:
                               - rule: self != 'hsm-secrets'
                                 message: that name is the operator's own
-                            description: Where it is mounted.
+                            description: The mount path.
                           description:
-                            description: For people.
+                            description: A description of the mount.
                             type: string
                             maxLength: 1024
                           defaultTTL:
-                            description: How long its leases last. The default is the server's.
+                            description: The mount's default lease TTL. The default is the server's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                           maxTTL:
-                            description: The longest that they can last. The default is the server's.
+                            description: The mount's maximum lease TTL. The default is the server's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
@@ -312,7 +312,7 @@ spec:
                       x-kubernetes-list-type: map
                       x-kubernetes-list-map-keys:
                         - name
-                      description: ACL policies. One that is taken off the list is deleted, as a role is.
+                      description: ACL policies. Removing a policy, or a role below, deletes it from the server.
                       maxItems: 64
                       type: array
                       items:
@@ -330,7 +330,7 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 65536
-                            description: Its rules, in HCL or JSON.
+                            description: The policy, in HCL or JSON.
                         required:
                           - name
                           - policy
@@ -350,7 +350,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             description: The role's name.
                           mount:
-                            description: The path of its mount. The default is `kubernetes`.
+                            description: The mount that the role belongs to. The default is `kubernetes`.
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -364,14 +364,14 @@ spec:
                               type: string
                               maxLength: 64
                               pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
-                            description: The policies of its tokens.
+                            description: The policies of the role's Vault tokens.
                           tokenTTL:
-                            description: How long a token lasts unless it is renewed. The default is 1h.
+                            description: The TTL of the role's Vault tokens. The default is 1h.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                           tokenMaxTTL:
-                            description: The longest that a token can last. The default is the mount's.
+                            description: The maximum TTL of the role's Vault tokens. The default is the mount's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
@@ -385,7 +385,7 @@ spec:
                               maxLength: 253
                             description: The ServiceAccounts that may log in.
                           namespaces:
-                            description: Their namespaces. The default is this object's.
+                            description: The ServiceAccounts' namespaces. The default is this object's namespace.
                             minItems: 1
                             maxItems: 64
                             type: array
@@ -394,7 +394,7 @@ spec:
                               minLength: 1
                               maxLength: 253
                           audience:
-                            description: The audience that their tokens must have.
+                            description: The audience that the ServiceAccount tokens must have.
                             type: string
                             maxLength: 1024
                         required:
@@ -417,7 +417,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             description: The role's name.
                           mount:
-                            description: The path of its mount. The default is `approle`.
+                            description: The mount that the role belongs to. The default is `approle`.
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -431,19 +431,19 @@ spec:
                               type: string
                               maxLength: 64
                               pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
-                            description: The policies of its tokens.
+                            description: The policies of the role's Vault tokens.
                           tokenTTL:
-                            description: How long a token lasts unless it is renewed. The default is 1h.
+                            description: The TTL of the role's Vault tokens. The default is 1h.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                           tokenMaxTTL:
-                            description: The longest that a token can last. The default is the mount's.
+                            description: The maximum TTL of the role's Vault tokens. The default is the mount's.
                             type: string
                             maxLength: 32
                             pattern: ^([0-9]+[hms])+$
                           secretName:
-                            description: A Secret whose `role-id` and `secret-id` log in as this role. It is created if it does not exist.
+                            description: The Secret that holds this role's `role-id` and `secret-id`. It is created if it does not exist.
                             type: string
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -466,7 +466,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             description: The role's name.
                           mount:
-                            description: The path of its mount. The default is `jwt`.
+                            description: The mount that the role belongs to. The default is `jwt`.
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -499,7 +499,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             description: The role's name.
                           mount:
-                            description: The path of its mount. The default is `cert`.
+                            description: The mount that the role belongs to. The default is `cert`.
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -532,7 +532,7 @@ spec:
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
                             description: The role's name.
                           mount:
-                            description: The path of its mount. The default is `pki`.
+                            description: The mount that the role belongs to. The default is `pki`.
                             type: string
                             maxLength: 64
                             pattern: ^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$
@@ -561,7 +561,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -587,7 +587,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -599,22 +599,22 @@ spec:
                   description: The server's URL.
                   type: string
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
                 activeAddress:
-                  description: The active member's URL, by its Pod's address. Its certificate has the host name of `address`.
+                  description: The active Pod's URL, by IP. Verify its certificate against the host name in `address`.
                   type: string
                 phase:
                   description: A summary of the conditions.
@@ -627,14 +627,14 @@ spec:
                     - Suspended
                     - Failed
                 members:
-                  description: Each member, as it last answered.
+                  description: The last known state of each OpenBao Pod.
                   type: array
                   items:
                     type: object
                     properties:
                       name:
                         type: string
-                        description: The member's Pod.
+                        description: The Pod's name.
                       state:
                         type: string
                         enum:
@@ -643,15 +643,15 @@ spec:
                           - Sealed
                           - Empty
                           - Down
-                        description: "`Empty` has no data yet, and `Down` does not answer."
+                        description: "`Active`, `Standby`, `Sealed`, `Empty` (no data yet) or `Down` (no answer)."
                     required:
                       - name
                       - state
                 clusterId:
-                  description: The id that the server had when it was first unsealed.
+                  description: The server's cluster id, recorded when it was first unsealed.
                   type: string
                 certificate:
-                  description: The SHA-256 fingerprint of the members' certificate.
+                  description: The SHA-256 fingerprint of the server's certificate.
                   type: string
                 refs:
                   description: The Secrets that outlive this object.
@@ -659,10 +659,10 @@ spec:
                   properties:
                     unsealKeys:
                       type: string
-                      description: The Secret that holds the sealed shares.
+                      description: The Secret that holds the encrypted unseal shares.
                     ca:
                       type: string
-                      description: The Secret that holds the members' certificate and key, and `ca.crt`.
+                      description: The Secret that holds the server's certificate and key, and `ca.crt`.
                   required:
                     - unsealKeys
                     - ca

@@ -49,7 +49,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A Vault or OpenBao server that someone else runs, which is probed.
+          description: A Vault or OpenBao server that the operator probes but does not run.
           properties:
             apiVersion:
               type: string
@@ -62,16 +62,16 @@ spec:
               properties:
                 url:
                   type: string
-                  description: The server. An administrator must grant its address.
+                  description: The server's URL. The fences must allow its address.
                 tls:
-                  description: How the server is trusted.
+                  description: How to verify the server's certificate.
                   type: object
                   properties:
                     enabled:
-                      description: Must be true for the fields beside it.
+                      description: Must be true to use `caBundleRef` or `serverName`.
                       type: boolean
                     caBundleRef:
-                      description: The CAs to trust, in place of the system's.
+                      description: The CAs to trust, instead of the system's.
                       type: object
                       properties:
                         kind:
@@ -84,7 +84,7 @@ spec:
                           type: string
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
-                          description: Its name, in this namespace.
+                          description: The name of the Secret or ConfigMap, in this namespace.
                         key:
                           description: The default is `ca.crt`.
                           type: string
@@ -96,12 +96,12 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 namespace:
-                  description: The server's own namespace. Vault Community ignores it.
+                  description: The Vault or OpenBao namespace. Vault Community ignores it.
                   type: string
                   maxLength: 512
                   pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                 auth:
-                  description: How the probes log in, and VaultSecrets that have no `auth` of their own.
+                  description: How the probes log in. Also the default for VaultSecrets.
                   type: object
                   properties:
                     method:
@@ -111,14 +111,14 @@ spec:
                         - approle
                         - cert
                         - kubernetes
-                      description: Which of the blocks below is used.
+                      description: "`token`, `approle`, `cert` or `kubernetes`."
                     mount:
                       description: Where the method is mounted. The default is the method's name.
                       type: string
                       maxLength: 512
                       pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                     tokenRef:
-                      description: A token. It is renewed for as long as it can be.
+                      description: A Vault token. It is renewed for as long as the server allows.
                       type: object
                       properties:
                         name:
@@ -127,12 +127,12 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         hsmPath:
-                          description: A path on the tokens, in place of a Secret.
+                          description: A path on the tokens, instead of a Secret.
                           type: string
                           maxLength: 256
                           pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                         deviceRef:
-                          description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                          description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                           type: object
                           properties:
                             name:
@@ -141,7 +141,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: The HSMDevice's name.
                             namespace:
-                              description: Its namespace, needed only where the name is used in several.
+                              description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                               type: string
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -157,7 +157,7 @@ spec:
                         - rule: has(self.name) != has(self.hsmPath)
                           message: give name or hsmPath
                     approle:
-                      description: An AppRole.
+                      description: Log in with an AppRole.
                       type: object
                       properties:
                         roleIdRef:
@@ -169,12 +169,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -183,7 +183,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -209,12 +209,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -223,7 +223,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -241,7 +241,7 @@ spec:
                       required:
                         - roleIdRef
                     cert:
-                      description: A TLS client certificate.
+                      description: Log in with a TLS client certificate.
                       type: object
                       properties:
                         certRef:
@@ -253,12 +253,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -267,7 +267,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -292,12 +292,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -306,7 +306,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -321,7 +321,7 @@ spec:
                           x-kubernetes-validations:
                             - rule: has(self.name) != has(self.hsmPath)
                               message: give name or hsmPath
-                          description: Its key, in PEM.
+                          description: The private key, in PEM.
                         role:
                           description: The role. The default is any that matches.
                           type: string
@@ -329,7 +329,7 @@ spec:
                         - certRef
                         - keyRef
                     kubernetes:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       type: object
                       properties:
                         role:
@@ -340,9 +340,9 @@ spec:
                           type: string
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
-                          description: A ServiceAccount in this namespace. An administrator must lend it.
+                          description: A ServiceAccount in this namespace. The fences must list it in `serviceAccounts`.
                         audiences:
-                          description: Its token's audiences. The default is the API server.
+                          description: The ServiceAccount token's audiences. The default is the API server.
                           type: array
                           items:
                             type: string
@@ -374,7 +374,7 @@ spec:
                       maxLength: 512
                       pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                 capabilities:
-                  description: API paths that the identity must not be denied.
+                  description: API paths to check. The probe fails if the login is denied any of them.
                   maxItems: 64
                   type: array
                   items:
@@ -387,7 +387,7 @@ spec:
                   minimum: 5
                   format: int32
                 suspend:
-                  description: Stop every call to the server, those of VaultSecrets too.
+                  description: Stop all calls to the server, including those for VaultSecrets.
                   type: boolean
               required:
                 - url
@@ -403,7 +403,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -429,7 +429,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -438,10 +438,10 @@ spec:
                       - reason
                       - lastTransitionTime
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
                 forceSync:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
@@ -450,19 +450,19 @@ spec:
                   description: The server's URL.
                   type: string
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
                 phase:
                   description: A summary of the conditions.

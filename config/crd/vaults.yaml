@@ -46,7 +46,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A stable name for one Vault or OpenBao server, whose state it mirrors.
+          description: A stable name for one Vault or OpenBao server, for VaultSecrets to refer to.
           properties:
             apiVersion:
               type: string
@@ -58,7 +58,7 @@ spec:
               type: object
               properties:
                 backendRef:
-                  description: The server behind this name.
+                  description: The server that this Vault points to.
                   type: object
                   properties:
                     group:
@@ -68,7 +68,7 @@ spec:
                       description: "`OpenBaoServer` or `RemoteOpenBao`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The backend's name.
                       type: string
                     workspace:
                       description: "Must be empty: a backend is always in the same namespace."
@@ -85,7 +85,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -111,7 +111,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -123,19 +123,19 @@ spec:
                   description: The server's URL.
                   type: string
                 ready:
-                  description: Whether it serves secrets.
+                  description: Whether the server can serve secrets.
                   type: boolean
                 initialized:
-                  description: Whether it has been initialised.
+                  description: Whether the server has been initialised.
                   type: boolean
                 sealed:
-                  description: Whether it is sealed.
+                  description: Whether the server is sealed.
                   type: boolean
                 version:
-                  description: The version that it reports.
+                  description: The server's version.
                   type: string
                 caBundle:
-                  description: The certificates, in PEM, that its own must chain to.
+                  description: The CA certificates that verify the server, in PEM.
                   type: string
               description: What was observed.
               default:

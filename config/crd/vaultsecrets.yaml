@@ -70,12 +70,12 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
-                      description: Its name.
+                      description: The Vault's name.
                   required:
                     - name
                   description: A Vault in this namespace.
                 auth:
-                  description: How to log in. The default is the RemoteOpenBao's.
+                  description: How to log in. The default is the RemoteOpenBao's `auth`. Required with an OpenBaoServer.
                   type: object
                   properties:
                     method:
@@ -85,14 +85,14 @@ spec:
                         - approle
                         - cert
                         - kubernetes
-                      description: Which of the blocks below is used.
+                      description: "`token`, `approle`, `cert` or `kubernetes`."
                     mount:
                       description: Where the method is mounted. The default is the method's name.
                       type: string
                       maxLength: 512
                       pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                     tokenRef:
-                      description: A token. It is renewed for as long as it can be.
+                      description: A Vault token. It is renewed for as long as the server allows.
                       type: object
                       properties:
                         name:
@@ -101,12 +101,12 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         hsmPath:
-                          description: A path on the tokens, in place of a Secret.
+                          description: A path on the tokens, instead of a Secret.
                           type: string
                           maxLength: 256
                           pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                         deviceRef:
-                          description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                          description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                           type: object
                           properties:
                             name:
@@ -115,7 +115,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: The HSMDevice's name.
                             namespace:
-                              description: Its namespace, needed only where the name is used in several.
+                              description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                               type: string
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -131,7 +131,7 @@ spec:
                         - rule: has(self.name) != has(self.hsmPath)
                           message: give name or hsmPath
                     approle:
-                      description: An AppRole.
+                      description: Log in with an AppRole.
                       type: object
                       properties:
                         roleIdRef:
@@ -143,12 +143,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -157,7 +157,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -183,12 +183,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -197,7 +197,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -215,7 +215,7 @@ spec:
                       required:
                         - roleIdRef
                     cert:
-                      description: A TLS client certificate.
+                      description: Log in with a TLS client certificate.
                       type: object
                       properties:
                         certRef:
@@ -227,12 +227,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -241,7 +241,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -266,12 +266,12 @@ spec:
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             hsmPath:
-                              description: A path on the tokens, in place of a Secret.
+                              description: A path on the tokens, instead of a Secret.
                               type: string
                               maxLength: 256
                               pattern: ^(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*(\/(\.{0,2}[A-Za-z0-9_-]|\.{3})[A-Za-z0-9._-]*)*$
                             deviceRef:
-                              description: 'Needed only where there are several HSMDevices and none is annotated `hsm.j5t.io/default: "true"`.'
+                              description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
                               type: object
                               properties:
                                 name:
@@ -280,7 +280,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   description: The HSMDevice's name.
                                 namespace:
-                                  description: Its namespace, needed only where the name is used in several.
+                                  description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
                                   type: string
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -295,7 +295,7 @@ spec:
                           x-kubernetes-validations:
                             - rule: has(self.name) != has(self.hsmPath)
                               message: give name or hsmPath
-                          description: Its key, in PEM.
+                          description: The private key, in PEM.
                         role:
                           description: The role. The default is any that matches.
                           type: string
@@ -303,7 +303,7 @@ spec:
                         - certRef
                         - keyRef
                     kubernetes:
-                      description: A ServiceAccount's token.
+                      description: Log in with a ServiceAccount token.
                       type: object
                       properties:
                         role:
@@ -314,9 +314,9 @@ spec:
                           type: string
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
-                          description: A ServiceAccount in this namespace. An administrator must lend it.
+                          description: A ServiceAccount in this namespace. The fences must list it in `serviceAccounts`.
                         audiences:
-                          description: Its token's audiences. The default is the API server.
+                          description: The ServiceAccount token's audiences. The default is the API server.
                           type: array
                           items:
                             type: string
@@ -329,12 +329,12 @@ spec:
                     - rule: "{'token': has(self.tokenRef), 'approle': has(self.approle), 'cert': has(self.cert), 'kubernetes': has(self.kubernetes)}[self.method]"
                       message: "give the block that method names: tokenRef, approle, cert or kubernetes"
                 path:
-                  description: One secret, as the short form of `sources`.
+                  description: The path of one secret, instead of `sources`.
                   type: string
                   maxLength: 512
                   pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                 sources:
-                  description: Where the values come from. Of two that have a key, the later wins.
+                  description: Where to read values. If two sources have the same key, the later one wins.
                   minItems: 1
                   maxItems: 32
                   type: array
@@ -342,25 +342,25 @@ spec:
                     type: object
                     properties:
                       path:
-                        description: One secret, with its mount and without `data/`, as `vault kv get` takes it.
+                        description: "The path of one secret, as for `vault kv get`: with the mount, without `data/`."
                         type: string
                         maxLength: 512
                         pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                       folder:
-                        description: Every secret in this folder.
+                        description: Read every secret in this folder.
                         type: string
                         maxLength: 512
                         pattern: ^[^/*\x00-\x1f]+(\/[^/*\x00-\x1f]+)*$
                       recursive:
-                        description: Take the folders below `folder` too.
+                        description: Include subfolders of `folder`.
                         type: boolean
                       version:
-                        description: Read this version of `path`. It needs KV version 2.
+                        description: Pin `path` to this version. Needs KV v2.
                         type: integer
                         minimum: 1
                         format: int32
                       optional:
-                        description: Forgive an absent path or key. An outage or a denial is never forgiven.
+                        description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
                       keys:
                         description: Take only these keys.
@@ -368,7 +368,7 @@ spec:
                         items:
                           type: string
                       decode:
-                        description: How to decode each key, `base64` or `hex`. `*` stands for all.
+                        description: Decode values from `base64` or `hex`, by key. `*` means every key.
                         type: object
                         additionalProperties:
                           type: string
@@ -376,15 +376,15 @@ spec:
                             - base64
                             - hex
                       rename:
-                        description: New names for keys, by their old names.
+                        description: "Rename keys, as `old: new`."
                         type: object
                         additionalProperties:
                           type: string
                       prefix:
-                        description: Text to put before each key.
+                        description: A prefix for each key.
                         type: string
                       prefixWithPath:
-                        description: Put its path below `folder` before each key, with `_` for `/`.
+                        description: "Prefix each key with its path below `folder`: key `k` of `FOLDER/a/b` becomes `a_b_k`."
                         type: boolean
                     x-kubernetes-validations:
                       - rule: has(self.path) != has(self.folder)
@@ -392,52 +392,52 @@ spec:
                       - rule: "has(self.path) ? !has(self.recursive) : !has(self.version)"
                         message: version needs path, and recursive needs folder
                 template:
-                  description: Computes the keys from the values.
+                  description: Templates that compute the target's keys. By default every key is copied.
                   type: object
                   properties:
                     data:
                       type: object
                       additionalProperties:
                         type: string
-                      description: A Go template for each key. The dot is the sources' values by key.
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                     includeAll:
-                      description: Deliver the sources' own keys too. A template's key wins.
+                      description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
                   required:
                     - data
                 target:
-                  description: What is written, and what becomes of it.
+                  description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   type: object
                   properties:
                     kind:
-                      description: The default is `Secret`. Far more accounts can read a ConfigMap.
+                      description: "`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap."
                       type: string
                       enum:
                         - Secret
                         - ConfigMap
                     policy:
-                      description: "`Owned`, the default, is deleted with this object, and `Kept` is not. `Merged` adds keys to one that exists."
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
                       type: string
                       enum:
                         - Owned
                         - Kept
                         - Merged
                     onSourceDeleted:
-                      description: What happens when a path is deleted. The default is `Keep`.
+                      description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       type: string
                       enum:
                         - Keep
                         - Delete
                     immutable:
-                      description: Make it immutable. A change then deletes it and creates it again.
+                      description: Make the target immutable. Each change then deletes and recreates it.
                       type: boolean
                     labels:
-                      description: Labels to give it.
+                      description: Labels for the target.
                       type: object
                       additionalProperties:
                         type: string
                     annotations:
-                      description: Annotations to give it.
+                      description: Annotations for the target.
                       type: object
                       additionalProperties:
                         type: string
@@ -445,12 +445,12 @@ spec:
                     - rule: "!(has(self.policy) && self.policy == 'Merged' && has(self.immutable) && self.immutable)"
                       message: someone else's object cannot be made immutable
                 secretName:
-                  description: The target's name. The default is this object's.
+                  description: The target's name. The default is this object's name.
                   type: string
                   maxLength: 253
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                 secretType:
-                  description: The Secret's type. The default is `Opaque`. A change deletes the Secret and creates it again.
+                  description: The Secret's type. The default is `Opaque`. Changing it deletes and recreates the Secret.
                   type: string
                   maxLength: 253
                   x-kubernetes-validations:
@@ -478,7 +478,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: "`Ready` says whether the object does its job, and if not, why."
+                  description: "`Ready` says whether the object is working, and if not, why."
                   type: array
                   items:
                     type: object
@@ -504,7 +504,7 @@ spec:
                         format: date-time
                         description: When `status` last changed.
                       observedGeneration:
-                        description: The generation that this was judged from.
+                        description: The generation that this condition describes.
                         type: integer
                         format: int32
                     required:
@@ -513,7 +513,7 @@ spec:
                       - reason
                       - lastTransitionTime
                 syncStatus:
-                  description: The state, in one word.
+                  description: "`InSync`, `OutOfSync`, `Pending` or `Error`."
                   type: string
                   enum:
                     - InSync
@@ -531,14 +531,14 @@ spec:
                   description: A keyed digest of the data that was delivered.
                   type: string
                 version:
-                  description: The version that was delivered, where there is one path.
+                  description: The delivered version, if the source is a single path.
                   type: integer
                   format: int32
                 revision:
-                  description: Where the delivered versions stand in their pool. Opaque.
+                  description: "Internal: the delivered versions, so that older ones never replace them."
                   type: string
                 observedSource:
-                  description: The state of the sources that this status describes. Opaque.
+                  description: "Internal: a fingerprint of the sources that this status describes."
                   type: string
                 syncedGeneration:
                   description: The generation that was last delivered in full.
@@ -548,7 +548,7 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 secretRef:
-                  description: The Secret that was delivered.
+                  description: The delivered Secret or ConfigMap.
                   type: object
                   properties:
                     apiVersion:
@@ -558,16 +558,16 @@ spec:
                       description: "`Secret` or `ConfigMap`."
                       type: string
                     name:
-                      description: Its name.
+                      description: The target's name.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The target's namespace.
                       type: string
                     uid:
-                      description: Its uid.
+                      description: The target's uid.
                       type: string
                 sourceTime:
-                  description: When that state was read. No earlier read is ever delivered over it.
+                  description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
               description: What was observed.
               default:
