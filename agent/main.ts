@@ -23,7 +23,8 @@ import { log, logFault } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
 import { Fleet } from '../platform/pool/fleet.ts';
 import { idOf, type Replica } from '../platform/pool/view.ts';
-import { type Loop, pause, terminated, within } from '../platform/schedule.ts';
+import type { Job } from '../platform/jobs/job.ts';
+import { pause, terminated, within } from '../platform/schedule.ts';
 import type { PcscdFolders } from './discovery/pcscd.ts';
 import { TokenDiscovery, type DiscoveryOptions } from './discovery/token-discovery.ts';
 import { handlersOf } from './server/handlers.ts';
@@ -64,7 +65,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   await kube.access();
   const certified = await certify({ subject: 'CN=hsm-secrets-agent' });
   const pod = { namespace: device.namespace, name: options.podName };
-  let running: { discovery: TokenDiscovery; maintenance: TokenMaintenance; reporter?: Loop } | undefined;
+  let running: { discovery: TokenDiscovery; maintenance: TokenMaintenance; reporter?: Job } | undefined;
 
   const tokens = (): Token[] => running?.discovery.tokens ?? [];
   const fleet = new Fleet(
@@ -119,7 +120,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       try {
         if (!feed.flush()) return;
         running?.maintenance.nudge();
-        running?.reporter?.nudge();
+        running?.reporter?.trigger();
       } catch (error) {
         logFault(error, 'publishing failed');
       }

@@ -2,7 +2,7 @@ import { Fault, type Reason } from '../api/fault.ts';
 import { isBehind } from '../api/record.ts';
 import { newestRoster } from '../api/roster.ts';
 import { idOf, type Replica } from '../platform/pool/view.ts';
-import { Loop } from '../platform/schedule.ts';
+import { Job } from '../platform/jobs/job.ts';
 import { completeKeyring, trusteesOf } from './replication/identities.ts';
 import type { PoolCoordinator } from './replication/coordinator.ts';
 import type { Opened, Token } from './discovery/token.ts';
@@ -33,12 +33,12 @@ function isOutrun({ keeper: { membership, store }, keyring }: Opened, twin: Repl
 export class TokenMaintenance {
   rescanSeconds = DEFAULT_RESCAN_SECONDS;
   readonly #options: MaintenanceOptions;
-  readonly #loops = new Map<Token, Loop>();
-  readonly #governing: Loop;
+  readonly #loops = new Map<Token, Job>();
+  readonly #governing: Job;
 
   constructor(options: MaintenanceOptions) {
     this.#options = options;
-    this.#governing = new Loop('governing the pool', 5000, () => options.coordinator.govern());
+    this.#governing = new Job('governing the pool', 5000, () => options.coordinator.govern());
   }
 
   /** Call it when tokens, peers or the roster have changed. */
@@ -51,11 +51,11 @@ export class TokenMaintenance {
     }
     for (const token of tokens) {
       const loop =
-        this.#loops.get(token) ?? new Loop(`maintenance of token ${token.serial}`, 1000, () => this.#tend(token));
+        this.#loops.get(token) ?? new Job(`maintenance of token ${token.serial}`, 1000, () => this.#tend(token));
       this.#loops.set(token, loop);
-      loop.nudge();
+      loop.trigger();
     }
-    this.#governing.nudge();
+    this.#governing.trigger();
   }
 
   async stop(): Promise<void> {

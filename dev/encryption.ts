@@ -7,7 +7,7 @@ import { serverUrlPath } from '../api/wire/encryption.ts';
 import { bodyOf } from '../api/wire/encryption-providers.ts';
 import { configPath, keysFolder } from '../api/wire/kms-node.ts';
 import { Kube } from '../platform/kube/client.ts';
-import { Loop } from '../platform/schedule.ts';
+import { Job } from '../platform/jobs/job.ts';
 import { commandPath, DEV_DEVICE, encryptionFolder, hostPath, kubeconfigPath, portsOf } from './layout.ts';
 import { pluginName, type Processes } from './processes.ts';
 import { softHsmModule } from './programs.ts';
@@ -29,7 +29,7 @@ export function prepareNode(dir: string, node: string, server: string): Record<s
 }
 
 /** Runs a node's KMS plugin from when it has its first key. Like a static Pod, that needs no API server. */
-export function runPlugins(dir: string, nodes: string[], processes: Processes): Loop {
+export function runPlugins(dir: string, nodes: string[], processes: Processes): Job {
   const started = new Set<string>();
   const hasKeys = (node: string): boolean => {
     const folder = keysFolder(encryptionFolder(dir, node));
@@ -37,7 +37,7 @@ export function runPlugins(dir: string, nodes: string[], processes: Processes): 
   };
   const pinFileOf = (node: string): string => hostPath(dir, node, DEFAULT_PIN_FILE);
 
-  return new Loop('running the KMS plugins', 500, async () => {
+  return new Job('running the KMS plugins', 500, async () => {
     for (const node of nodes.filter((each) => !started.has(each) && hasKeys(each))) {
       started.add(node);
       const flags = [`--dir=${SERVER_DIR}`, `--module=${softHsmModule()}`, `--pin-file=${pinFileOf(node)}`];

@@ -6,7 +6,7 @@ import { timestampOf } from '../api/kinds/kind.ts';
 import { pathOf, PODS } from '../api/kube/resource.ts';
 import { SERVER_LABEL } from '../api/wire/openbao-names.ts';
 import { Watch } from '../platform/kube/watch.ts';
-import { Loop } from '../platform/schedule.ts';
+import { Job } from '../platform/jobs/job.ts';
 import { Claim, CLAIMS, provision } from './claims.ts';
 import type { Cluster } from './control-plane.ts';
 import { commandPath, portsOf } from './layout.ts';
@@ -39,7 +39,7 @@ export class PodRunner {
   readonly #processes: Processes;
   readonly #pods: Watch<WholePod>;
   readonly #claims: Watch<Claim>;
-  readonly #loop: Loop;
+  readonly #loop: Job;
   /** By process name. */
   readonly #running = new Map<string, { pod: WholePod; renewAt: number; stopping?: Promise<void> }>();
 
@@ -47,8 +47,8 @@ export class PodRunner {
     this.#dir = dir;
     this.#cluster = cluster;
     this.#processes = processes;
-    this.#loop = new Loop('running Pods', 1000, () => this.#step());
-    const onChange = (): void => this.#loop.nudge();
+    this.#loop = new Job('running Pods', 1000, () => this.#step());
+    const onChange = (): void => this.#loop.trigger();
     this.#pods = new Watch(cluster.kube, { resource: PODS, schema: WholePod, onChange });
     this.#claims = new Watch(cluster.kube, { resource: CLAIMS, schema: Claim, labelSelector: SERVER_LABEL, onChange });
   }
@@ -71,7 +71,7 @@ export class PodRunner {
       running.stopping ??= this.#processes.stop(name).then(() => {
         rmSync(this.#folderOf(running.pod), { recursive: true, force: true });
         this.#running.delete(name);
-        return this.#loop.nudge();
+        return this.#loop.trigger();
       });
     }
     for (const pod of pods) {

@@ -9,7 +9,8 @@ import { OPERATOR_ACCOUNT, OPERATOR_NAMESPACE, poolName } from '../api/names.ts'
 import { exchange } from '../platform/http/client.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { logFault } from '../platform/log.ts';
-import { type Loop, terminated } from '../platform/schedule.ts';
+import type { Job } from '../platform/jobs/job.ts';
+import { terminated } from '../platform/schedule.ts';
 import { quoted } from '../platform/shell.ts';
 import { type Cluster, flagsOf, startControlPlane } from './control-plane.ts';
 import { runPlugins, SERVER_DIR } from './encryption.ts';
@@ -105,7 +106,7 @@ async function isReady(
   return readyOf(device?.status)?.status === 'True' && healthy.length === tokens && recipients.length > 0;
 }
 
-async function start(options: StackOptions, processes: Processes, runners: (PodRunner | Loop)[]): Promise<void> {
+async function start(options: StackOptions, processes: Processes, runners: (PodRunner | Job)[]): Promise<void> {
   const { dir } = options;
   const since = Date.now();
   const real = metacontrollerPath();
@@ -150,7 +151,7 @@ export async function supervise(options: StackOptions): Promise<void> {
   process.umask(0o077);
   const processes = new Processes(options.dir);
   processes.note(SUPERVISOR, process.pid);
-  const runners: (PodRunner | Loop)[] = [];
+  const runners: (PodRunner | Job)[] = [];
   let ready = false;
   const abandoned = new Promise<void>((resolve) => {
     process.on('disconnect', () => (options.detach && ready ? undefined : resolve()));

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Fault } from '../api/fault.ts';
-import { CRDS, DAEMON_SETS, DEPLOYMENTS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
+import { HSMPool } from '../api/kinds/hsm-pool.ts';
+import { CRDS, DAEMON_SETS, DEPLOYMENTS, HSM_POOLS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
 import { close, listen, serverOf } from '../platform/http/server.ts';
@@ -8,20 +9,27 @@ import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
 import { terminated } from '../platform/schedule.ts';
-import { type Controllers, startControllers } from './controllers.ts';
+import { CONTROLLERS } from './controllers.ts';
 import { ownImage } from './controllers/hsmdevice/image.ts';
-import { loadCertificate, loadKeys } from './runtime/keys.ts';
-import { followEngine } from './runtime/leader.ts';
+import { passOnIntervals } from './controllers/hsmsecret/intervals.ts';
+import { dependenciesOf } from './dependencies.ts';
 import { Metrics } from './metrics/metrics.ts';
-import { register } from './runtime/register.ts';
+import { measurePools } from './metrics/pools.ts';
+import { measureResources } from './metrics/resources.ts';
+import { Pools } from './providers/hsm/pools.ts';
 import { Callers } from './rest/caller.ts';
 import { poolHandlers } from './rest/pool-routes.ts';
 import { SECRET_HANDLERS } from './rest/secret-routes.ts';
 import { restApp } from './rest/server.ts';
 import { usageHandlers } from './rest/usage.ts';
+import { SLIM_CACHES } from './runtime/caches.ts';
 import { digestWith } from './runtime/digest.ts';
+import { Informers } from './runtime/informers.ts';
+import { loadCertificate, loadKeys } from './runtime/keys.ts';
+import { followEngineLease, Leader } from './runtime/leader.ts';
+import { register } from './runtime/register.ts';
+import { startController } from './runtime/runtime.ts';
 import { hookApp } from './runtime/server.ts';
-import { Pools } from './providers/hsm/pools.ts';
 
 export interface HooksOptions {
   namespace: string;
@@ -31,7 +39,7 @@ export interface HooksOptions {
   hookAddress: string;
   /** Where a shared Metacontroller reaches `hookAddress`, over TLS. */
   hookUrl?: string;
-  /** The Lease of the Metacontroller in this Pod. Without one, this replica always wakes parents. */
+  /** The Lease of the Metacontroller in this Pod. Without one, this replica always leads. */
   engineLease?: string;
   apiAddress: string;
   metricsAddress: string;
@@ -56,39 +64,37 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   const tls = hookUrl === undefined ? undefined : await loadCertificate(kube, namespace, hostOf(hookUrl));
   const image = options.agentImage ? { image: options.agentImage } : await ownImage(kube, { namespace, name: podName });
   const digest = digestWith(keys.digestKey);
-  const pools = new Pools(kube, operator, options.deviceNamespaces);
+  const informers = new Informers(kube);
+  const pools = new Pools(kube, informers, operator, options.deviceNamespaces);
 
   // Until the caches are full and every agent has been tried, an answer could report an outage that is not there.
   await pools.ready();
-  const workloads = [
+  const workloadKinds = [
     DEPLOYMENTS,
     STATEFUL_SETS,
     DAEMON_SETS,
     ...((await kube.get(CRDS, { name: 'rollouts.argoproj.io' }, z.unknown())) ? [ROLLOUTS] : []),
   ];
-  let controllers: Controllers | undefined = undefined;
-  const leads = engineLease
-    ? followEngine(kube, { namespace, name: engineLease }, podName, () => controllers?.wakeAll())
-    : () => true;
-  controllers = await startControllers({
-    kube,
-    pools,
-    digest,
-    metrics,
-    install: { ...image, operator },
-    workloads,
-    leads,
-  });
-  controllers.wakeAll();
+  const leader = engineLease
+    ? followEngineLease(informers, { namespace, name: engineLease }, podName)
+    : new Leader(true);
+  const install = { ...image, operator };
+  const dependencies = dependenciesOf({ kube, informers, leader, pools, digest, metrics, install, workloadKinds });
+  const controllers = CONTROLLERS.map((declare) => declare(dependencies));
+  await informers.synced();
+  const hooks = controllers.map((controller) => startController(controller, kube, leader));
+  passOnIntervals(pools, [informers.get(SLIM_CACHES.hsmSecrets), informers.get(SLIM_CACHES.clusterHsmSecrets)]);
+  measurePools(metrics.registry, pools, informers.get({ resource: HSM_POOLS, schema: HSMPool }).items);
+  measureResources(metrics.registry, controllers);
 
-  const hooks = hookApp(controllers.hooks, keys.hookToken, metrics);
+  const app = hookApp(hooks, keys.hookToken, metrics);
   const rest = restApp(
-    { ...SECRET_HANDLERS, ...poolHandlers(kube), ...usageHandlers(pools, controllers.secrets) },
+    { ...SECRET_HANDLERS, ...poolHandlers(kube), ...usageHandlers(pools, informers.get(SLIM_CACHES.hsmSecrets).items) },
     pools,
     new Callers(kube, keys.sessionKey),
   );
   const servers = [
-    await listen(serverOf(hooks, tls), options.hookAddress),
+    await listen(serverOf(app, tls), options.hookAddress),
     await listen(serverOf(rest), options.apiAddress),
   ];
   const url = hookUrl?.replace(/\/$/, '') ?? `http://${options.hookAddress}`;
@@ -97,7 +103,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     url,
     token: keys.hookToken,
     certificate: tls?.cert,
-    rollouts: workloads.includes(ROLLOUTS),
+    rollouts: workloadKinds.includes(ROLLOUTS),
   });
   ready = true;
   log.info('the hooks are running');

@@ -1,7 +1,7 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { log, logFault } from '../../platform/log.ts';
-import { Loop } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
 import type { Module } from '../pkcs11/module.ts';
 import { type ProvisioningNotes, provision } from '../pin/provision.ts';
 import { type Found, Token, type TokenContext } from './token.ts';
@@ -28,7 +28,7 @@ export class ModuleScanner {
   fault: Fault | undefined;
   /** Whether the module has been looked at once. */
   looked = false;
-  readonly loop: Loop;
+  readonly loop: Job;
   readonly #context: ScannerContext;
   readonly #paths = new Map<string, string>();
   /** By slot. It is tried again once the token is replugged or the PIN changes. */
@@ -37,7 +37,7 @@ export class ModuleScanner {
   constructor(module: Module, context: ScannerContext) {
     this.module = module;
     this.#context = context;
-    this.loop = new Loop('looking for tokens', POLL_MS, async () => {
+    this.loop = new Job('looking for tokens', POLL_MS, async () => {
       try {
         await this.#look();
         this.fault = undefined;
@@ -137,7 +137,7 @@ export class ModuleScanner {
       });
       if (!done) return slot.pinSet ? undefined : blank("it is not certainly blank, so set one with the vendor's tool");
       log.info({ devicePath }, 'provisioned a blank token');
-      this.loop.nudge();
+      this.loop.trigger();
       return blank('it is being provisioned');
     } catch (error) {
       const fault = Fault.from(error);

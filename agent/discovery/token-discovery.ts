@@ -1,7 +1,7 @@
 import { Fault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
-import { Loop } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
 import { Module } from '../pkcs11/module.ts';
 import { WorkerChannel } from '../pkcs11/worker-channel.ts';
 import type { Token } from './token.ts';
@@ -23,7 +23,7 @@ export class TokenDiscovery {
   readonly #scanners = new Map<string, ModuleScanner>();
   readonly #usb: UsbBus | undefined;
   readonly #pcscd: Pcscd | undefined;
-  readonly #loop: Loop;
+  readonly #loop: Job;
   readonly #foundAt = new Map<string, string>();
   #bus: (Bus & { taken: Unusable[] }) | undefined;
   #fault: Fault | undefined;
@@ -33,7 +33,7 @@ export class TokenDiscovery {
     this.#options = options;
     this.#usb = options.settings.slots ? undefined : new UsbBus(options.settings, options.hostDev, options.claimFolder);
     this.#pcscd = this.#usb && !isSoftHsm(options.settings.libraryPath) ? Pcscd.find(options) : undefined;
-    this.#loop = new Loop('looking for devices', POLL_MS, async () => {
+    this.#loop = new Job('looking for devices', POLL_MS, async () => {
       try {
         await this.#look();
         this.#fault = undefined;
@@ -76,7 +76,7 @@ export class TokenDiscovery {
   }
 
   nudge(): void {
-    for (const scanner of this.#scanners.values()) scanner.loop.nudge();
+    for (const scanner of this.#scanners.values()) scanner.loop.trigger();
   }
 
   async close(): Promise<void> {

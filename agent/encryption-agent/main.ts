@@ -14,7 +14,8 @@ import { socketPath } from '../../api/wire/kms-node.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import { log } from '../../platform/log.ts';
-import { Loop, terminated } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
+import { terminated } from '../../platform/schedule.ts';
 import { isListening } from '../kms-plugin/socket.ts';
 import { askServer } from './api-server.ts';
 import { folderAt } from './folder.ts';
@@ -55,7 +56,7 @@ export async function runEncryptionAgent({ dir, namespace, node }: EncryptionAge
     }
   }
 
-  const loop = new Loop('tending the node', EAGER_MS, async () => {
+  const loop = new Job('tending the node', EAGER_MS, async () => {
     if (Date.now() < dueAt) return;
     const due = (dueAt = Date.now());
     const found = await look();
@@ -82,7 +83,7 @@ export async function runEncryptionAgent({ dir, namespace, node }: EncryptionAge
         onChange(secret) {
           if (name === STATE_SECRET && secret?.data[own] === told) return;
           dueAt = 0;
-          loop.nudge();
+          loop.trigger();
         },
       }),
   );

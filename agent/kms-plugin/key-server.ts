@@ -4,7 +4,8 @@ import { Fault, isFault } from '../../api/fault.ts';
 import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
 import { close } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
-import { Loop, pause } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
+import { pause } from '../../platform/schedule.ts';
 import { TokenDiscovery, type DiscoveryOptions } from '../discovery/token-discovery.ts';
 import { answering, serveCalls } from './local-server.ts';
 import { JointLedger } from './node-ledger.ts';
@@ -30,7 +31,7 @@ export class PluginKeyServer {
   readonly #ledger: JointLedger;
   #askedAt = -Infinity;
   #server: Server | undefined;
-  #running: { discovery: TokenDiscovery; loop: Loop } | undefined;
+  #running: { discovery: TokenDiscovery; loop: Job } | undefined;
 
   constructor(pinFile: string, options: DiscoveryOptions) {
     this.#pinFile = pinFile;
@@ -57,7 +58,7 @@ export class PluginKeyServer {
       ledger: this.#ledger,
       beforeRotation: () => this.#follow(),
     });
-    const loop = new Loop("keeping the KMS plugin's PIN file", 1000, async () => {
+    const loop = new Job("keeping the KMS plugin's PIN file", 1000, async () => {
       this.#follow();
       for (const { ledgerKey } of discovery.tokens) await this.#ledger.share(ledgerKey);
     });

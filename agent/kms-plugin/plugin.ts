@@ -6,7 +6,8 @@ import { Fault } from '../../api/fault.ts';
 import { type PluginState, RETRY_PIN, SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { controlPath, type KeyId, socketPath, socketsFolder } from '../../api/wire/kms-node.ts';
 import { log, logFault } from '../../platform/log.ts';
-import { Loop, terminated } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
+import { terminated } from '../../platform/schedule.ts';
 import { makeFolder } from '../../platform/whole-file.ts';
 import { PluginTokenAccess, type TokenAccessOptions } from './token-access.ts';
 import type { Kek } from './kek.ts';
@@ -148,7 +149,7 @@ export async function runPlugin(options: PluginOptions): Promise<void> {
       answering(RETRY_PIN, async ({ serial, lastTry }) => (await plugin.retryPin(serial, lastTry), {})),
     ]);
   let control = await serveControl();
-  const loop = new Loop('opening keys', POLL_MS, async () => {
+  const loop = new Job('opening keys', POLL_MS, async () => {
     await plugin.step();
     if (existsSync(controlPath(dir))) return;
     control.close();

@@ -4,7 +4,8 @@ import { ANNOTATION, type ObjectName } from '../../api/names.ts';
 import type { AgentState, TokenState } from '../../api/wire/agent.ts';
 import type { Report, ReportedDevice } from '../../api/wire/report.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { Loop, pause } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
+import { pause } from '../../platform/schedule.ts';
 
 export interface Reporting {
   pod: ObjectName;
@@ -33,9 +34,9 @@ const deviceOf = (token: TokenState, nodeName: string): ReportedDevice => ({
 });
 
 /** Keeps the report on the agent's own Pod true. It writes when something has changed, at most twice a second. */
-export function startReporter(kube: Kube, { pod, node, deviceName, fingerprint, state, published }: Reporting): Loop {
+export function startReporter(kube: Kube, { pod, node, deviceName, fingerprint, state, published }: Reporting): Job {
   let last = { content: '', text: '' };
-  return new Loop('reporting', 2000, async () => {
+  return new Job('reporting', 2000, async () => {
     const { tokens, fault } = state();
     const report: Report = {
       hsmDeviceName: deviceName,

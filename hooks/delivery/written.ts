@@ -1,11 +1,11 @@
 import { EventEmitter } from 'node:events';
 import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
-import { ANNOTATION, keyOf, WRITTEN_LABEL } from '../../api/names.ts';
+import { ANNOTATION, WRITTEN_LABEL } from '../../api/names.ts';
 import { Index } from '../../platform/index-by.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { Watch } from '../../platform/kube/watch.ts';
-import { marksOf, type Place, placeKey, placeOf, type Target, type TargetKind, TARGETS } from './target.ts';
+import type { Informers } from '../runtime/informers.ts';
+import { marksOf, type Place, placeKey, placeOf, type Target, TARGETS } from './target.ts';
 
 export const writersOf = (target: Stored | undefined): string[] =>
   target
@@ -14,27 +14,22 @@ export const writersOf = (target: Stored | undefined): string[] =>
 
 /** The objects that effects have written. Metacontroller does not watch them for us, so this does. */
 export class Written extends EventEmitter<{ change: [writers: string[]] }> {
-  readonly synced: Promise<unknown>;
   readonly #kube: Kube;
   readonly #targets = new Map<string, Target>();
   readonly #byWriter = new Index();
 
-  constructor(kube: Kube) {
+  constructor(kube: Kube, informers: Informers) {
     super();
     this.#kube = kube;
-    const watch = (kind: TargetKind): Promise<void> =>
-      new Watch(kube, {
-        ...TARGETS[kind],
-        labelSelector: WRITTEN_LABEL,
-        onChange: (current, previous) => {
-          const key = `${kind}/${keyOf((current ?? previous)?.metadata ?? { namespace: '', name: '' })}`;
-          if (current) this.#targets.set(key, current);
-          else this.#targets.delete(key);
-          this.#byWriter.move(key, writersOf(previous), writersOf(current));
-          this.emit('change', [...writersOf(previous), ...writersOf(current)]);
-        },
-      }).synced;
-    this.synced = Promise.all([watch('Secret'), watch('ConfigMap')]);
+    for (const kind of ['Secret', 'ConfigMap'] as const) {
+      informers.get({ ...TARGETS[kind], labelSelector: WRITTEN_LABEL }).subscribe((name, current, previous) => {
+        const key = `${kind}/${name}`;
+        if (current) this.#targets.set(key, current);
+        else this.#targets.delete(key);
+        this.#byWriter.move(key, writersOf(previous), writersOf(current));
+        this.emit('change', [...writersOf(previous), ...writersOf(current)]);
+      });
+    }
   }
 
   /** Tells of the parents of one kind, by key, whose objects have changed. */

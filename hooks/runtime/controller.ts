@@ -3,6 +3,7 @@ import type { CommonStatus } from '../../api/kinds/kind.ts';
 import type { KubeObject, Manifest, Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
+import type { Informer } from './informers.ts';
 
 /** What Metacontroller cannot do. Each is safe to repeat. */
 export type Effect =
@@ -16,38 +17,71 @@ export interface Patch {
   [field: string]: unknown;
 }
 
-export interface Decision<Status> {
+export interface Decision<Status, Write = never> {
   /** Nothing, for an object whose status is not ours. */
   status?: Status;
-  /** Run the effects, have Metacontroller change nothing, and look again at once. */
+  /** Run the effects, have Metacontroller change nothing, and sync again at once. */
   leave?: boolean;
   /** Children to write. A child that is in neither list is deleted. */
   children?: Manifest[];
   /** Children to leave exactly as they are, as just read from the API server. */
   kept?: Manifest[];
   effects?: Effect[];
-  /** When to look again, where no event will announce the change that is waited for. */
+  /** A write outside Kubernetes, such as to a token. The controller's `write` makes it, and the rest is decided again. */
+  write?: Write;
+  /** When to sync again, for a change that no watch will report. */
   recheckSeconds?: number;
 }
 
 export interface Parent extends Stored {
-  status?: CommonStatus | undefined;
+  status?: (CommonStatus & { observedSource?: string | undefined }) | undefined;
 }
 
-/** A kind's hook is `fetch`, which reads what the request lacks, and `decide`, a pure function. */
-export interface Controller<P extends Parent, Inputs> {
+/** Subscribes to something that fingerprints depend on. `changed` takes the parents' keys, or nothing for all parents. */
+export type SourceWatch = (changed: (keys?: Iterable<string>) => void) => void;
+
+/** Work that a hook cannot wait for. `ParentJobs` implements it. */
+export interface BackgroundJobs<P> {
+  /** `parent` is absent once it is deleted, or this replica does not lead. `check` requeues it if it is stale. */
+  update(key: string, parent: P | undefined, check: () => void): void;
+}
+
+/** All that a controller does, declared. `runtime.ts` starts it, and `hook.ts` answers Metacontroller with it. */
+export interface Controller<P extends Parent, Inputs, Write = never> {
   /** The route is `/hooks/<name>/sync`. */
   name: string;
   resource: Resource;
   /** For a controller of several kinds. */
-  resourceOf?: (parent: P) => Resource;
+  resourceOf?(parent: P): Resource;
   schema: z.ZodType<P>;
   /** Absent for a DecoratorController. */
   childKinds?: Resource[];
   /** Where the children of a cluster-scoped parent are. */
   childNamespace?: string;
   /** Objects that Metacontroller is to watch and send, by the spec alone. The route is `/hooks/<name>/customize`. */
-  related?: (parent: P) => (ObjectName & { resource: Resource })[];
+  related?(parent: P): (ObjectName & { resource: Resource })[];
+
+  /** The cache of the parents, or one for each kind. `watches`, `fingerprint` and `jobs` need it. */
+  parents?: Informer<P> | Informer<P>[];
+  watches?: SourceWatch[];
+  /**
+   * Names the current state of whatever the answer depends on and Metacontroller does not watch. It reads only memory,
+   * and gives nothing while the state is unknown. A parent is requeued when this differs from its recorded fingerprint.
+   */
+  fingerprint?(parent: P): string | undefined;
+  /** The fingerprint that the last answer left on the parent. The default is `status.observedSource`. */
+  recordedFingerprint?(parent: P): string | undefined;
+  /** For sources that change all the time: fingerprints are compared at most this often. */
+  debounceMs?: number;
+  /** Run by the leader alone. */
+  jobs?: BackgroundJobs<P>[];
+
+  /** Reads what the request lacks, and writes nothing. A RateLimited fault has the parent come back later. */
   fetch(parent: P, children: KubeObject[], now: Date, related: KubeObject[]): Promise<Inputs>;
-  decide(inputs: Inputs): Decision<CommonStatus>;
+  /** A pure function. */
+  decide(inputs: Inputs): Decision<CommonStatus, Write>;
+  /** Makes a decision's `write`, and gives the inputs with its outcome, for which `decide` must ask for no other. */
+  write?(write: Write, inputs: Inputs): Promise<Inputs>;
 }
+
+export type AnyController = Controller<Parent, unknown, unknown>;

@@ -16,3 +16,11 @@ export function digestWith(key: string): Digest {
 /** A name for anything that is JSON. It is not keyed, so one that derives from a credential stays in memory. */
 export const fingerprintOf = (...parts: unknown[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+
+const withSortedKeys = (_key: string, value: unknown): unknown =>
+  value && typeof value === 'object' && !Array.isArray(value)
+    ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)))
+    : value;
+
+/** The same for two values that the API server would store alike, whatever the order of their keys. */
+export const jsonFingerprint = (value: unknown): string => fingerprintOf(JSON.stringify(value, withSortedKeys));

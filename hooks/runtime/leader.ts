@@ -1,34 +1,43 @@
+import { EventEmitter } from 'node:events';
 import { z } from 'zod';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { LEASES } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
-import type { Kube } from '../../platform/kube/client.ts';
-import { Watch } from '../../platform/kube/watch.ts';
+import type { Informers } from './informers.ts';
 
 const Lease = z.object({ metadata: ObjectMeta, spec: z.object({ holderIdentity: z.string().default('') }) });
 
+/** Whether this replica is the one that requeues parents and runs their jobs. */
+export class Leader extends EventEmitter<{ change: [] }> {
+  #leads: boolean;
+
+  constructor(leads: boolean) {
+    super();
+    this.setMaxListeners(0);
+    this.#leads = leads;
+  }
+
+  get leads(): boolean {
+    return this.#leads;
+  }
+
+  set leads(leads: boolean) {
+    if (leads === this.#leads) return;
+    this.#leads = leads;
+    this.emit('change');
+  }
+}
+
 /**
- * Whether the Metacontroller in this Pod is the one that leads. Wake-ups must come from the replica that it calls:
- * another may hear of a change first, and wake a parent while the leader's hook still has the old answer.
+ * Leads while the Metacontroller in this Pod holds its Lease, because that one calls this replica's hooks. With an
+ * election of our own, another replica could requeue a parent before this one has heard of the change.
  */
-export function followEngine(
-  kube: Kube,
-  { namespace, name }: ObjectName,
-  pod: string,
-  onLead: () => void,
-): () => boolean {
-  let leads = false;
-  const watch = new Watch(kube, {
-    resource: LEASES,
-    schema: Lease,
-    namespace,
-    fieldSelector: `metadata.name=${name}`,
-    onChange(lease) {
-      const before = leads;
-      // The identity is the host name, "_" and a random id.
-      leads = lease?.spec.holderIdentity.startsWith(`${pod.slice(0, 63)}_`) ?? false;
-      if (leads && !before) onLead();
-    },
+export function followEngineLease(informers: Informers, { namespace, name }: ObjectName, pod: string): Leader {
+  const leader = new Leader(false);
+  const leases = informers.get({ resource: LEASES, schema: Lease, namespace, fieldSelector: `metadata.name=${name}` });
+  leases.subscribe((_key, lease) => {
+    // The identity is the host name, "_" and a random id.
+    leader.leads = lease?.spec.holderIdentity.startsWith(`${pod.slice(0, 63)}_`) ?? false;
   });
-  return () => leads && watch.items.size > 0;
+  return leader;
 }

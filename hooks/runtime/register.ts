@@ -8,7 +8,7 @@ import { CLUSTER_ROLES, COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS, pathOf } f
 import { ENGINE_LABEL, OPERATOR_ACCOUNT } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { packagePath, version } from '../../platform/package.ts';
-import { Loop } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
 
 const Shipped = z.looseObject({
   kind: z.enum(['CompositeController', 'DecoratorController']),
@@ -64,7 +64,7 @@ export function controllersOf({
  * Creates the controllers, and from then on any that is deleted. They are not part of the install, because kubectl
  * cannot apply a CRD and an object of it in one run. They belong to the operator's ClusterRole, and go when it does.
  */
-export async function register(kube: Kube, registration: Registration): Promise<Loop> {
+export async function register(kube: Kube, registration: Registration): Promise<Job> {
   const controllers = controllersOf(registration);
   async function write(onlyMissing: boolean): Promise<void> {
     for (const controller of controllers) {
@@ -88,5 +88,5 @@ export async function register(kube: Kube, registration: Registration): Promise<
     }
   }
   await write(false);
-  return new Loop('registering with Metacontroller', 60_000, () => write(true));
+  return new Job('registering with Metacontroller', 60_000, () => write(true));
 }

@@ -4,7 +4,7 @@ import { Fault, HTTP_STATUS } from '../../api/fault.ts';
 import { answerFaults, bearerOf, newApp, sendJson } from '../../platform/http/server.ts';
 import { logFault } from '../../platform/log.ts';
 import type { Metrics } from '../metrics/metrics.ts';
-import type { Hook } from './shell.ts';
+import type { Hook } from './hook.ts';
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 export const sameText = (a: string, b: string): boolean => timingSafeEqual(sha256(a), sha256(b));

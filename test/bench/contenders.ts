@@ -15,6 +15,7 @@ import { manifestsIn } from '../../scripts/generate/manifests.ts';
 import { at, encoded, hsmSecret, manifest } from '../e2e/cluster.ts';
 import { Stack } from '../e2e/stack.ts';
 import { eventually, scratch } from '../suite.ts';
+import { Informers } from '../../hooks/runtime/informers.ts';
 
 const BINDINGS = {
   apiVersion: 'rbac.authorization.k8s.io/v1',
@@ -33,7 +34,10 @@ export class Product {
     this.stack = await new Stack().start();
     ({ kube: this.kube, processes: this.processes, dir: this.dir } = this.stack);
     // The REST API limits its callers' rate, so this writes as the hooks do.
-    this.pools = new Pools(this.kube, { namespace: OPERATOR_NAMESPACE, name: OPERATOR_ACCOUNT }, [OPERATOR_NAMESPACE]);
+    this.informers = new Informers(this.kube);
+    this.pools = new Pools(this.kube, this.informers, { namespace: OPERATOR_NAMESPACE, name: OPERATOR_ACCOUNT }, [
+      OPERATOR_NAMESPACE,
+    ]);
     await this.pools.ready();
     this.release = this.stack.kill('engine');
   }
@@ -56,6 +60,7 @@ export class Product {
   agentReads = async () => Number(/^hsm_secrets_agent_reads_total (\d+)/m.exec(await this.stack.metrics())[1]);
 
   async stop() {
+    this.informers?.stop();
     this.pools?.stop();
     await this.stack?.stop();
   }

@@ -11,7 +11,7 @@ import { flagsOf } from '../../dev/control-plane.ts';
 import { createNodes } from '../../dev/install.ts';
 import { DEV_PIN, initialiseToken, softHsmIn } from '../../dev/softhsm.ts';
 import { exchange } from '../../platform/http/client.ts';
-import { Loop } from '../../platform/schedule.ts';
+import { Job } from '../../platform/jobs/job.ts';
 import { manifestsIn } from '../../scripts/generate/manifests.ts';
 import { at, hsmDevice, manifest } from '../e2e/cluster.ts';
 import { eventually } from '../suite.ts';
@@ -56,7 +56,7 @@ class Upstream extends Peer {
       this.processes.start(mode, { command: process.env.UPSTREAM_BIN, args: flagsOf({ mode, ...flags }), env: own });
     start('agent', { 'device-name': 'pico', 'pkcs11-library': token.library, 'token-label': 'upstream' });
     start('manager', { 'agent-tls-enabled': false, 'agent-image': 'none', 'discovery-image': 'none' });
-    this.kubelet = new Loop('standing in for a kubelet', 1000, () => this.#runPods());
+    this.kubelet = new Job('standing in for a kubelet', 1000, () => this.#runPods());
 
     const k8sToken = await eventually(() => this.kube.tokenFor(at('default/default'), {}));
     this.bearer = (await eventually(() => this.#post('/auth/token', { k8s_token: k8sToken }), 120_000)).token;

@@ -66,7 +66,7 @@ test('a push takes its turn too, and being turned away is not reported as its ou
   };
   const metadata = meta('shop/db', { annotations: { [ANNOTATION.push]: 'true' } });
   const secret = { metadata, type: 'Opaque', data: { key: 'eA==' } };
-  await fails(pushController(hsm, () => false).fetch(secret), 'RateLimited');
+  await fails(pushController({ hsm }).fetch(secret), 'RateLimited');
 });
 
 test.run();

@@ -1,27 +1,25 @@
 import { randomBytes } from 'node:crypto';
+import { z } from 'zod';
 import { attempt, Fault } from '../../../api/fault.ts';
 import { ClusterEncryption } from '../../../api/kinds/cluster-encryption.ts';
 import { HSMPool } from '../../../api/kinds/hsm-pool.ts';
-import { Secret } from '../../../api/kube/object.ts';
+import { ObjectMeta, Secret } from '../../../api/kube/object.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_POOLS, SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf, poolName } from '../../../api/names.ts';
+import { ENCRYPTION_LABEL } from '../../../api/wire/encryption.ts';
 import { KEK_BYTES } from '../../../api/wire/kms-node.ts';
 import { seal } from '../../../platform/envelope.ts';
-import type { Setup } from '../../runtime/setup.ts';
+import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
+import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
-import { observe } from './observe.ts';
+import { migration } from './migration.ts';
+import { desiredStateIn, observe, versionOf } from './observe.ts';
 import { plan } from './plan.ts';
 import { type EncryptionInputs, syncEncryption } from './sync.ts';
-import { type Wish, wishOf } from './world.ts';
-
-export type Supplies = Pick<Setup, 'kube' | 'pools' | 'install' | 'digest'> & {
-  /** Where API servers see a node's folder, if not at its own path. */
-  serverDir: string | undefined;
-};
 
 /** The pool's recipients with the recovery recipients, or why the pool has none. */
-async function recipientsOf({ kube, pools }: Supplies, { spec }: ClusterEncryption): Promise<string[] | Fault> {
+async function recipientsOf({ kube, pools }: Dependencies, { spec }: ClusterEncryption): Promise<string[] | Fault> {
   const device = attempt(() => pools.choose(spec.deviceRef).device);
   if (device instanceof Fault) return device;
   const at = { namespace: device.metadata.namespace, name: poolName(device.metadata.name) };
@@ -31,7 +29,7 @@ async function recipientsOf({ kube, pools }: Supplies, { spec }: ClusterEncrypti
 }
 
 /** A kms key is in the clear only here, and in a plugin that has opened it. */
-async function mint({ kube, install }: Supplies, { id, mode, recipients }: NewKey): Promise<string | Fault> {
+async function mint({ kube, install }: Dependencies, { id, mode, recipients }: NewKey): Promise<string | Fault> {
   const at = { namespace: install.operator.namespace, name: keySecretName(id) };
   const occupant = await kube.get(SECRETS, at, Secret);
   if (occupant && !keyIdIn(occupant))
@@ -45,26 +43,39 @@ async function mint({ kube, install }: Supplies, { id, mode, recipients }: NewKe
   );
 }
 
-export function wishIn({ serverDir }: Supplies, { spec }: ClusterEncryption, recipients: string[] = []): Wish {
-  return wishOf({ ...spec, directory: serverDir ?? spec.directory }, recipients);
-}
-
-export function encryptionController(supplies: Supplies): Controller<ClusterEncryption, EncryptionInputs> {
-  const { kube, install, digest } = supplies;
+export function encryptionController(dependencies: Dependencies): Controller<ClusterEncryption, EncryptionInputs> {
+  const { kube, informers, install, digest } = dependencies;
+  const parents = informers.get({ resource: CLUSTER_ENCRYPTIONS, schema: ClusterEncryption });
+  const secrets = informers.get({
+    resource: SECRETS,
+    schema: z.object({ metadata: ObjectMeta }),
+    namespace: install.operator.namespace,
+    labelSelector: ENCRYPTION_LABEL,
+  });
+  const migrations = new ParentJobs('migrating', (job: JobContext<ClusterEncryption>) =>
+    migration(kube, install.operator, job),
+  );
+  for (const informer of [parents, secrets])
+    informer.subscribe(() => parents.items.forEach((_parent, key) => migrations.trigger(key)));
   return {
     name: 'clusterencryption',
     resource: CLUSTER_ENCRYPTIONS,
     schema: ClusterEncryption,
     childKinds: [SECRETS, DAEMON_SETS],
     childNamespace: install.operator.namespace,
+    parents,
+    watches: [(changed) => secrets.subscribe(() => changed())],
+    fingerprint: () => versionOf([...secrets.items.values()]),
+    recordedFingerprint: ({ status }) => status?.observedState,
+    jobs: [migrations],
     decide: syncEncryption,
     async fetch(parent, children, now) {
-      const recipients = parent.spec.type === 'kms' ? await recipientsOf(supplies, parent) : [];
-      const wish = wishIn(supplies, parent, recipients instanceof Fault ? [] : recipients);
+      const recipients = parent.spec.type === 'kms' ? await recipientsOf(dependencies, parent) : [];
+      const wish = desiredStateIn(parent, recipients instanceof Fault ? [] : recipients);
       const observation = await observe(kube, install.operator.namespace, parent, wish, now);
       const planned = plan(observation.world);
       const material =
-        planned.newKey && (recipients instanceof Fault ? recipients : await mint(supplies, planned.newKey));
+        planned.newKey && (recipients instanceof Fault ? recipients : await mint(dependencies, planned.newKey));
       return { ...observation, parent, children, plan: planned, material, install, digest };
     },
   };

@@ -1,12 +1,15 @@
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { ClusterEncryption } from '../../../api/kinds/cluster-encryption.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
+import type { ObjectName } from '../../../api/names.ts';
 import { entryName, entryOf } from '../../../api/wire/encryption.ts';
+import type { Task } from '../../../platform/jobs/runner.ts';
+import type { Kube } from '../../../platform/kube/client.ts';
 import { logFault } from '../../../platform/log.ts';
-import { Loop, pause } from '../../../platform/schedule.ts';
-import { type Supplies, wishIn } from './controller.ts';
+import { pause } from '../../../platform/schedule.ts';
+import type { JobContext } from '../../runtime/parent-jobs.ts';
 import { locate } from './locate.ts';
-import { observe } from './observe.ts';
+import { desiredStateIn, observe } from './observe.ts';
 import { type Job, plan } from './plan.ts';
 import { afterPage, progressOf } from './progress.ts';
 import { rewritePage } from './rewrite.ts';
@@ -14,6 +17,11 @@ import { rewritePage } from './rewrite.ts';
 const RETRY_MS = 30_000;
 /** A request that began before the last server's reload may still be about to store under the old key. */
 const SETTLE_MS = 3000;
+
+const isMigrating = ({ status }: ClusterEncryption): boolean =>
+  (status?.conditions ?? []).some(
+    (each) => each.type === 'EncryptionMigrationControllerProgressing' && each.status === 'True',
+  );
 
 function explained({ resource }: Job, error: unknown, account: string): Fault {
   const { reason, message } = logFault(error, 'a migration failed', { resource });
@@ -25,15 +33,16 @@ function explained({ resource }: Job, error: unknown, account: string): Fault {
  * Rewrites stored objects, a page at a time. Each page starts from a plan that is made anew, and is recorded only if no
  * agent's report has changed since. So any replica can go on where another stopped, and two at once do no harm.
  */
-export function startMigration(supplies: Supplies, current: () => ClusterEncryption | undefined): Loop {
-  const { kube, install } = supplies;
-  const { namespace, name: account } = install.operator;
+export function migration(kube: Kube, operator: ObjectName, context: JobContext<ClusterEncryption>): Task {
+  const { namespace, name: account } = operator;
   const failures = new Map<string, { epoch: string; retryAt: number }>();
   const resting = ({ resource, epoch }: Job): boolean =>
     failures.get(resource)?.epoch === epoch && (failures.get(resource)?.retryAt ?? 0) > Date.now();
 
-  async function migratePage(parent: ClusterEncryption): Promise<void> {
-    const { world, stateSecret } = await observe(kube, namespace, parent, wishIn(supplies, parent), new Date());
+  async function migratePage(): Promise<void> {
+    const parent = context.parent();
+    if (!isMigrating(parent)) return;
+    const { world, stateSecret } = await observe(kube, namespace, parent, desiredStateIn(parent), new Date());
     const job = plan(world).migrate?.find((each) => !resting(each));
     if (!job || !stateSecret) return;
     const progress = progressOf(world.state, job);
@@ -58,12 +67,8 @@ export function startMigration(supplies: Supplies, current: () => ClusterEncrypt
           if (!isFault(error, 'Conflict', 'NotFound')) throw error;
         });
     }
-    loop.nudge();
+    context.trigger();
   }
 
-  const loop = new Loop('migrating', 5000, async () => {
-    const parent = current();
-    if (parent) await migratePage(parent);
-  });
-  return loop;
+  return { schedule: { everyMs: 5000 }, run: migratePage };
 }

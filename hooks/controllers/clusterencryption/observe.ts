@@ -15,7 +15,7 @@ import {
 import { type ConfigFile, parseFile } from '../../../api/wire/encryption-file.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import { keyIdIn, storedKeyIn } from './key-secret.ts';
-import type { Wish, World } from './world.ts';
+import { type Wish, wishOf, type World } from './world.ts';
 
 const Named = z.object({ metadata: ObjectMeta });
 const Lease = Named.extend({ spec: z.object({ renewTime: z.string().optional() }) });
@@ -42,6 +42,11 @@ function publishedIn(secret: Secret | undefined): ConfigFile | undefined {
     if (error instanceof Fault) return undefined;
     throw error;
   }
+}
+
+export function desiredStateIn({ spec }: ClusterEncryption, recipients: string[] = []): Wish {
+  // The local stack's API servers have no mounts, so they see a node's folder at another path.
+  return wishOf({ ...spec, directory: process.env['HSM_SECRETS_SERVER_DIR'] ?? spec.directory }, recipients);
 }
 
 /** Reads everything live. Nothing that Metacontroller has cached decides a step, but for the spec. */

@@ -2,30 +2,30 @@ import { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import { KubeObject } from '../../../api/kube/object.ts';
 import { HSM_DEVICES, SECRETS } from '../../../api/kube/resource.ts';
 import { stateSecretName } from '../../../api/names.ts';
-import type { Kube } from '../../../platform/kube/client.ts';
+import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { occupantsOf } from '../../runtime/named-children.ts';
 import { CHILDREN } from './children.ts';
 import { type DeviceInputs, syncDevice } from './sync.ts';
 
-type Setup = Pick<DeviceInputs, 'namespaces' | 'install' | 'digest'>;
-
-export function deviceController(kube: Pick<Kube, 'get'>, setup: Setup): Controller<HSMDevice, DeviceInputs> {
+export function deviceController({ kube, pools, install, digest }: Dependencies): Controller<HSMDevice, DeviceInputs> {
+  const { namespaces } = pools;
   return {
     name: 'hsmdevice',
     resource: HSM_DEVICES,
     schema: HSMDevice,
     childKinds: CHILDREN.map(({ resource }) => resource),
+    parents: pools.devices,
     decide: syncDevice,
     async fetch(device, children, now) {
       const { namespace, name } = device.metadata;
-      const [state, occupants = []] = setup.namespaces.includes(namespace)
+      const [state, occupants = []] = namespaces.includes(namespace)
         ? await Promise.all([
             kube.get(SECRETS, { namespace, name: stateSecretName(name) }, KubeObject),
             occupantsOf(kube, device, CHILDREN, children),
           ])
         : [];
-      return { ...setup, device, children, occupants, hasStateSecret: state !== undefined, now };
+      return { namespaces, install, digest, device, children, occupants, hasStateSecret: state !== undefined, now };
     },
   };
 }

@@ -8,7 +8,7 @@ import { ANNOTATION } from '../../../api/names.ts';
 import { noQuorum } from '../../../platform/pool/view.ts';
 import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
-import { sameJson } from '../../runtime/shell.ts';
+import { sameJson } from '../../runtime/hook.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
 import { mergeById, readReport } from './reports.ts';

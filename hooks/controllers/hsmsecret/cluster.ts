@@ -8,7 +8,9 @@ import type { Place, Target } from '../../delivery/target.ts';
 import { ownerOf } from '../../runtime/children.ts';
 import type { Controller, Decision } from '../../runtime/controller.ts';
 import { gather } from '../../providers/hsm/gather.ts';
-import { placeIn, type Supplies, targetSignal } from './controller.ts';
+import type { Dependencies } from '../../dependencies.ts';
+import { SLIM_CACHES } from '../../runtime/caches.ts';
+import { placeIn } from './controller.ts';
 import {
   deliveredFields,
   type Inputs,
@@ -19,6 +21,7 @@ import {
   reportFailure,
   reportProgress,
 } from './prepare.ts';
+import { targetSignal, wakeDelivering } from './wake.ts';
 
 /** So that a hook answers in time. Each write wakes the parent for the rest. */
 const WRITES_PER_SYNC = 250;
@@ -91,19 +94,23 @@ export function syncCluster(inputs: ClusterInputs): Decision<ClusterHSMSecretSta
   };
 }
 
-export function clusterController(
-  { hsm, written, digest }: Supplies,
-  namespaces: ReadonlyMap<string, Stored>,
-): Controller<ClusterHSMSecret, ClusterInputs> {
+export function clusterController(dependencies: Dependencies): Controller<ClusterHSMSecret, ClusterInputs> {
+  const { informers, hsm, written, digest } = dependencies;
+  const namespaces = informers.get(SLIM_CACHES.namespaces);
+  const waking = wakeDelivering(dependencies, informers.get(SLIM_CACHES.clusterHsmSecrets), (parent) =>
+    namespacesOf(parent, namespaces.items).join(),
+  );
   return {
     name: 'clusterhsmsecret',
     resource: CLUSTER_HSM_SECRETS,
     schema: ClusterHSMSecret,
     childKinds: [],
+    ...waking,
+    watches: [...waking.watches, (changed) => namespaces.subscribe(() => changed())],
     decide: syncCluster,
     async fetch(parent, _children, now) {
       const source = await gather(hsm, parent);
-      const matched = namespacesOf(parent, namespaces);
+      const matched = namespacesOf(parent, namespaces.items);
       const signal = source.signal + targetSignal(written, CLUSTER_HSM_SECRETS, parent) + matched.join();
       const places = matched.map((namespace) => placeIn(namespace, parent));
       const strays = written.strays(ownerOf(CLUSTER_HSM_SECRETS, parent), places);

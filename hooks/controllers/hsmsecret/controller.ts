@@ -1,6 +1,6 @@
 import { Fault, parse } from '../../../api/fault.ts';
 import { HSMSecret } from '../../../api/kinds/hsm-secret.ts';
-import type { KubeObject, Stored } from '../../../api/kube/object.ts';
+import type { KubeObject } from '../../../api/kube/object.ts';
 import { HSM_SECRETS, type Resource, SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
@@ -13,8 +13,11 @@ import type { Controller } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
 import { type Delivering, gather, type Gathered } from '../../providers/hsm/gather.ts';
 import type { HsmSource } from '../../providers/hsm/hsm.ts';
+import type { Dependencies } from '../../dependencies.ts';
+import { SLIM_CACHES } from '../../runtime/caches.ts';
 import { revisionFor } from './prepare.ts';
 import { type SecretInputs, syncSecret, wantsChild } from './sync.ts';
+import { targetSignal, wakeDelivering } from './wake.ts';
 
 /** What the kinds that deliver read from. */
 export interface Supplies {
@@ -29,10 +32,6 @@ export const placeIn = (namespace: string, { metadata, spec }: Delivering): Plac
   namespace,
   name: spec.secretName || metadata.name,
 });
-
-/** The part of a parent's signal that is about its targets. */
-export const targetSignal = (written: Written, resource: Resource, parent: Stored): string =>
-  `\n${written.signal(ownerOf(resource, parent))}`;
 
 /** The objects of a parent with one target, as they are now. */
 export async function targetsOf(
@@ -77,13 +76,14 @@ export async function targetsOf(
   return { targets, letGo };
 }
 
-export function secretController(supplies: Supplies): Controller<HSMSecret, SecretInputs> {
+export function secretController(supplies: Dependencies): Controller<HSMSecret, SecretInputs> {
   const { hsm, written, digest } = supplies;
   return {
     name: 'hsmsecret',
     resource: HSM_SECRETS,
     schema: HSMSecret,
     childKinds: [SECRETS],
+    ...wakeDelivering(supplies, supplies.informers.get(SLIM_CACHES.hsmSecrets)),
     decide: syncSecret,
     async fetch(parent, children, now) {
       const source = await gather(hsm, parent);

@@ -1,4 +1,4 @@
-import { Loop } from '../../../platform/schedule.ts';
+import { Job } from '../../../platform/jobs/job.ts';
 import type { Delivering } from '../../providers/hsm/gather.ts';
 import type { PoolClient } from '../../providers/hsm/pool-client.ts';
 import type { Pools } from '../../providers/hsm/pools.ts';
@@ -13,7 +13,7 @@ interface Syncing {
 }
 
 /** Has each pool's agents rescan at the shortest syncInterval among its users, once per token and not per secret. */
-export function passOnIntervals(pools: Pools, watches: Syncing[]): Loop {
+export function passOnIntervals(pools: Pools, watches: Syncing[]): Job {
   let intervals: Map<PoolClient, number> | undefined;
   let devices = '';
   for (const watch of watches) {
@@ -32,7 +32,7 @@ export function passOnIntervals(pools: Pools, watches: Syncing[]): Loop {
     return found;
   }
 
-  return new Loop('passing on syncInterval', 500, async () => {
+  return new Job('passing on syncInterval', 500, async () => {
     const before = devices;
     devices = pools.active.map(({ metadata }) => metadata.resourceVersion).join();
     if (!intervals || devices !== before) intervals = shortest();

@@ -1,17 +1,19 @@
-import type { z } from 'zod';
 import { matcherOf } from '../../../api/glob.ts';
 import { sourcesOf } from '../../../api/kinds/delivery.ts';
 import { readyOf } from '../../../api/kinds/kind.ts';
-import type { Resource } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
 import { Index } from '../../../platform/index-by.ts';
-import { Watch } from '../../../platform/kube/watch.ts';
+import type { Changed } from '../../../platform/pool/link.ts';
 import { idOf } from '../../../platform/pool/view.ts';
-import type { Metrics } from '../../metrics/metrics.ts';
-import { Waker, type Woken } from '../../runtime/waker.ts';
 import { type Delivering, signalOf } from '../../providers/hsm/gather.ts';
 import type { Pools } from '../../providers/hsm/pools.ts';
-import { type Supplies, targetSignal } from './controller.ts';
+import type { Dependencies } from '../../dependencies.ts';
+import type { Controller } from '../../runtime/controller.ts';
+import type { Informer } from '../../runtime/informers.ts';
+import type { Stored } from '../../../api/kube/object.ts';
+import type { Resource } from '../../../api/kube/resource.ts';
+import type { Written } from '../../delivery/written.ts';
+import { ownerOf } from '../../runtime/children.ts';
 
 /**
  * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So where there are
@@ -19,26 +21,11 @@ import { type Supplies, targetSignal } from './controller.ts';
  */
 const OUTAGE_GRACE = { above: 100, seconds: 30 };
 
-export interface Waking extends Supplies {
-  pools: Pools;
-  leads: () => boolean;
-  metrics: Pick<Metrics, 'deliveryDelay'>;
-}
+/** The part of a parent's signal that is about its targets. */
+export const targetSignal = (written: Written, resource: Resource, parent: Stored): string =>
+  `\n${written.signal(ownerOf(resource, parent))}`;
 
-const NONE = Object.freeze({});
-
-/** Drops the long fields that only a hook needs, since there may be tens of thousands. */
-export function slim<P extends Delivering>(parent: P): P {
-  const { metadata, spec, status } = parent;
-  const sources = spec.sources?.map((source) => ({ ...source, sealed: source.sealed && {} }));
-  const conditions = status?.conditions?.map((condition) => ({ ...condition, message: '' }));
-  return {
-    ...parent,
-    metadata: { ...metadata, labels: NONE, annotations: NONE },
-    spec: { ...spec, sources, template: undefined },
-    status: status && { ...status, conditions, revision: undefined, hsmChecksum: undefined, lastError: undefined },
-  };
-}
+type Check = (keys: Iterable<string>) => void;
 
 /** Everything about the pools that can change what a parent gets, apart from the secrets themselves. */
 function situationOf(pools: Pools): string {
@@ -58,25 +45,19 @@ function situationOf(pools: Pools): string {
 
 /** Wakes the parents of one kind that a change affects, and on starting, those that are behind. */
 export function wakeDelivering<P extends Delivering>(
-  waking: Waking,
-  resource: Resource,
-  schema: z.ZodType<P>,
+  { pools, hsm, written, digest, leader, metrics }: Dependencies,
+  parents: Informer<P>,
   ownSignal: (parent: P) => string = () => '',
-): Woken<P> {
-  const { kube, pools, hsm, written, digest, leads, metrics } = waking;
+): Required<Pick<Controller<P, unknown>, 'parents' | 'watches' | 'fingerprint'>> {
+  const { resource } = parents;
   const [byPath, byGlob] = [new Index(), new Index()];
   /** When each parent's path changed, until it has caught up. */
   const changedAt = new Map<string, number>();
 
-  function news(parent: P): string | undefined {
-    // One that has never been synced is in Metacontroller's queue already.
-    if (!parent.status?.observedSource) return undefined;
-    const signal = digest(
-      parent.metadata,
-      signalOf(hsm, parent) + targetSignal(written, resource, parent) + ownSignal(parent),
-    );
-    return signal === parent.status.observedSource ? undefined : signal;
-  }
+  const fingerprint = (parent: P): string =>
+    digest(parent.metadata, signalOf(hsm, parent) + targetSignal(written, resource, parent) + ownSignal(parent));
+  const news = (parent: P): boolean =>
+    !!parent.status?.observedSource && fingerprint(parent) !== parent.status.observedSource;
 
   function measure(key: string, parent: P | undefined): void {
     const [since, ready] = [changedAt.get(key), readyOf(parent?.status)];
@@ -85,21 +66,17 @@ export function wakeDelivering<P extends Delivering>(
     if (ready?.reason === 'InSync') metrics.deliveryDelay.observe((performance.now() - since) / 1000);
   }
 
-  const parents: Watch<P> = new Watch(kube, { resource, schema });
-  const waker = new Waker({ kube, resource, parents: parents.items, leads, news });
   parents.subscribe((key, current, previous) => {
     const termsOf = (parent: P | undefined, field: 'path' | 'glob'): string[] =>
       parent ? sourcesOf(parent).flatMap((source) => source[field] ?? []) : [];
     byPath.move(key, termsOf(previous, 'path'), termsOf(current, 'path'));
     byGlob.move(key, termsOf(previous, 'glob'), termsOf(current, 'glob'));
     measure(key, current);
-    waker.check([key]);
   });
-  written.onChange(resource, (keys) => waker.check(keys));
 
   let situation = situationOf(pools);
   let grace: NodeJS.Timeout | undefined;
-  function onSituation(): void {
+  function onSituation(check: Check): void {
     const before = situation;
     situation = situationOf(pools);
     if (situation === before) return;
@@ -108,11 +85,11 @@ export function wakeDelivering<P extends Delivering>(
       cut: pools.find(spec.deviceRef)?.client.state.outage,
     }));
     const held = all.filter(({ cut }) => cut).length > OUTAGE_GRACE.above;
-    waker.check(all.flatMap(({ key, cut }) => (held && cut ? [] : key)));
+    check(all.flatMap(({ key, cut }) => (held && cut ? [] : key)));
     if (held) {
       grace ??= setTimeout(() => {
         grace = undefined;
-        waker.check(parents.items.keys());
+        check(parents.items.keys());
       }, 1000 * OUTAGE_GRACE.seconds).unref();
     } else {
       clearTimeout(grace);
@@ -120,15 +97,22 @@ export function wakeDelivering<P extends Delivering>(
     }
   }
 
-  pools.on('change', (changed) => {
-    if (changed === 'everything') return onSituation();
+  function onPoolChange(changed: Changed, check: Check): void {
+    if (changed === 'everything') return onSituation(check);
     const globs = byGlob.terms().filter((glob) => changed.some((path) => matcherOf(glob)(path)));
     const keys = [...changed.flatMap((path) => byPath.under(path)), ...globs.flatMap((glob) => byGlob.under(glob))];
     for (const parent of keys.flatMap((key) => parents.items.get(key) ?? [])) {
-      if (leads() && !changedAt.has(keyOf(parent.metadata)) && news(parent))
+      if (leader.leads && !changedAt.has(keyOf(parent.metadata)) && news(parent))
         changedAt.set(keyOf(parent.metadata), performance.now());
     }
-    return waker.check(keys);
-  });
-  return { parents, waker };
+    return check(keys);
+  }
+  return {
+    parents,
+    fingerprint,
+    watches: [
+      (check) => written.onChange(resource, check),
+      (check) => pools.on('change', (changed) => onPoolChange(changed, check)),
+    ],
+  };
 }

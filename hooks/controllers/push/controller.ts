@@ -4,13 +4,19 @@ import { SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { Path } from '../../../api/secret.ts';
 import { writersOf } from '../../delivery/written.ts';
+import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { deviceRefOf } from '../../providers/hsm/access.ts';
-import type { HsmSource, Wanted } from '../../providers/hsm/hsm.ts';
+import type { Wanted } from '../../providers/hsm/hsm.ts';
 import { pushChange, type PushInputs, pushPath, pushRefusal, syncPush } from './sync.ts';
 
-/** `exists` says whether the object that a target names as its writer is still there. */
-export function pushController(hsm: HsmSource, exists: (writer: string) => boolean): Controller<Secret, PushInputs> {
+export function pushController({ hsm, informers }: Dependencies): Controller<Secret, PushInputs> {
+  /** A writer is `Kind/namespace/name`. */
+  function exists(writer: string): boolean {
+    const [kind = '', ...key] = writer.split('/');
+    return informers.ofKind(kind)?.has(key.join('/')) ?? false;
+  }
+
   async function push(secret: Secret): Promise<number> {
     const refusal = pushRefusal(secret, writersOf(secret).find(exists));
     if (refusal) throw refusal;

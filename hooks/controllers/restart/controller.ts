@@ -1,46 +1,47 @@
-import { DEPLOYMENTS, type Resource } from '../../../api/kube/resource.ts';
-import type { Setup, Started } from '../../runtime/setup.ts';
+import { KMSSecret } from '../../../api/kinds/kms-secret.ts';
+import { VaultSecret } from '../../../api/kinds/vault-secret.ts';
+import { DEPLOYMENTS, KMS_SECRETS, type Resource, VAULT_SECRETS } from '../../../api/kube/resource.ts';
+import { ANNOTATION } from '../../../api/names.ts';
+import { Workload } from '../../delivery/workload.ts';
+import { optsIn } from '../../delivery/workloads.ts';
+import type { Dependencies } from '../../dependencies.ts';
+import { SLIM_CACHES } from '../../runtime/caches.ts';
 import type { Controller } from '../../runtime/controller.ts';
-import { fingerprintOf } from '../../runtime/digest.ts';
-import { hookOf, sameJson } from '../../runtime/shell.ts';
-import { Waker } from '../../runtime/waker.ts';
-import type { Deliveries } from './deliveries.ts';
+import { jsonFingerprint } from '../../runtime/digest.ts';
+import { Deliveries, kmsReceipts, singleReceipt } from './deliveries.ts';
 import { baselineOf, currentOf, type RestartInputs, syncRestart } from './sync.ts';
-import { Workload } from './workload.ts';
-import { optsIn, type Workloads } from './workloads.ts';
 
-/** Every parent must be in `deliveries` by now: a workload judged without one would lose its baseline. */
-export function startRestarts({ kube, leads }: Setup, workloads: Workloads, deliveries: Deliveries): Started {
+/** A pending restart has a timer of its own, so further changes need not requeue the workload. */
+const awaitsChanges = (workload: Workload): boolean =>
+  optsIn(workload) && !workload.metadata.annotations[ANNOTATION.reloadPending];
+
+export function restartController(dependencies: Dependencies): Controller<Workload, RestartInputs> {
+  const { informers, written, workloads, workloadKinds } = dependencies;
+  const deliveries = new Deliveries();
+  deliveries.follow(informers.get(SLIM_CACHES.hsmSecrets), singleReceipt);
+  deliveries.follow(informers.get({ resource: VAULT_SECRETS, schema: VaultSecret }), singleReceipt);
+  deliveries.follow(informers.get({ resource: KMS_SECRETS, schema: KMSSecret }), kmsReceipts);
+  deliveries.followClusterWide(informers.get(SLIM_CACHES.clusterHsmSecrets), written);
+
   const deliveredTo = ({ uses }: Workload): RestartInputs['delivered'] => uses.flatMap((place) => deliveries.to(place));
-
-  function news(workload: Workload): string | undefined {
-    const baseline = baselineOf(workload);
-    return !optsIn(workload) || sameJson(baseline, currentOf(deliveredTo(workload)))
-      ? undefined
-      : fingerprintOf(baseline);
-  }
-
-  const wakers = workloads.kinds.map(({ resource, parents, byUse }) => {
-    const waker = new Waker({ kube, resource, parents: parents.items, leads, news });
-    parents.subscribe((key) => waker.check([key]));
-    deliveries.on('change', (places) => waker.check(places.flatMap((place) => byUse.under(place))));
-    return () => waker.check(parents.items.keys());
-  });
-
-  const resourceOf = ({ kind }: Workload): Resource =>
-    workloads.kinds.find(({ resource }) => resource.kind === kind)?.resource ?? DEPLOYMENTS;
-  const controller: Controller<Workload, RestartInputs> = {
+  const usersOf = (places: string[]): string[] =>
+    workloads.kinds.flatMap(({ byUse }) => places.flatMap((place) => byUse.under(place)));
+  const resourceOf = ({ kind }: Workload): Resource => workloadKinds.find((each) => each.kind === kind) ?? DEPLOYMENTS;
+  return {
     name: 'restart',
     resource: DEPLOYMENTS,
     resourceOf,
     schema: Workload,
-    decide: syncRestart,
+    parents: workloads.kinds.map(({ parents }) => parents),
+    watches: [(changed) => deliveries.on('change', (places) => changed(usersOf(places)))],
+    fingerprint: (workload) => jsonFingerprint(currentOf(deliveredTo(workload))),
+    recordedFingerprint: (workload) => (awaitsChanges(workload) ? jsonFingerprint(baselineOf(workload)) : undefined),
     fetch: async (workload, _children, now) => ({
       workload,
       resource: resourceOf(workload),
       delivered: deliveredTo(workload),
       now,
     }),
+    decide: syncRestart,
   };
-  return { hooks: [hookOf(controller, kube)], kinds: {}, wakeAll: () => wakers.forEach((wake) => wake()) };
 }

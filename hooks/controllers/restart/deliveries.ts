@@ -6,10 +6,10 @@ import type { Stored } from '../../../api/kube/object.ts';
 import { CLUSTER_HSM_SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
 import { Index } from '../../../platform/index-by.ts';
-import type { Watch } from '../../../platform/kube/watch.ts';
 import { marksOf, type Place, placeKey, placeOf } from '../../delivery/target.ts';
 import type { Written } from '../../delivery/written.ts';
 import { ownerOf } from '../../runtime/children.ts';
+import type { Informer } from '../../runtime/informers.ts';
 import type { Delivered } from './sync.ts';
 
 /** One target, as a parent's status records it. */
@@ -37,7 +37,7 @@ export const kmsReceipts = ({ status }: KMSSecret): Receipt[] =>
 export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   readonly #finders: ((place: Place) => [parent: Stored, receipt: Omit<Receipt, 'place'>][])[] = [];
 
-  follow<P extends Stored>(parents: Watch<P>, receiptsOf: (parent: P) => Receipt[]): void {
+  follow<P extends Stored>(parents: Informer<P>, receiptsOf: (parent: P) => Receipt[]): void {
     const byTarget = new Index();
     const placesOf = (parent: P | undefined): string[] => (parent ? receiptsOf(parent).map(({ place }) => place) : []);
     parents.subscribe((key, current, previous) => {
@@ -58,7 +58,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   }
 
   /** A ClusterHSMSecret's status does not list its copies. They name it instead. */
-  followClusterWide(parents: Watch<ClusterHSMSecret>, written: Written): void {
+  followClusterWide(parents: Informer<ClusterHSMSecret>, written: Written): void {
     parents.subscribe((_key, current) => {
       const copies = current ? written.by(ownerOf(CLUSTER_HSM_SECRETS, current)) : [];
       this.emit(

@@ -4,8 +4,8 @@ import { timestampOf } from '../../../api/kinds/kind.ts';
 import type { Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { Decision, Effect, Patch } from '../../runtime/controller.ts';
-import { sameJson } from '../../runtime/shell.ts';
-import type { Workload } from './workload.ts';
+import { sameJson } from '../../runtime/hook.ts';
+import type { Workload } from '../../delivery/workload.ts';
 
 /** A restart waits until the data has been still this long, so a burst of changes gives one. */
 const QUIET_SECONDS = 5;

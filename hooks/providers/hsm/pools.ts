@@ -5,35 +5,36 @@ import { DaemonSet, Pod } from '../../../api/kube/object.ts';
 import { DAEMON_SETS, HSM_DEVICES, PODS, selectorOf } from '../../../api/kube/resource.ts';
 import { appLabels, daemonSetName, DEVICE_LABEL, keyOf, type ObjectName } from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
-import { Watch } from '../../../platform/kube/watch.ts';
 import type { Changed } from '../../../platform/pool/link.ts';
+import type { Informer, Informers } from '../../runtime/informers.ts';
 import { chooseDevice, type DeviceRef } from './access.ts';
 import { PoolClient } from './pool-client.ts';
 
 /** Every HSMDevice, with its agents' Pods and a client of its pool. All of it is rebuilt from watches and streams. */
 export class Pools extends EventEmitter<{ change: [Changed] }> {
-  readonly devices: Watch<HSMDevice>;
+  readonly devices: Informer<HSMDevice>;
   /** The namespaces in which an HSMDevice may start privileged Pods. */
   readonly namespaces: string[];
-  readonly #pods: Watch<Pod>[];
-  readonly #daemonSets: Watch<DaemonSet>[];
+  readonly #pods: Informer<Pod>[];
+  readonly #daemonSets: Informer<DaemonSet>[];
   readonly #clients = new Map<string, PoolClient>();
   readonly #kube: Kube;
   readonly #account: ObjectName;
 
-  constructor(kube: Kube, account: ObjectName, namespaces: string[]) {
+  constructor(kube: Kube, informers: Informers, account: ObjectName, namespaces: string[]) {
     super();
     this.#kube = kube;
     this.#account = account;
     this.namespaces = namespaces;
-    const onChange = (): void => this.#refresh();
     // Relating Pods through Metacontroller would have it cache every Pod in the cluster.
-    const agents = { labelSelector: selectorOf(appLabels('discovery')), onChange };
-    this.devices = new Watch(kube, { resource: HSM_DEVICES, schema: HSMDevice, onChange });
-    this.#pods = namespaces.map((namespace) => new Watch(kube, { resource: PODS, schema: Pod, namespace, ...agents }));
-    this.#daemonSets = namespaces.map(
-      (namespace) => new Watch(kube, { resource: DAEMON_SETS, schema: DaemonSet, namespace, ...agents }),
+    const agents = { labelSelector: selectorOf(appLabels('discovery')) };
+    this.devices = informers.get({ resource: HSM_DEVICES, schema: HSMDevice });
+    this.#pods = namespaces.map((namespace) => informers.get({ resource: PODS, schema: Pod, namespace, ...agents }));
+    this.#daemonSets = namespaces.map((namespace) =>
+      informers.get({ resource: DAEMON_SETS, schema: DaemonSet, namespace, ...agents }),
     );
+    for (const informer of [this.devices, ...this.#pods, ...this.#daemonSets])
+      informer.subscribe(() => this.#refresh());
   }
 
   async ready(): Promise<void> {
@@ -42,7 +43,6 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
   }
 
   stop(): void {
-    for (const watch of [this.devices, ...this.#pods, ...this.#daemonSets]) watch.stop();
     for (const client of this.#clients.values()) client.follow([]);
   }
 

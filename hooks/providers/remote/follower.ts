@@ -1,20 +1,17 @@
 import { Fault } from '../../../api/fault.ts';
 import type { PolledStatus } from '../../../api/kinds/polled.ts';
 import type { Stored } from '../../../api/kube/object.ts';
-import type { Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION, keyOf } from '../../../api/names.ts';
-import type { Watch } from '../../../platform/kube/watch.ts';
 import { logFault } from '../../../platform/log.ts';
 import { pause } from '../../../platform/schedule.ts';
-import type { Setup } from '../../runtime/setup.ts';
-import { Waker } from '../../runtime/waker.ts';
+import type { BackgroundJobs } from '../../runtime/controller.ts';
+import type { Digest } from '../../runtime/digest.ts';
 import { Hold } from './shared.ts';
 
 /** How long after a spec changes a hook waits for the first read. After that a slow server takes no worker's time. */
 const PATIENCE_MS = 300;
 /** A new spec is served from a read that others caused, if that is no older than this. */
 const FRESH_MS = 5000;
-const LEAD_CHECK_MS = 5000;
 
 export interface Following extends Stored {
   status?: PolledStatus | undefined;
@@ -32,8 +29,6 @@ export interface Seen<T> {
 }
 
 interface FollowerOptions<P extends Following, T> {
-  resource: Resource;
-  parents: Watch<P>;
   /** Takes what the parent needs. It calls no server, since the polls do that. */
   plan: (parent: P, hold: Hold) => Promise<View<T>>;
   /** Whatever else the parent's status depends on, and Metacontroller does not watch. */
@@ -42,6 +37,7 @@ interface FollowerOptions<P extends Following, T> {
 
 interface Entry<P, T> {
   parent: P;
+  check: () => void;
   since: number;
   /** No read that began before this counts. */
   atLeast: number;
@@ -53,29 +49,18 @@ interface Entry<P, T> {
 }
 
 /** Keeps every parent of a kind supplied from its servers, in the background, and wakes it when there is news. */
-export class Follower<P extends Following, T> {
-  readonly waker: Waker<P>;
-  readonly #setup: Pick<Setup, 'digest' | 'leads'>;
+export class Follower<P extends Following, T> implements BackgroundJobs<P> {
+  readonly #digest: Digest;
   readonly #options: FollowerOptions<P, T>;
   readonly #entries = new Map<string, Entry<P, T>>();
 
-  constructor(setup: Pick<Setup, 'kube' | 'digest' | 'leads'>, options: FollowerOptions<P, T>) {
-    const { resource, parents } = options;
-    this.#setup = setup;
+  constructor(digest: Digest, options: FollowerOptions<P, T>) {
+    this.#digest = digest;
     this.#options = options;
-    const news = (parent: P): string | undefined => {
-      // One that has never been synced is in Metacontroller's queue already.
-      const now = parent.status?.observedSource && this.#look(parent)?.observed.observedSource;
-      return now === parent.status?.observedSource ? undefined : now;
-    };
-    this.waker = new Waker({ kube: setup.kube, resource, parents: parents.items, leads: setup.leads, news });
-    parents.subscribe((key) => this.#follow(key));
-    setInterval(() => setup.leads() || this.followAll(), LEAD_CHECK_MS).unref();
   }
 
-  /** Follows every parent if this replica leads, and otherwise none. */
-  followAll(): void {
-    for (const key of this.#options.parents.items.keys()) this.#follow(key);
+  fingerprint(parent: P): string | undefined {
+    return this.#look(parent)?.observed.observedSource;
   }
 
   /** Nothing while a first read is under way. The parent is woken when it ends. */
@@ -103,7 +88,7 @@ export class Follower<P extends Following, T> {
     const { value, signal: read } = view();
     const forceSync = metadata.annotations[ANNOTATION.forceSync];
     const signal = [read, forceSync, this.#options.ownSignal?.(parent)].join('\n');
-    const observedSource = this.#setup.digest(metadata, signal);
+    const observedSource = this.#digest(metadata, signal);
     const sourceTime =
       (observedSource === status?.observedSource && status.sourceTime) || new Date(readAt).toISOString();
     return { value, signal, observed: { observedSource, sourceTime, forceSync } };
@@ -122,19 +107,17 @@ export class Follower<P extends Following, T> {
     for (const poll of entry.planned?.hold.polls ?? []) poll.ensure?.(entry.atLeast);
   }
 
-  #follow(key: string): void {
-    const parent = this.#options.parents.items.get(key);
+  update(key: string, parent: P | undefined, check: () => void): void {
     const known = this.#entries.get(key);
-    if (!parent || parent.metadata.deletionTimestamp || !this.#setup.leads()) {
+    if (!parent) {
       this.#entries.delete(key);
       return known?.planned?.hold.release();
     }
-    const entry = known ?? { parent, since: 0, atLeast: 0, planning: false, dirty: false };
+    const entry = known ?? { parent, check, since: 0, atLeast: 0, planning: false, dirty: false };
     const { uid, generation } = entry.parent.metadata;
     entry.parent = parent;
     this.#entries.set(key, entry);
-    if (known && uid === parent.metadata.uid && generation === parent.metadata.generation)
-      return this.waker.check([key]);
+    if (known && uid === parent.metadata.uid && generation === parent.metadata.generation) return;
     [entry.since, entry.atLeast] = [Date.now(), Math.max(entry.atLeast, Date.now() - FRESH_MS)];
     if (entry.planned) entry.planned.generation = undefined;
     void this.#replan(key, entry);
@@ -149,7 +132,7 @@ export class Follower<P extends Following, T> {
       entry.dirty = false;
       const { parent } = entry;
       const replan = (): void => void this.#replan(key, entry);
-      const hold = new Hold(replan, () => this.waker.check([key]));
+      const hold = new Hold(replan, entry.check);
       const view = await this.#options.plan(parent, hold).catch((error: unknown): View<Fault> => {
         const fault = error instanceof Fault ? error : logFault(error, 'planning failed', { key });
         const timer = fault.retry === 'retry' ? setTimeout(replan, FRESH_MS).unref() : undefined;
@@ -164,6 +147,6 @@ export class Follower<P extends Following, T> {
       this.#demand(entry, entry.parent);
     }
     entry.planning = false;
-    this.waker.check([key]);
+    entry.check();
   }
 }

@@ -7,12 +7,14 @@ import { SECRETS, SERVICE_ACCOUNTS } from '../../../api/kube/resource.ts';
 import { FENCES, keyOf, type ObjectName } from '../../../api/names.ts';
 import type { SecretData } from '../../../api/secret.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
-import { Watch } from '../../../platform/kube/watch.ts';
 import { within } from '../../../platform/schedule.ts';
 import { type Place, placeKey, type Target, TARGETS } from '../../delivery/target.ts';
-import type { Setup } from '../../runtime/setup.ts';
+import type { Metrics } from '../../metrics/metrics.ts';
+import { SLIM_CACHES } from '../../runtime/caches.ts';
+import type { Informers, InformerSpec, LeasedInformer } from '../../runtime/informers.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
 import type { HsmSource, Wanted } from '../hsm/hsm.ts';
+import type { Pools } from '../hsm/pools.ts';
 import { Fences, matchesAny, wordsOf } from './fences.ts';
 import { guardOf } from './guard.ts';
 import { type Endpoint, Server } from './server.ts';
@@ -57,33 +59,49 @@ export function certificatesIn(text: string, where: string): string {
   }
 }
 
+const specOf = ({ kind, namespace, name }: Place): InformerSpec<Target> => ({
+  ...TARGETS[kind],
+  namespace,
+  fieldSelector: `metadata.name=${name}`,
+});
+
+interface RemoteDependencies {
+  kube: Kube;
+  informers: Informers;
+  pools: Pools;
+  metrics: Metrics;
+  install: { operator: ObjectName };
+}
+
 /** What a plan is made from: the fences, the objects and paths that a spec refers to, and the servers. */
 export class Remote {
   readonly topics = new Topics();
-  readonly synced: Promise<void>;
+  readonly #informers: Informers;
   readonly #kube: Kube;
-  readonly #metrics: Setup['metrics'];
+  readonly #metrics: Metrics;
   readonly #hsm: HsmSource;
   readonly #namespaces: ReadonlyMap<string, Stored>;
-  readonly #objects = new Shared<Watch<Target>>();
+  readonly #objects = new Shared<LeasedInformer<Target>>();
   readonly #servers = new Shared<Server>();
   #fences: Fences | Fault;
 
-  constructor({ kube, pools, metrics, install }: Setup, hsm: HsmSource, namespaces: Watch<Stored>) {
+  constructor({ kube, informers, pools, metrics, install }: RemoteDependencies, hsm: HsmSource) {
+    const namespaces = informers.get(SLIM_CACHES.namespaces);
+    this.#informers = informers;
     this.#kube = kube;
     this.#metrics = metrics;
     this.#hsm = hsm;
     this.#namespaces = namespaces.items;
     const { namespace } = install.operator;
     this.#fences = new Fences(namespace, {});
-    this.synced = this.#watch({ kind: 'ConfigMap', namespace, name: FENCES }, (map) => {
+    informers.get(specOf({ kind: 'ConfigMap', namespace, name: FENCES })).subscribe((_key, map) => {
       try {
         this.#fences = new Fences(namespace, textsOf(map?.data ?? {}));
       } catch (error) {
         this.#fences = new Fault('FencesInvalid', Fault.from(error).message);
       }
       this.topics.announce('fences');
-    }).synced;
+    });
     namespaces.subscribe((key) => this.topics.announce(`Namespace${key}`));
     pools.on('change', (changed) => {
       for (const topic of changed === 'everything' ? ['pools'] : changed.map((path) => `path ${path}`))
@@ -114,7 +132,7 @@ export class Remote {
   /** Each object has a watch of its own, as the kubelet has, so that no other Secret is held in memory. */
   async object(hold: Hold, place: Place): Promise<Target | undefined> {
     const watch = this.#objects.take(hold, placeKey(place), (holds) =>
-      this.#watch(place, () => holds.forEach((each) => each.replan())),
+      this.#informers.lease(specOf(place), () => holds.forEach((each) => each.replan())),
     );
     const listed = await within(
       LIST_MS,
@@ -171,9 +189,5 @@ export class Remote {
   #current(): Fences {
     if (this.#fences instanceof Fault) throw this.#fences;
     return this.#fences;
-  }
-
-  #watch({ kind, namespace, name }: Place, onChange: (current: Target | undefined) => void): Watch<Target> {
-    return new Watch(this.#kube, { ...TARGETS[kind], namespace, fieldSelector: `metadata.name=${name}`, onChange });
   }
 }

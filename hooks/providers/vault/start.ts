@@ -5,24 +5,21 @@ import { Vault } from '../../../api/kinds/vault.ts';
 import { VaultSecret } from '../../../api/kinds/vault-secret.ts';
 import { OPENBAO_SERVERS, REMOTE_OPENBAOS, SECRETS, VAULT_SECRETS, VAULTS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
-import { Watch } from '../../../platform/kube/watch.ts';
 import { Follower } from '../remote/follower.ts';
-import type { Remote } from '../remote/remote.ts';
 import type { Hold } from '../remote/shared.ts';
-import { type Supplies, targetSignal, targetsOf } from '../../controllers/hsmsecret/controller.ts';
-import type { Setup, Started } from '../../runtime/setup.ts';
+import { targetSignal } from '../../controllers/hsmsecret/wake.ts';
+import { targetsOf } from '../../controllers/hsmsecret/controller.ts';
 import type { Controller } from '../../runtime/controller.ts';
-import { hookOf } from '../../runtime/shell.ts';
+import type { Dependencies } from '../../dependencies.ts';
 import { type Backend, backendRefOf, notFound, syncVault, type VaultInputs } from './binding.ts';
-import { Connections } from './connections.ts';
-import { type RemoteInputs, remotePlanner, syncRemote } from './remote.ts';
 import { asDelivering, secretPlanner, syncVaultSecret, type VaultSecretInputs } from './secret.ts';
 
 /** Backends are few and quiet, so they can be related objects. */
-const VAULT_CONTROLLER: Controller<Vault, VaultInputs> = {
+export const vaultController = ({ informers }: Dependencies): Controller<Vault, VaultInputs> => ({
   name: 'vault',
   resource: VAULTS,
   schema: Vault,
+  parents: informers.get({ resource: VAULTS, schema: Vault }),
   decide: syncVault,
   related(vault) {
     const ref = backendRefOf(vault);
@@ -35,20 +32,14 @@ const VAULT_CONTROLLER: Controller<Vault, VaultInputs> = {
         : related && { kind: 'RemoteOpenBao', object: parse(RemoteOpenBao, related, 'the backend') };
     return { vault, backend, now };
   },
-};
+});
 
-/** Vault, RemoteOpenBao and VaultSecret. */
-export async function startVault(
-  setup: Setup,
-  supplies: Supplies,
-  remote: Remote,
-): Promise<Started & { secrets: Watch<VaultSecret> }> {
-  const { kube, digest } = setup;
-  const vaults = new Watch(kube, { resource: VAULTS, schema: Vault });
-  const remotes = new Watch(kube, { resource: REMOTE_OPENBAOS, schema: RemoteOpenBao });
-  const servers = new Watch(kube, { resource: OPENBAO_SERVERS, schema: OpenBaoServer });
-  const secrets = new Watch(kube, { resource: VAULT_SECRETS, schema: VaultSecret });
-  await Promise.all([vaults, remotes, servers, secrets].map(({ synced }) => synced));
+export function vaultSecretController(dependencies: Dependencies): Controller<VaultSecret, VaultSecretInputs> {
+  const { informers, remote, connections, written, digest } = dependencies;
+  const vaults = informers.get({ resource: VAULTS, schema: Vault });
+  const remotes = informers.get({ resource: REMOTE_OPENBAOS, schema: RemoteOpenBao });
+  const servers = informers.get({ resource: OPENBAO_SERVERS, schema: OpenBaoServer });
+  const secrets = informers.get({ resource: VAULT_SECRETS, schema: VaultSecret });
   for (const [kind, watch] of Object.entries({ Vault: vaults, RemoteOpenBao: remotes, OpenBaoServer: servers }))
     watch.subscribe((key: string) => remote.topics.announce(`${kind} ${key}`));
 
@@ -70,32 +61,20 @@ export async function startVault(
     );
   }
 
-  const connections = new Connections(remote);
-  const probes = new Follower(setup, {
-    resource: REMOTE_OPENBAOS,
-    parents: remotes,
-    plan: remotePlanner(remote, connections),
-  });
-  const reads = new Follower(setup, {
-    resource: VAULT_SECRETS,
-    parents: secrets,
+  const reads = new Follower(digest, {
     plan: secretPlanner(connections, backendOf),
-    ownSignal: (parent) => targetSignal(supplies.written, VAULT_SECRETS, parent),
+    ownSignal: (parent) => targetSignal(written, VAULT_SECRETS, parent),
   });
-  supplies.written.onChange(VAULT_SECRETS, (keys) => reads.waker.check(keys));
 
-  const remoteController: Controller<RemoteOpenBao, RemoteInputs> = {
-    name: 'remoteopenbao',
-    resource: REMOTE_OPENBAOS,
-    schema: RemoteOpenBao,
-    decide: syncRemote,
-    fetch: async (parent, _children, now) => ({ parent, seen: await probes.see(parent), now }),
-  };
-  const secretController: Controller<VaultSecret, VaultSecretInputs> = {
+  return {
     name: 'vaultsecret',
     resource: VAULT_SECRETS,
     schema: VaultSecret,
     childKinds: [SECRETS],
+    parents: secrets,
+    watches: [(changed) => written.onChange(VAULT_SECRETS, changed)],
+    fingerprint: (parent) => reads.fingerprint(parent),
+    jobs: [reads],
     decide: syncVaultSecret,
     async fetch(stored, children, now) {
       const [parent, seen] = [asDelivering(stored), await reads.see(stored)];
@@ -105,15 +84,8 @@ export async function startVault(
         signal,
         unforeseen: false,
       };
-      const found = await targetsOf(supplies, VAULT_SECRETS, parent, source, children);
+      const found = await targetsOf(dependencies, VAULT_SECRETS, parent, source, children);
       return { resource: VAULT_SECRETS, stored, parent, seen, source, signal, ...found, digest, now };
     },
-  };
-
-  return {
-    hooks: [hookOf(VAULT_CONTROLLER, kube), hookOf(remoteController, kube), hookOf(secretController, kube)],
-    kinds: { Vault: vaults.items, RemoteOpenBao: remotes.items, VaultSecret: secrets.items },
-    wakeAll: () => [probes, reads].forEach((follower) => follower.followAll()),
-    secrets,
   };
 }

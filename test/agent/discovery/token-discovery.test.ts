@@ -31,7 +31,7 @@ function bayOn(library, ours) {
   running.push(scanner);
   return (...expected) =>
     eventually(() => {
-      scanner.loop.nudge();
+      scanner.loop.trigger();
       const open = [...scanner.tokens.values()].filter(({ opened }) => opened);
       assert.equal(open.map((token) => `${token.serial} ${token.state().devicePath.slice(-1)}`).toSorted(), expected);
       return Object.fromEntries(open.map((token) => [token.serial, token.opened.keeper]));

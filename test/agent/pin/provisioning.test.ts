@@ -29,7 +29,7 @@ function scannerOf(cluster, module, pkcs11 = { autoProvision: true }) {
   return scanners.at(-1);
 }
 const opens = (scanner) =>
-  eventually(() => (scanner.loop.nudge(), [...scanner.tokens.values()].find(({ opened }) => opened) ?? false));
+  eventually(() => (scanner.loop.trigger(), [...scanner.tokens.values()].find(({ opened }) => opened) ?? false));
 const faultOf = (scanner) => eventually(() => scanner.unusable[0].fault);
 test.afterEach(() => Promise.all(scanners.splice(0).map((scanner) => scanner.close())));
 
@@ -115,7 +115,7 @@ test('that failed is not repeated until the PIN changes', async () => {
   const seen = { C_InitPIN: 0, C_GetSlotList: 0 };
   library.onCall = (call) => (++seen[call] === 1 && call === 'C_InitPIN' ? 'error' : undefined);
   const scanner = scannerOf(cluster, library.module());
-  await eventually(() => (scanner.loop.nudge(), seen.C_GetSlotList > 3));
+  await eventually(() => (scanner.loop.trigger(), seen.C_GetSlotList > 3));
   assert.equal([seen.C_InitPIN, scanner.unusable[0].fault.reason], [1, 'TokenFailed']);
   cluster.pin = 'a-better-pin';
   assert.is((await opens(scanner)).state().pin, 'Accepted');

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { parseRevision, revisionOf, turnsBack } from '../../../../hooks/controllers/hsmsecret/revision.ts';
 import { syncVault } from '../../../../hooks/providers/vault/binding.ts';
-import { syncRemote } from '../../../../hooks/providers/vault/remote.ts';
+import { syncRemote } from '../../../../hooks/controllers/remoteopenbao/sync.ts';
 import { suite } from '../../../suite.ts';
 import { meta, NOW } from '../../objects.ts';
 

@@ -1,5 +1,5 @@
-import { rateLimit } from '../../hooks/runtime/rate.ts';
-import { fails, suite } from '../suite.ts';
+import { rateLimit } from '../../../hooks/runtime/rate.ts';
+import { fails, suite } from '../../suite.ts';
 
 const test = suite('the rate limit');
 

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { isFault, parse } from '../../api/fault.ts';
-import { isNew, readyOf } from '../../api/kinds/kind.ts';
+import { Fault, isFault, parse } from '../../api/fault.ts';
+import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
 import { covers, findChild, guard } from './children.ts';
-import type { Controller, Parent } from './controller.ts';
+import type { Controller, Decision, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
+import { NoChangeCache } from './no-change-cache.ts';
 import { ration } from './rate.ts';
-import { Settled } from './settled.ts';
 
 /** Every change is pushed, so this only bounds how long a lost wake-up could matter. */
 const IDLE_SECONDS = 6 * 3600;
@@ -36,13 +36,16 @@ const objectsIn = (byKind: Record<string, Record<string, unknown>> | null | unde
     .flatMap((byName) => Object.values(byName))
     .map((object) => parse(KubeObject, object, 'an object of the request'));
 
-/** The one shell around every controller: validate, fetch, decide, run the effects, and guard the answer. */
-export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Inputs>, kube: EffectApi): Hook {
+/** Answers Metacontroller for one controller: validate, fetch, decide, run the effects, and guard the answer. */
+export function hookOf<P extends Parent, Inputs, Write>(
+  controller: Controller<P, Inputs, Write>,
+  kube: EffectApi,
+): Hook {
   const { name, resource, schema, childKinds } = controller;
   /** By uid. A cached status can lag by several writes, and would have one change announced once for each. */
   const announced = new LRUCache<string, string>({ max: 4096 });
 
-  const left = new Settled();
+  const noChange = new NoChangeCache();
   const takeEvent = ration(EVENT_LIMIT);
   /** By uid, the parents whose `fetch` was refused for now. */
   const turnedAway = new LRUCache<string, true>({
@@ -52,7 +55,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
 
   async function sync(body: unknown): Promise<HookAnswer> {
     const request = parse(SyncRequest, body, 'the request');
-    const remembered = left.recall(request);
+    const remembered = noChange.recall(request);
     if (remembered) return { code: 429, retryAfter: remembered };
     const parent = parse(schema, request.parent ?? request.object, `the ${resource.kind}`);
     turnedAway.delete(parent.metadata.uid);
@@ -71,11 +74,19 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
     }
   }
 
+  async function decide(inputs: Inputs): Promise<Decision<CommonStatus, Write>> {
+    const first = controller.decide(inputs);
+    if (first.write === undefined) return first;
+    const second = controller.write && controller.decide(await controller.write(first.write, inputs));
+    if (second && second.write === undefined) return second;
+    throw new Fault('Internal', `the ${name} controller asked for a write that it did not make`);
+  }
+
   async function answer(request: SyncRequest, parent: P): Promise<HookAnswer> {
     const observed = objectsIn(request.children);
 
     const now = new Date();
-    const decision = controller.decide(await controller.fetch(parent, observed, now, objectsIn(request.related)));
+    const decision = await decide(await controller.fetch(parent, observed, now, objectsIn(request.related)));
     const status = { ...decision.status, observedGeneration: parent.metadata.generation };
     const [written, kept] = [decision.children ?? [], decision.kept ?? []];
     const children = guard(
@@ -112,7 +123,7 @@ export function hookOf<P extends Parent, Inputs>(controller: Controller<P, Input
     // A 429 is Metacontroller's only way to hear "leave it". Without a whole number of seconds it retries in a loop.
     if (leave || !decision.status || (settled && sameJson(status, parent.status))) {
       const retryAfter = Math.ceil((recheck ?? IDLE_SECONDS) * (0.8 + 0.2 * Math.random()));
-      if (recheck === undefined && effects.length === 0) left.remember(request, retryAfter);
+      if (recheck === undefined && effects.length === 0) noChange.remember(request, retryAfter);
       return { code: 429, retryAfter };
     }
     // A decorator's write is dropped on a conflict, and not tried again.

@@ -1,17 +1,17 @@
 import { attempt, Fault } from '../../../api/fault.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
 import type { RemoteOpenBao, RemoteOpenBaoStatus } from '../../../api/kinds/remote-openbao.ts';
-import { awaiting } from '../remote/awaiting.ts';
-import type { Seen, View } from '../remote/follower.ts';
-import { Polls } from '../remote/poll.ts';
-import type { Remote } from '../remote/remote.ts';
-import { baseUrlOf } from '../remote/server.ts';
-import { type Hold } from '../remote/shared.ts';
+import { awaiting } from '../../providers/remote/awaiting.ts';
+import type { Seen, View } from '../../providers/remote/follower.ts';
+import { Polls } from '../../providers/remote/poll.ts';
+import type { Remote } from '../../providers/remote/remote.ts';
+import { baseUrlOf } from '../../providers/remote/server.ts';
+import { type Hold } from '../../providers/remote/shared.ts';
 import { condition, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision } from '../../runtime/controller.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
-import { authOf, type Connections } from './connections.ts';
-import { type Failure, failureOf, probe, type Probe, STAGES } from './probe.ts';
+import { authOf, type Connections } from '../../providers/vault/connections.ts';
+import { type Failure, failureOf, probe, type Probe, STAGES } from '../../providers/vault/probe.ts';
 
 const PROBE_SECONDS = 30;
 const SUSPENDED: Failure = { stage: 'Reachable', reason: 'Suspended', message: 'spec.suspend is set' };

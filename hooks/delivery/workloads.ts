@@ -1,9 +1,8 @@
-import type { Resource } from '../../../api/kube/resource.ts';
-import { ANNOTATION, KMS_GROUP } from '../../../api/names.ts';
-import { Index } from '../../../platform/index-by.ts';
-import type { Kube } from '../../../platform/kube/client.ts';
-import { Watch } from '../../../platform/kube/watch.ts';
-import { placeKey } from '../../delivery/target.ts';
+import type { Resource } from '../../api/kube/resource.ts';
+import { ANNOTATION, KMS_GROUP } from '../../api/names.ts';
+import { Index } from '../../platform/index-by.ts';
+import type { Informer, Informers } from '../runtime/informers.ts';
+import { placeKey } from './target.ts';
 import { Workload } from './workload.ts';
 
 export const optsIn = ({ metadata }: Workload): boolean =>
@@ -20,16 +19,14 @@ const usesOf = (workload: Workload | undefined): string[] => workload?.uses.map(
 
 /** The workloads that opt in to restarts, by the Secrets and ConfigMaps that they use. */
 export class Workloads {
-  readonly kinds: { resource: Resource; parents: Watch<Workload>; byUse: Index }[];
-  readonly synced: Promise<unknown>;
+  readonly kinds: { parents: Informer<Workload>; byUse: Index }[];
 
-  constructor(kube: Kube, resources: Resource[]) {
+  constructor(informers: Informers, resources: Resource[]) {
     this.kinds = resources.map((resource) => {
-      const [parents, byUse] = [new Watch(kube, { resource, schema: Watched }), new Index()];
+      const [parents, byUse] = [informers.get({ resource, schema: Watched }), new Index()];
       parents.subscribe((key, current, previous) => byUse.move(key, usesOf(previous), usesOf(current)));
-      return { resource, parents, byUse };
+      return { parents, byUse };
     });
-    this.synced = Promise.all(this.kinds.map(({ parents }) => parents.synced));
   }
 
   /** How many use one of these places. */

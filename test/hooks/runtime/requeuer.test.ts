@@ -1,10 +1,10 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { Fault } from '../../api/fault.ts';
-import { HSM_SECRETS } from '../../api/kube/resource.ts';
-import { Waker } from '../../hooks/runtime/waker.ts';
-import { eventually, suite } from '../suite.ts';
-import { meta } from './objects.ts';
+import { Fault } from '../../../api/fault.ts';
+import { HSM_SECRETS } from '../../../api/kube/resource.ts';
+import { Requeuer } from '../../../hooks/runtime/requeuer.ts';
+import { eventually, suite } from '../../suite.ts';
+import { meta } from '../objects.ts';
 
 const test = suite('waking parents');
 
@@ -17,33 +17,33 @@ function behind(count, refusals = 0) {
     if (refusals-- > 0) throw new Fault('KubernetesFailed', 'refused by the test');
     woken.push(`${namespace}/${name}`);
   };
-  const waker = new Waker({
+  const requeuer = new Requeuer({
     kube: { patch },
     resource: HSM_SECRETS,
     parents,
     leads: () => true,
-    news: ({ news }) => news,
+    pendingChange: ({ news }) => news,
   });
-  const catchUp = (key) => ((parents.get(key).news = undefined), waker.check([key]));
-  return { keys, parents, woken, attempts, waker, catchUp };
+  const catchUp = (key) => ((parents.get(key).news = undefined), requeuer.check([key]));
+  return { keys, parents, woken, attempts, requeuer, catchUp };
 }
 
 test('a parent is woken once for each piece of news', async () => {
-  const { keys, parents, woken, waker } = behind(1);
+  const { keys, parents, woken, requeuer } = behind(1);
   for (const news of ['new', 'new', 'newer']) {
     parents.get(keys[0]).news = news;
-    waker.check(keys);
+    requeuer.check(keys);
     await turn();
   }
   assert.is(woken.length, 2);
 });
 
 test('a crowd is let in as it catches up, and a single change goes past it', async () => {
-  const { keys, woken, waker, catchUp } = behind(1000);
-  waker.check(keys);
+  const { keys, woken, requeuer, catchUp } = behind(1000);
+  requeuer.check(keys);
   await turn();
   assert.equal(woken, keys.slice(0, 32));
-  waker.check([keys.at(-1)]);
+  requeuer.check([keys.at(-1)]);
   await turn();
   assert.is(woken.at(-1), keys.at(-1));
   for (let served = 0; served < woken.length; served++) {
@@ -55,8 +55,8 @@ test('a crowd is let in as it catches up, and a single change goes past it', asy
 });
 
 test('those of a crowd whose news has passed before their turn are never woken', async () => {
-  const { keys, woken, waker, catchUp } = behind(1000);
-  waker.check(keys);
+  const { keys, woken, requeuer, catchUp } = behind(1000);
+  requeuer.check(keys);
   await turn();
   for (const key of keys) catchUp(key);
   await turn();
@@ -64,22 +64,22 @@ test('those of a crowd whose news has passed before their turn are never woken',
 });
 
 test('parents that never catch up do not keep the rest of a crowd out', async () => {
-  const { keys, woken, waker } = behind(40);
-  waker.check(keys);
+  const { keys, woken, requeuer } = behind(40);
+  requeuer.check(keys);
   await eventually(() => woken.length === 40);
   assert.equal(woken, keys);
 });
 
 test('a wake-up that the API server refuses is made again', async () => {
-  const { keys, woken, waker } = behind(1, 1);
-  waker.check(keys);
+  const { keys, woken, requeuer } = behind(1, 1);
+  requeuer.check(keys);
   await eventually(() => woken.length > 0);
   assert.equal(woken, keys);
 });
 
 test('an API server that is down is asked for only a few of a crowd at a time', async () => {
-  const { keys, waker, attempts } = behind(1000, Infinity);
-  waker.check(keys);
+  const { keys, requeuer, attempts } = behind(1000, Infinity);
+  requeuer.check(keys);
   await turn();
   assert.is(attempts.length, 32);
   await eventually(() => attempts.length > 32);

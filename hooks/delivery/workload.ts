@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../../../api/kube/object.ts';
-import { type Place, placeKey, type TargetKind } from '../../delivery/target.ts';
+import { ObjectMeta } from '../../api/kube/object.ts';
+import { type Place, placeKey, type TargetKind } from './target.ts';
 
 const Named = z.object({ name: z.string().optional() }).optional();
 const Container = z.object({

@@ -1,13 +1,13 @@
 import * as assert from 'uvu/assert';
-import { Fault } from '../../api/fault.ts';
-import { HSMSecret } from '../../api/kinds/hsm-secret.ts';
-import { NEW_STATUS } from '../../api/kinds/kind.ts';
-import { HSM_SECRETS, SECRETS } from '../../api/kube/resource.ts';
-import { condition } from '../../hooks/runtime/conditions.ts';
-import { digestWith } from '../../hooks/runtime/digest.ts';
-import { hookOf } from '../../hooks/runtime/shell.ts';
-import { fails, suite } from '../suite.ts';
-import { meta, NOW } from './objects.ts';
+import { Fault } from '../../../api/fault.ts';
+import { HSMSecret } from '../../../api/kinds/hsm-secret.ts';
+import { NEW_STATUS } from '../../../api/kinds/kind.ts';
+import { HSM_SECRETS, SECRETS } from '../../../api/kube/resource.ts';
+import { condition } from '../../../hooks/runtime/conditions.ts';
+import { digestWith } from '../../../hooks/runtime/digest.ts';
+import { hookOf } from '../../../hooks/runtime/hook.ts';
+import { fails, suite } from '../../suite.ts';
+import { meta, NOW } from '../objects.ts';
 
 const test = suite('the hook shell');
 const CHILD = { apiVersion: 'v1', kind: 'Secret', metadata: { namespace: 'shop', name: 'db' }, data: { key: '' } };

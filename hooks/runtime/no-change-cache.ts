@@ -8,7 +8,7 @@ const MARGIN_MS = 60_000;
 const Versioned = z.object({ metadata: z.object({ uid: z.string(), resourceVersion: z.string() }) });
 
 /** The parent's uid, and the versions of everything in the request. */
-function markOf({ parent, object, children, related }: SyncRequest): [uid: string, versions: string] | undefined {
+function versionsOf({ parent, object, children, related }: SyncRequest): [uid: string, versions: string] | undefined {
   const others = [children, related].flatMap((byKind) => Object.values(byKind ?? {}).flatMap(Object.values));
   const all = [parent ?? object, ...others].map((each) => Versioned.safeParse(each).data?.metadata);
   const [own] = all;
@@ -17,22 +17,22 @@ function markOf({ parent, object, children, related }: SyncRequest): [uid: strin
 
 /**
  * A Metacontroller that has restarted asks about every parent again, and a real change waits behind them. So an answer
- * of "leave it" is repeated from memory, for as long as it was given. Any news would have changed the parent's version.
+ * of "no change" is repeated from memory until its Retry-After ends. A requeue changes the parent's version, and misses.
  */
-export class Settled {
+export class NoChangeCache {
   readonly #answers = new LRUCache<string, { versions: string; until: number }>({
     maxSize: MOST_PARENTS,
     sizeCalculation: () => 1,
   });
 
   remember(request: SyncRequest, seconds: number): void {
-    const [uid, versions = ''] = markOf(request) ?? [];
+    const [uid, versions = ''] = versionsOf(request) ?? [];
     if (uid) this.#answers.set(uid, { versions, until: performance.now() + 1000 * seconds });
   }
 
-  /** The seconds for which this very request may still be left. */
+  /** The seconds for which this very request still needs no change. */
   recall(request: SyncRequest): number | undefined {
-    const [uid = '', versions] = markOf(request) ?? [];
+    const [uid = '', versions] = versionsOf(request) ?? [];
     const answer = this.#answers.get(uid);
     const left = answer && answer.versions === versions ? answer.until - performance.now() : 0;
     if (left > MARGIN_MS) return Math.ceil(left / 1000);

@@ -1,0 +1,75 @@
+import { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
+import { Secret, type Stored } from '../../../api/kube/object.ts';
+import { OPENBAO_SERVERS, PODS, SECRETS } from '../../../api/kube/resource.ts';
+import { keyOf } from '../../../api/names.ts';
+import { SERVER_LABEL, tlsName } from '../../../api/wire/openbao-names.ts';
+import type { Dependencies } from '../../dependencies.ts';
+import type { Controller } from '../../runtime/controller.ts';
+import { jsonFingerprint } from '../../runtime/digest.ts';
+import { occupantsOf } from '../../runtime/named-children.ts';
+import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
+import { certificateIn } from './certificate.ts';
+import { CHILDREN } from './children.ts';
+import { isMarked } from './marks.ts';
+import { statusOf } from './status.ts';
+import { MemberPod } from './supplies.ts';
+import { type ServerInputs, syncServer } from './sync.ts';
+import { type Findings, Tender } from './tender.ts';
+
+/** The hook only reports, and returns children. Whatever talks to a server runs in the background, where the engine leads. */
+export function openBaoServerController(dependencies: Dependencies): Controller<OpenBaoServer, ServerInputs> {
+  const { kube, informers, pools, digest } = dependencies;
+  const servers = informers.get({ resource: OPENBAO_SERVERS, schema: OpenBaoServer });
+  const secrets = informers.get({ resource: SECRETS, schema: Secret, labelSelector: SERVER_LABEL });
+  const pods = informers.get({ resource: PODS, schema: MemberPod, labelSelector: SERVER_LABEL });
+
+  function certificateOf(server: OpenBaoServer): string | undefined {
+    const { namespace, name } = server.metadata;
+    const secret = secrets.items.get(keyOf({ namespace, name: tlsName(name) }));
+    return secret && isMarked(secret, server) ? certificateIn(secret)?.fingerprint256 : undefined;
+  }
+
+  const tenders = new ParentJobs('reconciling an OpenBaoServer', (job: JobContext<OpenBaoServer>) => {
+    const tender = new Tender(
+      { kube, secrets: secrets.items, pods: pods.items, choose: (ref) => pools.choose(ref) },
+      () => (job.stopped() ? undefined : job.parent()),
+      job.trigger,
+      job.changed,
+    );
+    return { tender, schedule: { everyMs: 2000 }, run: () => tender.round() };
+  });
+  function findingsOf(server: OpenBaoServer): Findings | undefined {
+    const findings = tenders.get(server)?.tender.findings;
+    return findings?.generation === server.metadata.generation ? findings : undefined;
+  }
+  const touched = (_key: string, current: Stored | undefined, previous: Stored | undefined): void => {
+    const { namespace = '', labels = {} } = (current ?? previous)?.metadata ?? {};
+    tenders.trigger(keyOf({ namespace, name: labels[SERVER_LABEL] ?? '' }));
+  };
+  secrets.subscribe(touched);
+  pods.subscribe(touched);
+
+  return {
+    name: 'openbaoserver',
+    resource: OPENBAO_SERVERS,
+    schema: OpenBaoServer,
+    childKinds: [...new Set(CHILDREN.map(({ resource }) => resource))],
+    parents: servers,
+    fingerprint(server) {
+      const findings = findingsOf(server);
+      // The status itself, decided at a fixed time so that the same state keeps the same fingerprint.
+      return (
+        findings &&
+        jsonFingerprint(statusOf({ server, findings, certificate: certificateOf(server), now: new Date(0) }))
+      );
+    },
+    recordedFingerprint: ({ status }) => jsonFingerprint(status),
+    jobs: [tenders],
+    decide: syncServer,
+    async fetch(server, children, now) {
+      const occupants = await occupantsOf(kube, server, CHILDREN, children);
+      const [findings, certificate] = [findingsOf(server), certificateOf(server)];
+      return { server, children, occupants, findings, certificate, digest, now };
+    },
+  };
+}

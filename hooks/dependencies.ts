@@ -1,0 +1,49 @@
+import type { Resource } from '../api/kube/resource.ts';
+import type { Kube } from '../platform/kube/client.ts';
+import type { AgentInstall } from './controllers/hsmdevice/agent-pod.ts';
+import { Workloads } from './delivery/workloads.ts';
+import { Written } from './delivery/written.ts';
+import type { Metrics } from './metrics/metrics.ts';
+import { HsmSource } from './providers/hsm/hsm.ts';
+import type { Pools } from './providers/hsm/pools.ts';
+import { Remote } from './providers/remote/remote.ts';
+import { Connections } from './providers/vault/connections.ts';
+import type { Digest } from './runtime/digest.ts';
+import type { Informers } from './runtime/informers.ts';
+import type { Leader } from './runtime/leader.ts';
+
+/** What the process has set up before any controller. */
+export interface Environment {
+  kube: Kube;
+  informers: Informers;
+  leader: Leader;
+  pools: Pools;
+  digest: Digest;
+  metrics: Metrics;
+  install: AgentInstall;
+  /** The kinds of workload that can be restarted. */
+  workloadKinds: Resource[];
+}
+
+/** What every controller is made from. Whatever two controllers share is here. */
+export interface Dependencies extends Environment {
+  hsm: HsmSource;
+  remote: Remote;
+  connections: Connections;
+  written: Written;
+  workloads: Workloads;
+}
+
+export function dependenciesOf(environment: Environment): Dependencies {
+  const { kube, informers, pools, metrics, workloadKinds } = environment;
+  const hsm = new HsmSource(pools, metrics);
+  const remote = new Remote(environment, hsm);
+  return {
+    ...environment,
+    hsm,
+    remote,
+    connections: new Connections(remote),
+    written: new Written(kube, informers),
+    workloads: new Workloads(informers, workloadKinds),
+  };
+}
