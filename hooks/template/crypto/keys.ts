@@ -3,12 +3,13 @@ import { z } from 'zod';
 import type { Budget } from '../budget.ts';
 import { type Bytes, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
-import { Der } from './der.ts';
-import { KEY_ALGORITHMS } from './oids.ts';
+import { Element } from './asn1.ts';
 import { readPem } from './pem.ts';
 
 const STEPS_PER_KEY = 80_000;
 const NOT_A_KEY = 'the key is not an RSA, EC, Ed25519 or X25519 private key';
+/** RSA, EC, X25519 and Ed25519. Merely loading a DSA or DH key can take OpenSSL minutes. */
+const KEY_ALGORITHMS = new Set(['1.2.840.113549.1.1.1', '1.2.840.10045.2.1', '1.3.101.110', '1.3.101.112']);
 const FORMS = new Map(
   Object.entries({ 'PRIVATE KEY': 'pkcs8', 'RSA PRIVATE KEY': 'pkcs1', 'EC PRIVATE KEY': 'sec1' } as const),
 );
@@ -16,8 +17,8 @@ const FORMS = new Map(
 export function toPkcs8(key: Buffer, type: 'pkcs8' | 'pkcs1' | 'sec1', budget: Budget): Buffer {
   budget.spend(STEPS_PER_KEY);
   // OpenSSL also finds PKCS#8 where another form was announced, so the shape decides what is checked.
-  const algorithm = new Der(key).at(1);
-  if (algorithm.is('sequence') && !KEY_ALGORITHMS.has(algorithm.at(0).oid)) fail(NOT_A_KEY);
+  const algorithm = new Element(key).at(1);
+  if (algorithm.isSequence && !KEY_ALGORITHMS.has(algorithm.at(0).oid)) fail(NOT_A_KEY);
   return discreetly(NOT_A_KEY, () =>
     createPrivateKey({ key, type, format: 'der' }).export({ type: 'pkcs8', format: 'der' }),
   );

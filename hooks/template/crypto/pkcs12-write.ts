@@ -1,57 +1,60 @@
 import { createCipheriv, createHash, createHmac, pbkdf2Sync } from 'node:crypto';
+import type { BaseBlock as Block } from 'asn1js';
 import { type Bytes, toBuffer } from '../bytes.ts';
-import { der, identified } from './der.ts';
-import { OID } from './oids.ts';
+import { asn1, OID } from './asn1.ts';
 import { bmpOf, derive } from './pkcs12-kdf.ts';
 import type { Salts } from './salted.ts';
 
 const ITERATIONS = 2048;
-const NULL = Buffer.from([5, 0]);
-const integer = (...bytes: number[]): Buffer => der('integer', Buffer.from(bytes));
-const iterations = (): Buffer => integer(ITERATIONS >> 8, ITERATIONS & 0xff);
-const dataOf = (content: Buffer): Buffer => identified(OID.data, der('explicit', der('octets', content)));
+const X509_CERTIFICATE = '1.2.840.113549.1.9.22.1';
+const LOCAL_KEY_ID = '1.2.840.113549.1.9.21';
+const CONTEXT_0 = { tagClass: 3, tagNumber: 0 };
 
-function encrypt(plain: Buffer, password: Bytes, salt: Buffer, iv: Buffer): { algorithm: Buffer; sealed: Buffer } {
+const sequence = (...value: Block[]): Block => new (asn1().Sequence)({ value });
+const set = (...value: Block[]): Block => new (asn1().Set)({ value });
+const explicit = (block: Block): Block => new (asn1().Constructed)({ idBlock: CONTEXT_0, value: [block] });
+const octets = (valueHex: Buffer): Block => new (asn1().OctetString)({ valueHex });
+const integer = (value: number): Block => new (asn1().Integer)({ value });
+const encoded = (block: Block): Buffer => Buffer.from(block.toBER());
+/** A sequence that starts with an object identifier, as algorithms, attributes and bags do. */
+const identified = (value: string, ...parts: Block[]): Block =>
+  sequence(new (asn1().ObjectIdentifier)({ value }), ...parts);
+const wrapped = (oid: string, content: Buffer): Block => identified(oid, explicit(octets(content)));
+
+function encrypt(plain: Buffer, password: Bytes, salt: Buffer, iv: Buffer): { algorithm: Block; sealed: Buffer } {
   const cipher = createCipheriv('aes-256-cbc', pbkdf2Sync(toBuffer(password), salt, ITERATIONS, 32, 'sha256'), iv);
-  const derivation = identified(
-    OID.pbkdf2,
-    der('sequence', der('octets', salt), iterations(), identified(OID.hmacSha256, NULL)),
-  );
+  const prf = identified(OID.hmacSha256, new (asn1().Null)());
+  const derivation = identified(OID.pbkdf2, sequence(octets(salt), integer(ITERATIONS), prf));
   return {
-    algorithm: identified(OID.pbes2, der('sequence', derivation, identified(OID.aes256, der('octets', iv)))),
+    algorithm: identified(OID.pbes2, sequence(derivation, identified(OID.aes256, octets(iv)))),
     sealed: Buffer.concat([cipher.update(plain), cipher.final()]),
   };
 }
 
 /** A file with a PKCS#8 key and its certificates, the leaf first: AES-256-CBC under PBKDF2, and an HMAC-SHA-256. */
 export function writePkcs12(key: Buffer, certificates: Buffer[], password: Bytes, salts: Salts): Buffer {
+  const { Null, Primitive } = asn1();
   const keyId = createHash('sha1')
     .update(certificates[0] ?? '')
     .digest();
-  const pairing = der('set', identified(OID.localKeyId, der('set', der('octets', keyId))));
-  const certificateBags = certificates.map((certificate, at) => {
-    const content = identified(OID.x509Certificate, der('explicit', der('octets', certificate)));
-    return identified(OID.certBag, der('explicit', content), ...(at === 0 ? [pairing] : []));
-  });
-  const chain = encrypt(der('sequence', ...certificateBags), password, salts('chain salt'), salts('chain iv'));
-  const chainContent = der(
-    'sequence',
-    integer(0),
-    identified(OID.data, chain.algorithm, der('implicit', chain.sealed)),
+  const pairing = set(identified(LOCAL_KEY_ID, set(octets(keyId))));
+  const certificateBags = certificates.map((certificate, at) =>
+    identified(OID.certBag, explicit(wrapped(X509_CERTIFICATE, certificate)), ...(at === 0 ? [pairing] : [])),
   );
+  const chain = encrypt(encoded(sequence(...certificateBags)), password, salts('chain salt'), salts('chain iv'));
+  const sealedChain = new Primitive({ idBlock: CONTEXT_0, valueHex: chain.sealed });
+  const chainContent = sequence(integer(0), identified(OID.data, chain.algorithm, sealedChain));
   const shrouded = encrypt(key, password, salts('key salt'), salts('key iv'));
-  const keyContent = der('sequence', shrouded.algorithm, der('octets', shrouded.sealed));
-  const safe = der(
-    'sequence',
-    identified(OID.encryptedData, der('explicit', chainContent)),
-    dataOf(der('sequence', identified(OID.shroudedKeyBag, der('explicit', keyContent), pairing))),
+  const keyBag = identified(
+    OID.shroudedKeyBag,
+    explicit(sequence(shrouded.algorithm, octets(shrouded.sealed))),
+    pairing,
+  );
+  const safe = encoded(
+    sequence(identified(OID.encryptedData, explicit(chainContent)), wrapped(OID.data, encoded(sequence(keyBag)))),
   );
   const salt = salts('mac salt');
   const macKey = derive('mac', bmpOf(password), { digest: 'sha256', salt, iterations: ITERATIONS });
-  const mac = der(
-    'sequence',
-    identified(OID.sha256, NULL),
-    der('octets', createHmac('sha256', macKey).update(safe).digest()),
-  );
-  return der('sequence', integer(3), dataOf(safe), der('sequence', mac, der('octets', salt), iterations()));
+  const mac = sequence(identified(OID.sha256, new Null()), octets(createHmac('sha256', macKey).update(safe).digest()));
+  return encoded(sequence(integer(3), wrapped(OID.data, safe), sequence(mac, octets(salt), integer(ITERATIONS))));
 }

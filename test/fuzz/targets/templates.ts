@@ -1,9 +1,9 @@
 import { deepEqual, ok } from 'node:assert/strict';
 import { createPrivateKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { fromBER, Sequence } from 'asn1js';
 import fc from 'fast-check';
 import { TEMPLATE_LIMITS } from '../../../hooks/template/budget.ts';
-import { Der, der } from '../../../hooks/template/crypto/der.ts';
 import { FUNCTIONS } from '../../../hooks/template/functions/library.ts';
 import { render } from '../../../hooks/template/render.ts';
 import { buffers, SEED, VALUES, writtenCases } from '../../hooks/template/cases.ts';
@@ -69,7 +69,7 @@ const key = createPrivateKey({
 const PEM = readFileSync(new URL('certificate.pem', import.meta.url)) + key.export({ type: 'pkcs8', format: 'pem' });
 const P12 = Buffer.from(String(output('{{ pemToPkcs12 .in .in }}', { in: PEM })), 'base64');
 /** Without its MAC, damage reaches what is inside. */
-const BARE_P12 = der('sequence', new Der(P12).at(0).whole, new Der(P12).at(1).whole);
+const BARE_P12 = Buffer.from(new Sequence({ value: fromBER(P12).result.valueBlock.value.slice(0, 2) }).toBER());
 const PATTERN_WORDS = words(
   String.raw`( ) (?i) (?P<a> [ ] [^ [[:alpha:]] \ \Q \E \pL \b \x{10ffff} * + ? {9} {0,999} | ^ $ . -`,
 );

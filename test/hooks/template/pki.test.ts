@@ -61,6 +61,19 @@ test('openssl opens the PKCS#12 that is written, whose bytes follow from the inp
   }
 });
 
+// Other bytes would change a delivered Secret at an upgrade, and restart its workloads.
+test('a PKCS#12 has the bytes that it had in the first release', () => {
+  const der = Buffer.concat([Buffer.from('302e020100300506032b657004220420', 'hex'), Buffer.alloc(32, 7)]);
+  const values = {
+    chain: readFileSync(new URL('../../fuzz/targets/certificate.pem', import.meta.url), 'utf8').repeat(2),
+    key: createPrivateKey({ key: der, type: 'pkcs8', format: 'der' }).export({ type: 'pkcs8', format: 'pem' }),
+  };
+  assert.is(
+    rendered('{{ fullPemToPkcs12Pass .chain .key "pé" | sha256sum }}', values, Buffer.alloc(32)),
+    '0a24afddc831f5a14d4d4b9c9284c17d06ff6d2f625db102d9d0240ca6657c18',
+  );
+});
+
 test("openssl's modern and legacy files are read, with the chain in order", () => {
   const hasLegacy = spawnSync('openssl', ['list', '-providers', '-provider', 'legacy']).status === 0;
   for (const options of [
