@@ -61,21 +61,6 @@ export function makeFolder(path: string): void {
   }
 }
 
-/** Text as editors and PowerShell save it: UTF-8 or UTF-16, with any line ending. */
-export function textOf(bytes: Buffer, path: string): string {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-  try {
-    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    if (!text.includes('\0')) return text.replaceAll(/\r\n?/g, '\n');
-  } catch {
-    // Reported below.
-  }
-  throw new Fault(
-    'InvalidInput',
-    `${path} is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8`,
-  );
-}
-
 function flushed(path: string, flags: string, content?: Buffer | string): void {
   const file = openSync(path, flags, 0o600);
   try {

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { Fault } from '../../api/fault.ts';
-import { readWhole, textOf, writeWhole } from '../../platform/whole-file.ts';
+import { textOf } from '../../platform/text.ts';
+import { readWhole, writeWhole } from '../../platform/whole-file.ts';
 import type { Pins } from '../pin/login-guard.ts';
 import { solePin, sourceOf } from '../pin/saved-pin.ts';
 import { oldPinPath } from './token-folder.ts';

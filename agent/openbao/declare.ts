@@ -29,8 +29,9 @@ const tokenFields = ({ policies, tokenTTL = '1h', tokenMaxTTL = '0s' }: AppRole)
 /** Each policy and role, by its path in the server's API. */
 function entriesOf(declared: Declared, namespace: string): Map<string, object> {
   const entries = new Map<string, object>();
+  // Decoding drops the byte-order mark of a policy that was pasted from a file.
   for (const { name, policy } of declared.policies ?? [])
-    entries.set(`sys/policies/acl/${name}`, { policy: policy.replace(/^\uFEFF/, '') });
+    entries.set(`sys/policies/acl/${name}`, { policy: new TextDecoder().decode(Buffer.from(policy)) });
   for (const role of declared.kubernetesRoles ?? []) {
     entries.set(`auth/${role.mount ?? 'kubernetes'}/role/${role.name}`, {
       ...tokenFields(role),

@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { fileFault, textOf, tooLarge } from '../../platform/whole-file.ts';
+import { textOf } from '../../platform/text.ts';
+import { fileFault, tooLarge } from '../../platform/whole-file.ts';
 
 /** A file's bytes, or for "-" standard input's. Reading stops at the limit. */
 export async function readBytes(path: string, limit: number): Promise<Buffer> {

@@ -68,12 +68,18 @@ for (const [how, save] of Object.entries(SAVED)) {
   });
 }
 
+test('a replacement character that is really in the file is kept', async () => {
+  assert.equal(await read('.env', 'A=\uFFFD'), { A: '\uFFFD' });
+});
+
 const MISTAKES = [
   ['a.env', 'A=1\nhunter2', 'line 2: expected KEY=VALUE'],
   ['a.env', 'A=1\n\nA=hunter2', 'line 3: the key "A" is there twice'],
   ['a.env', 'A=1\nB="hunter2\nC=3', 'line 2: a quote is never closed'],
   ['a.env', "A='hunter2'x", 'line 1: there is text after the closing quote'],
   ['a.env', Buffer.from('A=hunter2\xe9', 'latin1'), 'not text in UTF-8'],
+  ['a.env', Buffer.from('A=hunter2', 'utf16le'), 'not text in UTF-8'],
+  ['a.env', Buffer.from('\uFEFFA=hunter2', 'utf16le').subarray(0, -1), 'not text in UTF-8'],
   ['a.env', '# hunter2', 'no key to store'],
   ['a.json', '{\n"a": "hunter2",\n}', 'line 3: not valid JSON'],
   ['a.json', '{\n"a": hunter2,\n"b": 1}', 'line 2: not valid JSON'],

@@ -100,7 +100,7 @@ export const gcpSignedJwt = (keyFile: string, audience: string): Promise<string>
     async () => {
       const file = await stat(keyFile);
       if (!file.isFile() || file.size > MOST_KEY_BYTES) return undefined;
-      const key = parseJson(KeyFile, (await readFile(keyFile, 'utf8')).replace(/^\uFEFF/, ''), 'the key file');
+      const key = parseJson(KeyFile, new TextDecoder().decode(await readFile(keyFile)), 'the key file');
       const { JWTAccess } = await import('google-auth-library');
       const access = new JWTAccess(key.client_email, key.private_key, key.private_key_id);
       const host = process.env['GOOGLE_IAM_CREDENTIALS_ENDPOINT'] || 'https://iamcredentials.googleapis.com';

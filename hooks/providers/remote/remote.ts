@@ -32,17 +32,16 @@ export interface Values {
 }
 
 export const textsOf = (data: SecretData): Record<string, string> =>
-  Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+  Object.fromEntries(
+    Object.entries(data).map(([key, value]) => [key, new TextDecoder().decode(Buffer.from(value, 'base64'))]),
+  );
 
 function valuesOf(data: SecretData, where: string): Values {
   const texts = new Map(Object.entries(textsOf(data)));
   return {
     has: (key) => texts.has(key),
     text(key) {
-      const text = texts
-        .get(key)
-        ?.replace(/^\uFEFF/, '')
-        .replace(/\r?\n$/, '');
+      const text = texts.get(key)?.replace(/\r?\n$/, '');
       if (text?.trim()) return text;
       throw new Fault('CredentialMissing', `${where} has no value for the key "${key}"; add one`);
     },
