@@ -1,4 +1,4 @@
-import { Composer, type CST, type Document, type ErrorCode, isScalar, Lexer, type ParsedNode, Parser } from 'yaml';
+import { Composer, CST, type ErrorCode, isScalar, Lexer, type ParsedNode, Parser } from 'yaml';
 import { Fault } from '../../api/fault.ts';
 import { checkDepth, lineAt } from './mistake.ts';
 
@@ -14,18 +14,25 @@ function weightOf(lexeme: string): number {
   return weight;
 }
 
-type Source = number | number[] | { offset: number };
-const offsetOf = (source: Source): number =>
-  typeof source === 'number' ? source : Array.isArray(source) ? (source[0] ?? 0) : source.offset;
+function refuse(name: string, text: string, offset: number, code: ErrorCode): never {
+  const kind = code.toLowerCase().replaceAll('_', ' ');
+  throw new Fault('InvalidInput', `${lineAt(name, text, offset)}: not valid YAML (${kind})`);
+}
 
 /** Depth is checked here because composing recurses without a bound, and a full stack can abort the process. */
 function* tokensIn(text: string, name: string): Generator<CST.Token> {
   const parser = new Parser();
-  let count = 0;
+  let [count, previous] = [0, ''];
   for (const lexeme of new Lexer().lex(text)) {
     count += weightOf(lexeme);
     if (count > MAX_LEXEMES)
       throw new Fault('InvalidInput', `${name} is too much YAML to read at once; split it into several files`);
+    // One quoted string can hold millions of bad escapes, and composing would keep an Error for each.
+    if (lexeme.startsWith('"') && previous !== CST.SCALAR) {
+      const token = { type: 'double-quoted-scalar', offset: parser.offset, indent: 0, source: lexeme } as const;
+      CST.resolveAsScalar(token, true, (offset, code) => code === 'BAD_DQ_ESCAPE' && refuse(name, text, offset, code));
+    }
+    previous = lexeme;
     yield* parser.next(lexeme);
     // The stack also holds the document and a scalar.
     checkDepth(parser.stack.length - 2, name);
@@ -35,28 +42,19 @@ function* tokensIn(text: string, name: string): Generator<CST.Token> {
 
 /** The documents that are not empty. An error gives the line and the kind of mistake, and never quotes the file. */
 export function documentsIn(text: string, name: string, schema: 'core' | 'failsafe'): ParsedNode[] {
-  let first: Fault | undefined;
-  function onError(source: Source, code: ErrorCode, _message?: string, isWarning = false): void {
-    if (isWarning) return;
-    const kind = code.toLowerCase().replaceAll('_', ' ');
-    // The composer catches this at each level, and reports it again.
-    throw (first ??= new Fault('InvalidInput', `${lineAt(name, text, offsetOf(source))}: not valid YAML (${kind})`));
-  }
-  // The library's checks for repeated keys, in maps and in `!!omap`, take quadratic time. Its own onError would keep
-  // an Error, with its stack, for each of a million mistakes.
+  // The library's checks for repeated keys, in maps and in `!!omap`, take quadratic time.
   const composer = new Composer({ schema, uniqueKeys: false, resolveKnownTags: false, customTags: ['binary'] });
-  Object.assign(composer, { onError });
   const roots: ParsedNode[] = [];
-  function keep(documents: Iterable<Document.Parsed>): void {
-    for (const { contents, errors } of documents) {
-      if (errors[0]) onError(errors[0].pos, errors[0].code);
+  // It keeps an Error for each mistake, and a million stack traces would fill the memory.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    for (const { contents, errors } of composer.compose(tokensIn(text, name), true, text.length)) {
+      if (errors[0]) refuse(name, text, errors[0].pos[0], errors[0].code);
       if (contents && !(isScalar(contents) && !contents.source)) roots.push(contents);
     }
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
-  for (const token of tokensIn(text, name)) {
-    if (token.type === 'error') onError(token, 'UNEXPECTED_TOKEN');
-    keep(composer.next(token));
-  }
-  keep(composer.end());
   return roots;
 }

@@ -71,7 +71,8 @@ export const REGRESSIONS = {
     await refused(secretsIn(`%YAML 1.1\n${tags}${'---\na\n'.repeat(30_000)}`), 'split it');
   },
   async 'YAML is refused at its first mistake'() {
-    await refused(valuesIn('yaml', `a: [${','.repeat(200_000)}]`), 'line 1: not valid YAML');
+    await refused(valuesIn('yaml', `a: [${','.repeat(740_000)}]`), 'line 1: not valid YAML');
+    await refused(secretsIn(`a: b\nc: "${'\\q'.repeat(8e6)}"`), 'line 2: not valid YAML');
   },
   async 'aliases cannot multiply a file, and merges still work'() {
     const copies = times(99, (at) => `k${at}: *a\n`).join('');
