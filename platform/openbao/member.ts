@@ -1,10 +1,10 @@
 import { isIPv6 } from 'node:net';
 import { z } from 'zod';
-import { codeOf, Fault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { OPENBAO_PORT, serviceHost } from '../../api/wire/openbao-names.ts';
 import { VaultHealth } from '../../api/wire/vault.ts';
-import { networkCause, send } from '../http/client.ts';
+import { ExternalClient, RequestFailure } from '../http/external-client.ts';
 
 const ANSWER_BYTES = 1024 * 1024;
 const TIMEOUT_MS = 15_000;
@@ -28,39 +28,30 @@ export const memberUrl = (ip: string): string => `https://${isIPv6(ip) ? `[${ip}
 /** One Pod of an OpenBaoServer. Nothing is sent before its certificate has chained to `ca`, and no redirect is followed. */
 export class Member {
   readonly #ip: string;
-  readonly #trust: { ca: string[]; servername: string; rejectUnauthorized: true };
+  readonly #client: ExternalClient;
 
   constructor(server: ObjectName, ip: string, ca: string) {
     this.#ip = ip;
     // As a list, an empty `ca` trusts nobody. As a string it would mean the system's authorities.
-    this.#trust = { ca: [ca], servername: serviceHost(server), rejectUnauthorized: true };
+    this.#client = new ExternalClient({ tls: { ca: [ca], servername: serviceHost(server), rejectUnauthorized: true } });
   }
 
   async ask(method: string, path: string, { body, token, timeoutMs = TIMEOUT_MS }: Asking = {}): Promise<Answer> {
     const signal = AbortSignal.timeout(timeoutMs);
+    const request = { method, headers: { 'x-vault-token': token || undefined }, json: body, signal };
     try {
-      const response = await send(new URL(`${memberUrl(this.#ip)}/v1/${path}`), {
-        ...this.#trust,
-        agent: false,
-        method,
-        headers: token ? { 'x-vault-token': token } : {},
-        body: body && JSON.stringify(body),
-        signal,
-      });
-      let text = '';
-      for await (const chunk of response.setEncoding('utf8')) {
-        if ((text += String(chunk)).length > ANSWER_BYTES) throw this.#unusable(path);
-      }
-      return { status: response.statusCode ?? 0, json: text ? JSON.parse(text) : undefined };
+      const response = await this.#client.open(new URL(`${memberUrl(this.#ip)}/v1/${path}`), request);
+      const { status, body: text } = await this.#client.read(response, signal, ANSWER_BYTES);
+      return { status, json: text ? JSON.parse(text) : undefined };
     } catch (error) {
-      if (error instanceof Fault || error instanceof SyntaxError) throw this.#unusable(path);
-      if (/CERT|SIGNATURE|ISSUER/.test(codeOf(error))) {
+      if (!(error instanceof RequestFailure) || error.kind === 'tooLarge') throw this.#unusable(path);
+      if (error.kind === 'certificate') {
         throw new Fault(
           'WrongCertificate',
-          `the certificate at ${this.#ip} is not this server's (${codeOf(error)}), so nothing is sent there; if this lasts, delete the Pod`,
+          `the certificate at ${this.#ip} is not this server's (${error.code}), so nothing is sent there; if this lasts, delete the Pod`,
         );
       }
-      const cause = signal.aborted ? 'timed out' : networkCause(error);
+      const cause = error.kind === 'timeout' ? 'timed out' : error.code;
       throw new Fault(
         'ServerUnreachable',
         `${memberUrl(this.#ip)} does not answer (${cause}); see the Pod's log, and the namespace's NetworkPolicies`,

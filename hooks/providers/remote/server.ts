@@ -1,10 +1,10 @@
-import { Agent as HttpAgent, type IncomingMessage } from 'node:http';
-import { Agent } from 'node:https';
-import { createSecureContext, rootCertificates } from 'node:tls';
+import type { IncomingMessage } from 'node:http';
+import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import pLimit from 'p-limit';
 import type { z } from 'zod';
-import { codeOf, Fault, parseJson } from '../../../api/fault.ts';
-import { type Reply, send } from '../../../platform/http/client.ts';
+import { Fault, parseJson } from '../../../api/fault.ts';
+import type { Reply } from '../../../platform/http/client.ts';
+import { ExternalClient, RequestFailure } from '../../../platform/http/external-client.ts';
 import type { Guard } from './guard.ts';
 
 export const SERVER_LIMITS = { seconds: 10, replyBytes: 8 * 1024 * 1024, redirects: 1, calls: 16 };
@@ -53,38 +53,40 @@ function secondsToWait(header: string | undefined): number {
   return Math.min(LONGEST_RETRY_AFTER, Number.isNaN(seconds) ? 60 : Math.max(1, seconds));
 }
 
+function secureContextOf({ ca, systemRoots, cert, key }: Endpoint): SecureContext {
+  try {
+    const trusted = ca && [...(systemRoots ? rootCertificates : []), ca];
+    return createSecureContext({ ca: trusted || undefined, cert, key, minVersion: 'TLSv1.2' });
+  } catch {
+    throw new Fault('CredentialMissing', 'the client certificate and its key are not PEM, or are not a pair');
+  }
+}
+
 /** Someone else's HTTP server, behind the guard. Nothing that it sends is ever quoted: that could be a value. */
 export class Server {
   readonly origin: string;
   /** Until then it has asked not to be called. */
   notBefore = 0;
-  readonly #endpoint: Endpoint;
-  readonly #guard: Guard;
+  readonly #url: string;
+  readonly #client: ExternalClient;
   readonly #count: (outcome: string) => void;
-  readonly #agents: Record<string, HttpAgent>;
   readonly #limit = pLimit(SERVER_LIMITS.calls);
-  readonly #stopped = new AbortController();
 
   constructor(endpoint: Endpoint, guard: Guard, count: (outcome: string) => void = () => undefined) {
-    const { url, ca, systemRoots, cert, key } = endpoint;
+    const { url, serverName, own } = endpoint;
     this.origin = new URL(url).origin;
-    this.#endpoint = endpoint;
-    this.#guard = guard;
+    this.#url = url;
     this.#count = count;
-    // Idle connections are dropped before a server would, since a POST on one that is closing cannot be repeated.
-    const pooling = { keepAlive: true, timeout: 4000 };
-    try {
-      const trusted = ca && [...(systemRoots ? rootCertificates : []), ca];
-      const secureContext = createSecureContext({ ca: trusted || undefined, cert, key, minVersion: 'TLSv1.2' });
-      this.#agents = { 'http:': new HttpAgent(pooling), 'https:': new Agent({ ...pooling, secureContext }) };
-    } catch {
-      throw new Fault('CredentialMissing', 'the client certificate and its key are not PEM, or are not a pair');
-    }
+    this.#client = new ExternalClient({
+      tls: { secureContext: secureContextOf(endpoint), ...(serverName && { servername: serverName }) },
+      keepAlive: true,
+      redirects: SERVER_LIMITS.redirects,
+      guard: async (to) => (own && to.origin === this.origin ? undefined : guard(to)),
+    });
   }
 
   stop(): void {
-    this.#stopped.abort();
-    for (const agent of Object.values(this.#agents)) agent.destroy();
+    this.#client.stop();
   }
 
   /** The whole answer, whatever its status. */
@@ -99,8 +101,15 @@ export class Server {
   /** Resolves once the answer's headers are there. */
   async open(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
     if (Date.now() < this.notBefore) throw this.#limited();
-    const response = await this.#follow(call, signal).catch((error: unknown) => {
-      const fault = this.#faultOf(error, signal);
+    const { method = 'GET', path, json } = call;
+    const usual = {
+      accept: 'application/json',
+      'user-agent': 'k8-operator',
+      'content-type': json && 'application/json',
+    };
+    const request = { method, headers: { ...usual, ...call.headers }, json, signal };
+    const response = await this.#client.open(new URL(this.#url + path), request).catch((error: unknown) => {
+      const fault = this.#faultOf(error);
       this.#count(fault.reason);
       throw fault;
     });
@@ -111,21 +120,10 @@ export class Server {
     throw this.#limited();
   }
 
-  async read(response: IncomingMessage, signal: AbortSignal, mostBytes = SERVER_LIMITS.replyBytes): Promise<Reply> {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    try {
-      for await (const chunk of response) {
-        chunks.push(Buffer.from(chunk));
-        size += Buffer.byteLength(chunk);
-        if (size > mostBytes)
-          throw new Fault('ReplyTooLarge', `${this.origin} sent over ${mostBytes / 2 ** 20} MiB; ask it for less`);
-      }
-    } catch (error) {
-      if (error instanceof Fault || signal.aborted) throw this.#faultOf(error, signal);
-      throw new Fault('ReplyCut', `${this.origin} hung up in the middle of its reply; it is asked again`);
-    }
-    return { status: response.statusCode ?? 0, headers: response.headers, body: Buffer.concat(chunks).toString() };
+  read(response: IncomingMessage, signal: AbortSignal, mostBytes = SERVER_LIMITS.replyBytes): Promise<Reply> {
+    return this.#client.read(response, signal, mostBytes).catch((error: unknown) => {
+      throw this.#faultOf(error, mostBytes);
+    });
   }
 
   /** The body of a reply that should be JSON of this shape. */
@@ -150,45 +148,29 @@ export class Server {
     return new Fault('ServerTimeout', `${this.origin} did not answer in ${SERVER_LIMITS.seconds} s; it is asked again`);
   }
 
-  async #follow({ method = 'GET', path, headers, json }: Call, signal: AbortSignal): Promise<IncomingMessage> {
-    const { url: base, serverName, own } = this.#endpoint;
-    const all = { accept: 'application/json', 'user-agent': 'k8-operator', 'content-type': json && 'application/json' };
-    const sent = Object.entries({ ...all, ...headers }).filter(([, value]) => value !== undefined);
-    let url = new URL(base + path);
-    for (let redirects = 0; ; redirects++) {
-      this.#stopped.signal.throwIfAborted();
-      const response = await send(url, {
-        method,
-        headers: Object.fromEntries(sent),
-        body: json && JSON.stringify(json),
-        agent: this.#agents[url.protocol],
-        lookup: own && url.origin === this.origin ? undefined : await this.#guard(url),
-        ...(serverName && { servername: serverName }),
-        signal,
-      });
-      const [statusCode, location] = [response.statusCode ?? 0, response.headers.location];
-      if (!location || ![307, 308, ...(method === 'GET' ? [301, 302] : [])].includes(statusCode)) return response;
-      response.destroy();
-      // The request carries a credential.
-      const next = URL.canParse(location, url.href) ? new URL(location, url) : undefined;
-      if (!next || redirects === SERVER_LIMITS.redirects || (next.protocol !== 'https:' && next.origin !== url.origin))
-        throw new Fault('RequestRefused', `${this.origin} redirects twice, or to plain HTTP; name the server itself`);
-      url = next;
-    }
-  }
-
   #limited(): Fault {
     return new Fault('RateLimited', `${this.origin} answered 429; it is left alone for as long as it asked`);
   }
 
-  #faultOf(error: unknown, signal: AbortSignal): Fault {
-    if (error instanceof Fault) return error;
-    const code = codeOf(error);
-    if (signal.aborted) return this.late();
-    if (code === 'ERR_INVALID_CHAR')
-      return new Fault('CredentialMissing', 'the token has a character that no token has; store it again');
-    if (/CERT|SIGNATURE|ISSUER|^ERR_(TLS|SSL)|^EPROTO$/.test(code))
-      return new Fault('ServerUntrusted', `TLS to ${this.origin} failed (${code}); check its CA and its name`);
-    return new Fault('ServerUnreachable', `cannot reach ${this.origin} (${code}); it is tried again`);
+  #faultOf(error: unknown, mostBytes = SERVER_LIMITS.replyBytes): Fault {
+    if (!(error instanceof RequestFailure)) return Fault.from(error);
+    const { origin } = this;
+    switch (error.kind) {
+      case 'timeout':
+        return this.late();
+      case 'invalidHeader':
+        return new Fault('CredentialMissing', 'the token has a character that no token has; store it again');
+      case 'certificate':
+      case 'handshake':
+        return new Fault('ServerUntrusted', `TLS to ${origin} failed (${error.code}); check its CA and its name`);
+      case 'redirect':
+        return new Fault('RequestRefused', `${origin} redirects twice, or to plain HTTP; name the server itself`);
+      case 'tooLarge':
+        return new Fault('ReplyTooLarge', `${origin} sent over ${mostBytes / 2 ** 20} MiB; ask it for less`);
+      case 'cut':
+        return new Fault('ReplyCut', `${origin} hung up in the middle of its reply; it is asked again`);
+      default:
+        return new Fault('ServerUnreachable', `cannot reach ${origin} (${error.code}); it is tried again`);
+    }
   }
 }
