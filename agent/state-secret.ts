@@ -4,11 +4,12 @@ import pLimit from 'p-limit';
 import type { z } from 'zod';
 import { Fault, isFault, parseJson } from '../api/fault.ts';
 import { Secret } from '../api/kube/object.ts';
-import { pathOf, SECRETS } from '../api/kube/resource.ts';
+import { SECRETS } from '../api/kube/resource.ts';
 import { keyOf, type ObjectName, stateSecretName } from '../api/names.ts';
 import { pinIn } from '../api/pin.ts';
 import { Remembered } from '../api/roster.ts';
 import type { Kube } from '../platform/kube/client.ts';
+import { compareAndSet } from '../platform/kube/compare-and-set.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import type { PoolMemory } from './replication/coordinator.ts';
 import { type Ledger, Logins } from './pin/ledger.ts';
@@ -122,9 +123,8 @@ export class StateSecret implements Ledger, ProvisioningNotes, PoolMemory {
         const data = Object.fromEntries(
           edits.map(([key, text]) => [key, text && Buffer.from(text).toString('base64')]),
         );
-        const patch = { metadata: { resourceVersion: secret.metadata.resourceVersion }, data };
         try {
-          this.#written = await this.#kube.request('MERGE', pathOf(SECRETS, this.#at), Secret, patch);
+          this.#written = await compareAndSet(this.#kube, secret, data);
           return;
         } catch (error) {
           if (!isFault(error, 'Conflict') || attempt === 20) throw error;

@@ -1,12 +1,13 @@
 import { Fault } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
-import { pathOf, SECRETS } from '../../api/kube/resource.ts';
+import { SECRETS } from '../../api/kube/resource.ts';
 import { pinIn, pinOf } from '../../api/pin.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
 import type { RotationReply } from '../../api/wire/rest.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';
 import type { Kube } from '../../platform/kube/client.ts';
+import { compareAndSet } from '../../platform/kube/compare-and-set.ts';
 import { pause } from '../../platform/schedule.ts';
 import { sameText } from '../runtime/server.ts';
 import type { PoolClient } from '../providers/hsm/pool-client.ts';
@@ -68,7 +69,6 @@ export async function changePin(
   }
   const encoded = (pin: string): string => Buffer.from(pin).toString('base64');
   const data = { [pinSecret.key]: encoded(to), [pinSecret.previousKey]: encoded(from) };
-  const patch = { metadata: { resourceVersion: secret.metadata.resourceVersion }, data };
-  const { metadata } = await kube.request('MERGE', pathOf(SECRETS, secret.metadata), Secret, patch);
+  const { metadata } = await compareAndSet(kube, secret, data);
   return awaitRotation(pool, metadata.resourceVersion);
 }

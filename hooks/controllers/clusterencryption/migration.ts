@@ -1,10 +1,10 @@
-import { Fault, isFault } from '../../../api/fault.ts';
+import { Fault } from '../../../api/fault.ts';
 import type { ClusterEncryption } from '../../../api/kinds/cluster-encryption.ts';
-import { SECRETS } from '../../../api/kube/resource.ts';
 import type { ObjectName } from '../../../api/names.ts';
 import { entryName, entryOf } from '../../../api/wire/encryption.ts';
 import type { Task } from '../../../platform/jobs/runner.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
+import { compareAndSet, isOvertaken, type SecretEdit } from '../../../platform/kube/compare-and-set.ts';
 import { logFault } from '../../../platform/log.ts';
 import { pause } from '../../../platform/schedule.ts';
 import type { JobContext } from '../../runtime/parent-jobs.ts';
@@ -46,7 +46,7 @@ export function migration(kube: Kube, operator: ObjectName, context: JobContext<
     const job = plan(world).migrate?.find((each) => !resting(each));
     if (!job || !stateSecret) return;
     const progress = progressOf(world.state, job);
-    let data: Record<string, string | null>;
+    let data: SecretEdit;
     try {
       if (!progress.cursor) await pause(SETTLE_MS);
       const found = await locate(kube, job.resource);
@@ -59,13 +59,10 @@ export function migration(kube: Kube, operator: ObjectName, context: JobContext<
       const fault = explained(job, error, `${namespace}/${account}`).toJSON();
       data = { [entryName('migrating', job.resource)]: entryOf({ ...progress, fault }) };
     }
-    const { metadata } = stateSecret;
     if (Object.entries(data).some(([name, value]) => value !== (stateSecret.data[name] ?? null))) {
-      await kube
-        .patch(SECRETS, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, data })
-        .catch((error: unknown) => {
-          if (!isFault(error, 'Conflict', 'NotFound')) throw error;
-        });
+      await compareAndSet(kube, stateSecret, data).catch((error: unknown) => {
+        if (!isOvertaken(error)) throw error;
+      });
     }
     context.trigger();
   }

@@ -1,9 +1,10 @@
 // The Secrets that outlive an OpenBaoServer. They are not children: a hook can be replayed, and would replace them.
-import { Fault, isFault } from '../../../api/fault.ts';
+import { Fault } from '../../../api/fault.ts';
 import { Secret } from '../../../api/kube/object.ts';
 import { OPENBAO_SERVERS, SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
 import type { SecretData } from '../../../api/secret.ts';
+import { compareAndSet, isOvertaken, type SecretEdit } from '../../../platform/kube/compare-and-set.ts';
 import { taken } from '../../runtime/named-children.ts';
 import { isMarked, metadataOf } from './marks.ts';
 import type { Round } from './supplies.ts';
@@ -32,14 +33,9 @@ export async function createSecret({ kube, server }: Round, name: string, data: 
 }
 
 /** Sets keys, or removes them with null, if the Secret is still as it was read. */
-export async function changeSecret(
-  { kube, server }: Round,
-  { metadata }: Secret,
-  data: Record<string, string | null>,
-): Promise<void> {
+export async function changeSecret({ kube, server }: Round, { metadata }: Secret, data: SecretEdit): Promise<void> {
   const { labels } = metadataOf(server, metadata.name);
-  const patch = { metadata: { resourceVersion: metadata.resourceVersion, labels }, data };
-  await kube.patch(SECRETS, metadata, patch).catch((error: unknown) => {
-    throw isFault(error, 'Conflict', 'NotFound') ? overtaken(metadata.name) : error;
+  await compareAndSet(kube, { metadata }, data, labels).catch((error: unknown) => {
+    throw isOvertaken(error) ? overtaken(metadata.name) : error;
   });
 }

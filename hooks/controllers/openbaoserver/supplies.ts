@@ -24,7 +24,7 @@ export interface Pool {
 
 /** What a server is tended with. The maps are caches of what has the server's label, by `namespace/name`. */
 export interface Supplies {
-  kube: Pick<Kube, 'get' | 'create' | 'patch' | 'request'>;
+  kube: Pick<Kube, 'get' | 'create' | 'request'>;
   secrets: ReadonlyMap<string, Secret>;
   pods: ReadonlyMap<string, MemberPod>;
   choose: (ref: DeviceRef | undefined) => Pool;

@@ -9,6 +9,7 @@ import { openBaoCalls } from '../../../../agent/openbao/calls.ts';
 import { Fault } from '../../../../api/fault.ts';
 import { OpenBaoServer } from '../../../../api/kinds/openbao-server.ts';
 import { Secret } from '../../../../api/kube/object.ts';
+import { pathOf, SECRETS } from '../../../../api/kube/resource.ts';
 import { keyOf } from '../../../../api/names.ts';
 import { newPodIp } from '../../../../dev/ports.ts';
 import { vaultPath } from '../../../../dev/programs.ts';
@@ -127,9 +128,9 @@ export class Bench {
       get: async (_resource, at) => this.secrets.get(keyOf(at)),
       create: (_resource, secret) =>
         step(`create ${Object.keys(secret.data)[0]}`, () => !this.secrets.has(keyOf(secret.metadata)) && write(secret)),
-      patch: (_resource, at, { metadata, data }) =>
+      request: (_verb, path, _schema, { metadata, data }) =>
         step(`set ${Object.keys(data)[0]}`, () => {
-          const old = this.secrets.get(keyOf(at));
+          const old = [...this.secrets.values()].find((secret) => pathOf(SECRETS, secret.metadata) === path);
           if (old?.metadata.resourceVersion !== metadata.resourceVersion) throw new Fault('Conflict', 'it has changed');
           write({ metadata: old.metadata, data: { ...old.data, ...data } });
         }),
