@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
-import type { Module } from '../agent/pkcs11/module.ts';
-import { newSoPin, type ProvisioningNotes, provision } from '../agent/pin/provision.ts';
+import { type Module, newSoPin, provision, type ProvisioningNotes } from '../agent/entry/token.ts';
 import { Fault } from '../api/fault.ts';
 import { writeWhole } from '../platform/whole-file.ts';
 import { askNewPin, directPin, pinFromFile } from './input/pin.ts';

@@ -2,7 +2,7 @@ import { Name } from '../api/kinds/kind.ts';
 import type { Manifest } from '../api/kube/object.ts';
 import { HSM_SECRETS } from '../api/kube/resource.ts';
 import type { ObjectName } from '../api/names.ts';
-import { deviceRefOf } from '../hooks/providers/hsm/access.ts';
+import { deviceRefOf } from '../hooks/entry/devices.ts';
 import { emit, print } from './output.ts';
 import type { Globals } from './plugin.ts';
 

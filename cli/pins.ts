@@ -4,7 +4,8 @@ import { askPlugin } from './encryption/control.ts';
 import { askNewPin, askPin, pinFromFile } from './input/pin.ts';
 import { ask } from './input/prompt.ts';
 import { print, warn } from './output.ts';
-import { type Globals, withPool } from './plugin.ts';
+import { withPool } from './backend/with-pool.ts';
+import type { Globals } from './plugin.ts';
 
 interface Rotating {
   oldPin?: string;

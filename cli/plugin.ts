@@ -1,7 +1,6 @@
 import { Command, Option } from '@commander-js/extra-typings';
 import { CLI_ACCOUNT } from '../api/names.ts';
 import { version } from '../platform/package.ts';
-import type { Pool } from './backend/pool.ts';
 
 /** The options that every command takes. */
 export type Globals = {
@@ -63,16 +62,4 @@ export function newPlugin(): Plugin {
       // commander repeats a mistyped option whole, and its value may be a secret.
       outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1=...'")),
     });
-}
-
-/** Runs `work` on the cluster's pool, or in direct mode on one token. Each side loads only when it is used. */
-export async function withPool<T>(globals: Globals, work: (pool: Pool) => Promise<T>): Promise<T> {
-  const pool = globals.module
-    ? await (await import('./backend/direct.ts')).directPool(globals.module, globals)
-    : await (await import('./backend/remote.ts')).remotePool(globals);
-  try {
-    return await work(pool);
-  } finally {
-    await pool.close();
-  }
 }

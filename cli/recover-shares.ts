@@ -1,6 +1,5 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
-import { backupIn, openIdentities } from '../agent/envelope/keyring.ts';
-import { type Initialised, initOf, openBundle } from '../agent/openbao/bundle.ts';
+import { backupIn, type Initialised, initOf, openBundle, openIdentities } from '../agent/entry/envelopes.ts';
 import { Fault, parse } from '../api/fault.ts';
 import { Name } from '../api/kinds/kind.ts';
 import type { ObjectName } from '../api/names.ts';
@@ -10,7 +9,8 @@ import { openFor } from '../platform/envelope.ts';
 import { readManifests, SecretManifest } from './input/document.ts';
 import { readBytes } from './input/file.ts';
 import { identitiesIn } from './input/identities.ts';
-import { type Globals, withPool } from './plugin.ts';
+import { withPool } from './backend/with-pool.ts';
+import type { Globals } from './plugin.ts';
 import { type Pool, readIfPresent } from './backend/pool.ts';
 
 export type Sources = { filename?: string; identity?: string };

@@ -5,14 +5,13 @@ import { generateValue } from '../api/generate.ts';
 import { matcherOf } from '../api/glob.ts';
 import { deliverySpec, type Source, sourcesOf } from '../api/kinds/delivery.ts';
 import type { SecretData } from '../api/secret.ts';
-import { shapeOf } from '../hooks/delivery/shape.ts';
-import { bodyOf } from '../hooks/delivery/target.ts';
-import { dataOf, type Read } from '../hooks/delivery/values.ts';
+import { bodyOf, dataOf, type Read, shapeOf } from '../hooks/entry/render.ts';
 import { readManifests } from './input/document.ts';
 import { valuesOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
 import { warn } from './output.ts';
-import { type Globals, withPool } from './plugin.ts';
+import { withPool } from './backend/with-pool.ts';
+import type { Globals } from './plugin.ts';
 import type { Pool } from './backend/pool.ts';
 
 const Previewed = z.object({

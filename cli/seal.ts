@@ -1,10 +1,10 @@
-import { scopesOf, sealValue } from '../agent/envelope/sealed-value.ts';
+import { scopesOf, sealValue } from '../agent/entry/envelopes.ts';
 import { Fault, parse } from '../api/fault.ts';
 import { HSMDevice } from '../api/kinds/hsm-device.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS } from '../api/kube/resource.ts';
 import { GROUP, keyOf, poolName } from '../api/names.ts';
-import { chooseDevice, deviceRefOf } from '../hooks/providers/hsm/access.ts';
+import { chooseDevice, deviceRefOf } from '../hooks/entry/devices.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
 import { dataOf } from './input/values.ts';

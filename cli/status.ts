@@ -2,7 +2,8 @@
 import { healthOf, tokenInfoOf, tokenStatusOf } from '../api/wire/replies.ts';
 import type { PoolReply } from '../api/wire/rest.ts';
 import { print, table } from './output.ts';
-import { type Globals, withPool } from './plugin.ts';
+import { withPool } from './backend/with-pool.ts';
+import type { Globals } from './plugin.ts';
 import { poolTable } from './backend/table.ts';
 
 function deviceInfosOf(

@@ -1,12 +1,14 @@
-import { libraryOf } from '../../agent/discovery/modules.ts';
-import { hasLabel } from '../../agent/discovery/selection.ts';
-import type { Slot } from '../../agent/pkcs11/driver.ts';
-import { Module } from '../../agent/pkcs11/module.ts';
-import { slotsByKey } from '../../agent/pkcs11/session.ts';
-import { WorkerChannel } from '../../agent/pkcs11/worker-channel.ts';
-import type { Pins } from '../../agent/pin/login-guard.ts';
-import { Token } from '../../agent/discovery/token.ts';
-import { REAL_WORLD } from '../../agent/world.ts';
+import {
+  hasLabel,
+  libraryOf,
+  Module,
+  type Pins,
+  REAL_WORLD,
+  type Slot,
+  slotsByKey,
+  Token,
+  WorkerChannel,
+} from '../../agent/entry/token.ts';
 import { Fault } from '../../api/fault.ts';
 import { DEFAULT_HISTORY } from '../../api/wire/agent-settings.ts';
 import { refusalLedger } from './refusals.ts';

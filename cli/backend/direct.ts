@@ -1,12 +1,17 @@
-import { openBackup } from '../../agent/envelope/keyring.ts';
-import { envelopeCalls } from '../../agent/replication/identities.ts';
-import type { Quorum } from '../../agent/replication/quorum.ts';
-import { history, list, read } from '../../agent/replication/reader.ts';
-import { localReplica } from '../../agent/replication/replica.ts';
-import { commit } from '../../agent/replication/writer.ts';
-import type { Pins } from '../../agent/pin/login-guard.ts';
-import type { Opened, Token } from '../../agent/discovery/token.ts';
-import { REAL_WORLD } from '../../agent/world.ts';
+import { openBackup } from '../../agent/entry/envelopes.ts';
+import {
+  commit,
+  envelopeCalls,
+  history,
+  list,
+  localReplica,
+  type Opened,
+  type Pins,
+  type Quorum,
+  read,
+  REAL_WORLD,
+  type Token,
+} from '../../agent/entry/token.ts';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import { Write, type Written } from '../../api/wire/agent.ts';
 import { secretReplyOf } from '../../api/wire/replies.ts';

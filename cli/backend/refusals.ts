@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { type Ledger, Logins, memoryLedger } from '../../agent/pin/ledger.ts';
+import { type Ledger, Logins, memoryLedger } from '../../agent/entry/token.ts';
 import { Fault, parseJson } from '../../api/fault.ts';
 import { makeFolder, writeWhole } from '../../platform/whole-file.ts';
 import { warn } from '../output.ts';

@@ -5,7 +5,8 @@ import { type Backup, MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire
 import { hasMoreValues, seal } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
 import { counted, emit, print, progress, warn, warnUnlessQuorate } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { type Pool, readIfPresent } from '../backend/pool.ts';
 
 /** A damaged secret must not cost the others their backup. Any other failure ends it. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { openBackup, openIdentities } from '../../agent/envelope/keyring.ts';
+import { openBackup, openIdentities } from '../../agent/entry/envelopes.ts';
 import { Fault, isFault } from '../../api/fault.ts';
 import { Write } from '../../api/wire/agent.ts';
 import type { Backup } from '../../api/wire/backup.ts';
@@ -7,7 +7,8 @@ import { seal } from '../../platform/envelope.ts';
 import { readBytes } from '../input/file.ts';
 import { identitiesIn } from '../input/identities.ts';
 import { print, progress, warn } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { type Pool, readIfPresent } from '../backend/pool.ts';
 
 /** The longest text that JavaScript can hold is a little more. */

@@ -1,6 +1,7 @@
 import { Argument, type CommandUnknownOpts, type Option } from '@commander-js/extra-typings';
 import { emit } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Plugin } from '../plugin.ts';
 
 /** kubectl's protocol: a line per word, then a number. 4 says not to offer files, and 0 to offer them. */
 const [NO_FILES, FILES] = [':4', ':0'];

@@ -1,5 +1,5 @@
 import type { Command } from '@commander-js/extra-typings';
-import type { Initialised } from '../../agent/openbao/bundle.ts';
+import type { Initialised } from '../../agent/entry/envelopes.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { objectName } from '../options.ts';
 import { print } from '../output.ts';

@@ -1,5 +1,6 @@
 import { print, warn } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Plugin } from '../plugin.ts';
 import { poolTable } from '../backend/table.ts';
 
 export function addPoolCommands(plugin: Plugin): void {

@@ -1,7 +1,8 @@
 import { version } from '../../platform/package.ts';
 import { quoted } from '../../platform/shell.ts';
 import { print } from '../output.ts';
-import { type Plugin, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Plugin } from '../plugin.ts';
 
 function addAuthCommands(plugin: Plugin): void {
   const auth = plugin.command('auth').description('check the access that this plugin has');

@@ -13,7 +13,8 @@ import { REST_PREFIX } from '../../api/wire/rest.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { counted } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { reach } from '../backend/connection.ts';
 
 const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });

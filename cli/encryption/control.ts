@@ -1,4 +1,4 @@
-import { ask } from '../../agent/kms-plugin/local-calls.ts';
+import { ask } from '../../agent/entry/node.ts';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { LocalCall } from '../../api/wire/kms-calls.ts';
 import { controlPath } from '../../api/wire/kms-node.ts';

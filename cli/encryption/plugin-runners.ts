@@ -4,7 +4,7 @@ import type { HSMDeviceSpec } from '../../api/kinds/hsm-device.ts';
 import { APP_NAME } from '../../api/names.ts';
 import { sortedEntries } from '../../api/secret.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
-import { type Mount, USB_MOUNTS } from '../../hooks/controllers/hsmdevice/agent-pod.ts';
+import { type Mount, USB_MOUNTS } from '../../hooks/entry/devices.ts';
 
 export const PLUGIN_NAME = 'hsm-secrets-kms';
 const UNIT_DEV = `/run/${PLUGIN_NAME}/dev`;

@@ -1,5 +1,4 @@
-import { Kek, openKeyFile } from '../../agent/kms-plugin/kek.ts';
-import { listKeyFiles } from '../../agent/kms-plugin/key-files.ts';
+import { Kek, listKeyFiles, openKeyFile } from '../../agent/entry/node.ts';
 import { Fault } from '../../api/fault.ts';
 import { SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { keysFolder } from '../../api/wire/kms-node.ts';

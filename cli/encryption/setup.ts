@@ -1,11 +1,11 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { isOpenSc } from '../../agent/discovery/modules.ts';
+import { isOpenSc } from '../../agent/entry/token.ts';
 import { Fault, parse } from '../../api/fault.ts';
 import { HSMDevice, Pkcs11 } from '../../api/kinds/hsm-device.ts';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES } from '../../api/kube/resource.ts';
 import { daemonSetName, DEFAULT_PIN_FILE, keyOf } from '../../api/names.ts';
-import { chooseDevice, deviceRefOf } from '../../hooks/providers/hsm/access.ts';
+import { chooseDevice, deviceRefOf } from '../../hooks/entry/devices.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { print } from '../output.ts';
 import type { Globals } from '../plugin.ts';

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
-import { isOpenSc } from '../../agent/discovery/modules.ts';
-import { type PluginOptions, runPlugin } from '../../agent/kms-plugin/plugin.ts';
+import { isOpenSc } from '../../agent/entry/token.ts';
+import { type PluginOptions, runPlugin } from '../../agent/entry/kms-plugin.ts';
 import type { UsbMatch } from '../../api/kinds/hsm-device.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
 import { warn } from '../output.ts';

@@ -1,5 +1,4 @@
-import type { Pins } from '../../agent/pin/login-guard.ts';
-import { solePin, sourceOf } from '../../agent/pin/saved-pin.ts';
+import { type Pins, solePin, sourceOf } from '../../agent/entry/token.ts';
 import { Fault } from '../../api/fault.ts';
 import { readText } from './file.ts';
 import { ask } from './prompt.ts';

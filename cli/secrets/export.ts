@@ -4,7 +4,8 @@ import type { SecretReply } from '../../api/wire/rest.ts';
 import type { Format } from '../input/values.ts';
 import { hsmSecretFor, placeOf, printManifests } from '../manifest.ts';
 import { emit, print, warnUnlessQuorate } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 
 const ENV_ESCAPES: Partial<Record<string, string>> = { '\n': '\\n', '\r': '\\r' };
 

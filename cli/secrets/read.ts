@@ -3,7 +3,8 @@ import { Fault } from '../../api/fault.ts';
 import { tokenStatusOf } from '../../api/wire/replies.ts';
 import type { SecretReply } from '../../api/wire/rest.ts';
 import { counted, emit, isForPeople, print, table, warnUnlessQuorate } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { poolTable } from '../backend/table.ts';
 
 /** As in a ConfigMap: text in `data`, and anything else in `binaryData`, in base64. */

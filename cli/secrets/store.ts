@@ -4,7 +4,8 @@ import type { Change } from '../../api/wire/agent.ts';
 import type { WriteReply } from '../../api/wire/rest.ts';
 import { printManifests } from '../manifest.ts';
 import { counted, print } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { readIfPresent } from '../backend/pool.ts';
 
 /** What a write does to each key. It shows no value. */

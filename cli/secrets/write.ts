@@ -4,7 +4,8 @@ import { ask } from '../input/prompt.ts';
 import { dataOf, type Sources, valuesOf } from '../input/values.ts';
 import { hsmSecretFor } from '../manifest.ts';
 import { print } from '../output.ts';
-import { type Globals, withPool } from '../plugin.ts';
+import { withPool } from '../backend/with-pool.ts';
+import type { Globals } from '../plugin.ts';
 import { describeWrite, store, type Storing } from './store.ts';
 
 export async function storeValues(
