@@ -135,11 +135,14 @@ export class Fault extends Error {
   /** Told of each error that was not a Fault, since many a caller puts it in a status and logs nothing. */
   static onUnexpected: ((fault: Fault) => void) | undefined;
   readonly reason: Reason;
+  /** The part of the input that is wrong, for code that must tell. It does not leave the process. */
+  readonly field: string | undefined;
 
-  constructor(reason: Reason, message: string, options?: ErrorOptions) {
+  constructor(reason: Reason, message: string, options?: ErrorOptions & { field?: string }) {
     super(message, options);
     this.name = 'Fault';
     this.reason = reason;
+    this.field = options?.field;
   }
 
   get retry(): Retry {
@@ -191,9 +194,9 @@ export function parse<T>(schema: z.ZodType<T>, input: unknown, what: string): T 
   const result = schema.safeParse(input);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
-  const field = issue?.path.length ? `${issue.path.join('.').slice(0, 120)}: ` : '';
+  const field = issue?.path.length ? issue.path.join('.').slice(0, 120) : undefined;
   const rule = issue?.code === 'invalid_key' ? issue.issues[0]?.message : issue?.message;
-  throw new Fault('InvalidInput', `${what}: ${field}${rule}`);
+  throw new Fault('InvalidInput', `${what}: ${field === undefined ? '' : `${field}: `}${rule}`, { field });
 }
 
 export function parseJson<T>(schema: z.ZodType<T>, text: string, what: string): T {

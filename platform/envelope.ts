@@ -21,13 +21,16 @@ const POOL_SCOPE = 'pool';
 export const MAX_RECIPIENTS = 256;
 const MAX_HEADER_BYTES = 1024 * 1024;
 
+/** What a message calls an envelope. */
+const nounOf = (purpose: Purpose): string => (purpose === 'shares' ? 'envelope' : purpose);
+
 function checkRecipients(purpose: Purpose, count: number): void {
   if (count > MAX_RECIPIENTS)
-    throw new Fault('InvalidInput', `the ${purpose} has more than ${MAX_RECIPIENTS} recipients`);
+    throw new Fault('InvalidInput', `the ${nounOf(purpose)} has more than ${MAX_RECIPIENTS} recipients`);
 }
 
 const damaged = (purpose: Purpose): Fault =>
-  new Fault('InvalidInput', `the ${purpose} is not an age file, or is cut short or altered`);
+  new Fault('InvalidInput', `the ${nounOf(purpose)} is not an age file, or is cut short or altered`);
 
 /** age reads a header of any size. */
 function checkHeader(purpose: Purpose, file: Uint8Array): void {
@@ -83,7 +86,7 @@ export async function openFor(
     if (error instanceof Fault) throw error;
     const unmatched = error instanceof Error && error.message.startsWith('no identity matched');
     throw unmatched
-      ? new Fault('InvalidInput', `the ${purpose} was sealed to other keys than these`)
+      ? new Fault('InvalidInput', `the ${nounOf(purpose)} was sealed to other keys than these`)
       : damaged(purpose);
   }
   const line = scopes

@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
-import { Fault } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import { type PluginState, RETRY_PIN, SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { controlPath, type KeyId, socketPath, socketsFolder } from '../../api/wire/kms-node.ts';
 import { log, logFault } from '../../platform/log.ts';
@@ -24,10 +24,10 @@ export interface PluginOptions extends TokenAccessOptions {
   dir: string;
 }
 
-/** The gate's advice is for a cluster that works. */
+/** The login guard's advice is for a cluster that works. */
 const onNode = (fault: Fault): Fault =>
-  fault.message.includes('kubectl hsm pin retry')
-    ? new Fault(fault.reason, `${fault.message}, on this node with --on-node if the cluster is down`)
+  isFault(fault, 'PinRefused', 'PinFinalTry')
+    ? new Fault(fault.reason, `${fault.message}; if the cluster is down, a retry needs --on-node, on this node`)
     : fault;
 
 /** Serves a socket for each key of a node's folder that it can open. */

@@ -38,7 +38,7 @@ export async function openBundle(sealed: string, server: ObjectName, openers: Op
     return parseContent(Bundle, content.toString(), 'the content', MAX_VALUES);
   } catch (error) {
     if (!isFault(error, 'InvalidInput')) throw error;
-    throw unreadable(server, error.message.replace(/^the shares /, 'the envelope '));
+    throw unreadable(server, error.message);
   }
 }
 

@@ -13,8 +13,8 @@ export interface Codes {
   unauthenticated?: string;
   unavailable?: string;
   failed?: string;
-  /** For invalid input, by a phrase in the message. */
-  phrases?: Record<string, string>;
+  /** For invalid input, by the fault's `field`. */
+  fields?: Record<string, string>;
 }
 
 export interface RouteSpec<Body = unknown, Reply = unknown> {
@@ -246,7 +246,7 @@ const TABLE = {
       codes: {
         failed: 'pin_change_failed',
         invalid: 'invalid_request',
-        phrases: { 'old_pin:': 'missing_old_pin', 'new_pin:': 'missing_new_pin', 'must differ': 'invalid_pin_change' },
+        fields: { old_pin: 'missing_old_pin', new_pin: 'missing_new_pin', 'old_pin,new_pin': 'invalid_pin_change' },
       },
     },
   ),

@@ -47,7 +47,10 @@ export async function changePin(
   const { view, outage } = pool.state;
   const present = [...view.members, ...view.joining];
   if (outage) throw outage;
-  if (!to || to === from) throw new Fault('InvalidInput', 'the new PIN must differ from the old one, and not be empty');
+  if (!to || to === from)
+    throw new Fault('InvalidInput', 'the new PIN must differ from the old one, and not be empty', {
+      field: 'old_pin,new_pin',
+    });
 
   // A new PIN that no token took can be replaced, by starting from the old one again.
   const untaken =

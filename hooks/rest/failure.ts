@@ -6,7 +6,7 @@ import { bearerOf } from '../../platform/http/server.ts';
 const USUAL: Partial<Record<Outcome, string>> = { denied: 'forbidden', conflict: 'conflict', limited: 'rate_limited' };
 
 /** Upstream's code, which its users' scripts look at. */
-function codeOf({ reason, outcome, message }: Fault, request: Request, codes: Codes): string {
+function codeOf({ reason, outcome, field }: Fault, request: Request, codes: Codes): string {
   if (reason === 'Unauthenticated') {
     if (bearerOf(request) || codes.unauthenticated) return codes.unauthenticated ?? 'INVALID_TOKEN';
     return request.headers.authorization ? 'INVALID_AUTH_FORMAT' : 'MISSING_AUTH_HEADER';
@@ -14,12 +14,7 @@ function codeOf({ reason, outcome, message }: Fault, request: Request, codes: Co
   if (reason === 'PathNotFound') return codes.absent ?? 'secret_not_found';
   if (['NoAgent', 'AgentUnreachable', 'NoToken', 'DeviceNotFound'].includes(reason))
     return codes.unavailable ?? 'no_agents';
-  if (outcome === 'invalid')
-    return (
-      Object.entries(codes.phrases ?? {}).find(([phrase]) => message.includes(phrase))?.[1] ??
-      codes.invalid ??
-      'parse_error'
-    );
+  if (outcome === 'invalid') return codes.fields?.[field ?? ''] ?? codes.invalid ?? 'parse_error';
   return USUAL[outcome] ?? codes.failed ?? (outcome === 'absent' ? 'not_found' : 'read_failed');
 }
 
