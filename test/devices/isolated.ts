@@ -22,9 +22,11 @@ const withoutNamespaces = () =>
   lacking('util-linux, mount and iproute2', 'unshare', 'mount', 'ip') ??
   (spawnSync('unshare', [...UNSHARE, 'true']).status === 0 ? undefined : 'it needs root, to make namespaces');
 
+export const requireIsolation = () => assert.ok(ISOLATED_SUITE, 'this may run only inside an isolated suite');
+
 /** Hides a folder of the host's behind an empty one. Only for use inside an isolated suite. */
 export function coverWithTmpfs(folder) {
-  assert.ok(ISOLATED_SUITE, 'this would change the host');
+  requireIsolation();
   execFileSync('mount', ['-t', 'tmpfs', 'tmpfs', folder]);
 }
 
