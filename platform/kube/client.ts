@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import { Agent, type IncomingMessage } from 'node:http';
 import { type Duplex, Writable } from 'node:stream';
 import { z } from 'zod';
 import { Fault, parseJson } from '../../api/fault.ts';
@@ -29,6 +29,13 @@ export interface KubeOptions extends ClusterChoice {
   fieldManager?: string;
 }
 
+/** The API server could not be reached, as opposed to having refused. */
+export class NoAnswer extends Fault {
+  constructor(server: string, error: unknown) {
+    super('KubernetesFailed', `cannot reach the API server at ${server}: ${networkCause(error)}`);
+  }
+}
+
 /** The Kubernetes API as paths and JSON. client-node's generated clients open a TLS connection for every request. */
 export class Kube {
   readonly #choice: ClusterChoice;
@@ -52,6 +59,12 @@ export class Kube {
 
   stream(path: string, signal: AbortSignal): Promise<IncomingMessage> {
     return this.#reach(path, '', (url, options) => send(url, { ...options, signal }));
+  }
+
+  /** Whatever silenced one connection, such as a load balancer that lost its server, has silenced the idle ones too. */
+  async closeIdleConnections(): Promise<void> {
+    const { agent } = await (await this.access()).optionsWith({});
+    if (agent instanceof Agent) for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
   }
 
   async get<T>(resource: Resource, at: Partial<ObjectName>, schema: z.ZodType<T>): Promise<T | undefined> {
@@ -136,7 +149,7 @@ export class Kube {
       const headers = { accept: 'application/json, */*', 'content-type': contentType };
       return await ask(new URL(access.server + path), await access.optionsWith(headers));
     } catch (error) {
-      throw new Fault('KubernetesFailed', `cannot reach the API server at ${access.server}: ${networkCause(error)}`);
+      throw new NoAnswer(access.server, error);
     }
   }
 }

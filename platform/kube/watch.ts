@@ -1,14 +1,41 @@
+import { randomInt } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
 import { Fault, parse, parseJson } from '../../api/fault.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { pathOf, type Resource } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import { linesOf } from '../http/client.ts';
-import { logFault } from '../log.ts';
+import { Backoff, type BackoffPolicy } from '../jobs/backoff.ts';
+import { log, logFault } from '../log.ts';
 import { pause } from '../schedule.ts';
-import type { Kube } from './client.ts';
+import { type Kube, NoAnswer } from './client.ts';
 
-const WATCH_SECONDS = 600;
+export interface WatchTiming {
+  /** The server is asked to end each watch after a time in this range. */
+  watchSeconds: [least: number, most: number];
+  /** A watch that is still open this long after that time has gone silent. */
+  graceMs: number;
+  /** For a server that refuses, sends ERROR, or ends a watch at once. */
+  refused: BackoffPolicy;
+  /** For a server that cannot be reached. Such a try costs it nothing, so its return is noticed sooner. */
+  unreachable: BackoffPolicy;
+}
+
+/**
+ * HTTP/1.1 has no ping, and TCP's keep-alive is answered by a proxy or a frozen server's kernel, so the end of a short
+ * watch is the heartbeat. A bookmark comes just before it, and the next watch resumes there on the same connection.
+ */
+export const WATCH_TIMING: WatchTiming = {
+  watchSeconds: [35, 45],
+  graceMs: 10_000,
+  // The figures of client-go's reflector.
+  refused: { firstMs: 800, longestMs: 30_000, jitter: 1, resetMs: 120_000 },
+  unreachable: { firstMs: 200, longestMs: 2000, jitter: 0.5 },
+};
+
+const SHORT_WATCH_MS = 1000;
+const Status = z.object({ code: z.number() });
 const Versioned = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const WatchEvent = z.object({ type: z.string(), object: z.unknown() });
 const Page = z.object({
@@ -37,8 +64,12 @@ export class Watch<T extends Stored> {
   readonly #options: WatchOptions<T>;
   readonly #listeners: ((key: string, current: T | undefined, previous: T | undefined) => void)[] = [];
   readonly #stop = new AbortController();
+  readonly #timing: WatchTiming;
+  /** The resourceVersion to resume from. Without one, the next step is a list. */
+  #version: string | undefined;
 
-  constructor(kube: Kube, options: WatchOptions<T>) {
+  constructor(kube: Kube, options: WatchOptions<T>, timing = WATCH_TIMING) {
+    this.#timing = timing;
     this.#kube = kube;
     this.#options = options;
     this.synced = new Promise((resolve) => void this.#run(resolve));
@@ -56,20 +87,20 @@ export class Watch<T extends Stored> {
 
   async #run(listed: () => void): Promise<void> {
     const { signal } = this.#stop;
-    let failures = 0;
+    const [refused, unreachable] = [new Backoff(this.#timing.refused), new Backoff(this.#timing.unreachable)];
     while (!signal.aborted) {
       try {
-        let version: string | undefined = await this.#list();
+        this.#version ??= await this.#list();
         listed();
-        while (version !== undefined) {
-          version = await this.#follow(version);
-          failures = 0;
-        }
+        await this.#follow(this.#version);
+        unreachable.reset();
       } catch (error) {
-        if (error instanceof Fault && !signal.aborted && failures === 0) {
-          logFault(error, `watching ${this.#options.resource.plural} failed`);
-        }
-        await pause(Math.min(200 * 2 ** failures++, 3000), signal);
+        if (signal.aborted) return;
+        // A server that was away may have been restored from a backup, and would wait in silence for our version.
+        if (error instanceof NoAnswer) this.#version = undefined;
+        const backoff = error instanceof NoAnswer ? unreachable : refused;
+        if (backoff.failures === 0) logFault(error, `watching ${this.#options.resource.plural} failed`);
+        await pause(backoff.next(), signal);
       }
     }
   }
@@ -92,35 +123,53 @@ export class Watch<T extends Stored> {
     }
   }
 
-  /** Resolves to the version to go on from, or to nothing when the server no longer has it. */
-  async #follow(from: string): Promise<string | undefined> {
-    const query = {
-      watch: '1',
-      allowWatchBookmarks: 'true',
-      resourceVersion: from,
-      timeoutSeconds: `${WATCH_SECONDS}`,
-    };
+  /** Follows one watch to its end. It fails if the next one must wait. */
+  async #follow(from: string): Promise<void> {
+    const [least, most] = this.#timing.watchSeconds;
+    const seconds = randomInt(least, most + 1);
+    const query = { watch: '1', allowWatchBookmarks: 'true', resourceVersion: from, timeoutSeconds: `${seconds}` };
+    const started = performance.now();
     const cancel = new AbortController();
     const abort = (): void => cancel.abort();
-    // A connection that died silently would otherwise be waited on for ever.
-    const deadline = setTimeout(abort, (WATCH_SECONDS + 30) * 1000).unref();
+    const deadline = setTimeout(abort, seconds * 1000 + this.#timing.graceMs).unref();
     this.#stop.signal.addEventListener('abort', abort);
     try {
       this.#stop.signal.throwIfAborted();
-      const response = await this.#kube.stream(this.#path(query), cancel.signal);
-      if (response.statusCode !== 200) throw new Fault('KubernetesFailed', `the watch got ${response.statusCode}`);
-      let version = from;
-      for await (const line of linesOf(response)) {
-        const { type, object } = parseJson(WatchEvent, line, 'a watch event');
-        if (type === 'ERROR') return undefined;
-        version = parse(Versioned, object, 'a watch event').metadata.resourceVersion;
-        if (type !== 'BOOKMARK') this.#take(object, type === 'DELETED');
-      }
-      return version;
+      await this.#read(await this.#kube.stream(this.#path(query), cancel.signal));
+    } catch (error) {
+      // A connection that is cut loses no event: the next watch resumes after the last one that arrived.
+      if (error instanceof Fault && !cancel.signal.aborted) throw error;
     } finally {
       clearTimeout(deadline);
       this.#stop.signal.removeEventListener('abort', abort);
-      abort();
+    }
+    if (this.#stop.signal.aborted) return;
+    if (cancel.signal.aborted) {
+      log.warn(`the watch of ${this.#options.resource.plural} went silent, and is opened again`);
+      await this.#kube.closeIdleConnections();
+    } else if (this.#version === from && performance.now() - started < SHORT_WATCH_MS) {
+      throw new Fault('KubernetesFailed', 'the watch ended at once; check any proxy in front of the API server');
+    }
+  }
+
+  async #read(response: IncomingMessage): Promise<void> {
+    let code = response.statusCode;
+    try {
+      if (code !== 200) throw new Fault('KubernetesFailed', `the watch got ${code}`);
+      for await (const line of linesOf(response)) {
+        const { type, object } = parseJson(WatchEvent, line, 'a watch event');
+        if (type === 'ERROR') {
+          ({ code } = parse(Status, object, 'a watch event'));
+          throw new Fault('KubernetesFailed', `the watch ended with error ${code}`);
+        }
+        this.#version = parse(Versioned, object, 'a watch event').metadata.resourceVersion;
+        if (type !== 'BOOKMARK') this.#take(object, type === 'DELETED');
+      }
+    } catch (error) {
+      // As in client-go, any refusal leads to a list, except that of a server that is overloaded already.
+      if (error instanceof Fault && code !== 429) this.#version = undefined;
+      response.destroy();
+      throw error;
     }
   }
 
