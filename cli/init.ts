@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import type { Module } from '../agent/pkcs11/module.ts';
 import { newSoPin, type ProvisioningNotes, provision } from '../agent/pin/provision.ts';
 import { Fault } from '../api/fault.ts';
 import { writeWhole } from '../platform/whole-file.ts';
 import { askNewPin, directPin, pinFromFile } from './input/pin.ts';
 import { print } from './output.ts';
 import type { Globals } from './plugin.ts';
-import { choose, moduleOf, slotsOf } from './backend/direct-token.ts';
+import { chooseSlot, type ChosenSlot } from './backend/direct-token.ts';
 
 /** Keeps the SO-PIN in a file, which is on disk before the token is touched. */
 const notesIn = (file: string): ProvisioningNotes => ({
@@ -21,14 +20,11 @@ const notesIn = (file: string): ProvisioningNotes => ({
 
 /** Initialises a token that is certainly blank, and resolves to its serial number. */
 async function initialise(
-  module: Module,
-  name: string | undefined,
+  { module, key: place, slot }: ChosenSlot,
   label: string,
   pin: string,
   notes: ProvisioningNotes,
 ): Promise<string> {
-  const blank = (await slotsOf(module)).filter(([, slot]) => !slot.pinSet);
-  const [place, slot] = choose(blank, name, 'token without a PIN');
   return module.exclusively(async () => {
     if (await provision(module, slot, { notes, place, label, pin }))
       return (await module.call('slot', slot.handle)).serial;
@@ -43,8 +39,8 @@ export async function init(globals: Globals, soPinFile: string, label: string): 
   const { module: library, token, pinFile } = globals;
   if (!library) throw new Fault('InvalidInput', 'init needs --module; in a cluster, set pkcs11.autoProvision');
   const { current } = await directPin(pinFile, askNewPin);
-  const module = moduleOf(library);
-  const serial = await initialise(module, token, label, current, notesIn(soPinFile)).finally(() => module.close());
+  const blank = await chooseSlot(library, token, 'token without a PIN', ({ pinSet }) => !pinSet);
+  const serial = await initialise(blank, label, current, notesIn(soPinFile)).finally(() => blank.module.close());
   await print(
     globals,
     { serial },

@@ -70,7 +70,8 @@ export class ModuleScanner {
       ? []
       : await module.exclusively(async () => {
           // Many modules list only the tokens that were there when they started.
-          if (this.looked && this.tokens.size === 0) await module.reinitialise();
+          if (this.looked && this.tokens.size === 0 && !(await module.call('listsCurrentSlots')))
+            await module.reinitialise();
           return module.call('slots');
         });
     const { found, unusable } = selectSlots(slots, this.#context.settings, bus);

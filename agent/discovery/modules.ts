@@ -1,15 +1,15 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
+import { isOpenSc, isSoftHsm, OPENSC } from '../pkcs11/library.ts';
 import type { ModuleSource } from '../pkcs11/worker-channel.ts';
+import { groupReaders } from './readers.ts';
+import type { Bus } from './selection.ts';
 
+export { isOpenSc, isSoftHsm };
 export const TRIPLET = process.arch === 'arm64' ? 'aarch64-linux-gnu' : 'x86_64-linux-gnu';
-const OPENSC = 'opensc-pkcs11.so';
 const OPENSC_PATHS = [`/usr/lib/${TRIPLET}`, '/usr/lib', '/usr/lib64', '/usr/local/lib'].map((dir) =>
   join(dir, OPENSC),
 );
-
-export const isSoftHsm = (libraryPath = ''): boolean => basename(libraryPath).startsWith('libsofthsm');
-export const isOpenSc = (libraryPath = OPENSC): boolean => basename(libraryPath) === OPENSC;
 
 /** OpenSC is found wherever it is installed: upstream's manifests name it at several paths. */
 export function libraryOf(libraryPath = OPENSC): string {
@@ -17,19 +17,39 @@ export function libraryOf(libraryPath = OPENSC): string {
   return OPENSC_PATHS.find((path) => existsSync(path)) ?? libraryPath;
 }
 
+/** One process of a module, and the part of the bus that it answers for. */
+export interface ModuleInstance {
+  name: string;
+  source: ModuleSource;
+  bus: Bus | undefined;
+}
+
+/** OpenSC runs once for each card. */
+export async function openScInstances(library: string, bus: Bus | undefined): Promise<ModuleInstance[]> {
+  const { listReaders } = await import('../pkcs11/pcsc.ts');
+  return groupReaders(await listReaders(), bus).map(({ readers, bus: own }) => ({
+    name: readers.length > 0 ? `${library} (${readers.join(', ')})` : library,
+    source: { library, readers },
+    bus: own,
+  }));
+}
+
 /**
- * The instances of a module to run, by name. SoftHSM reads one token directory per process, once. So where
- * SOFTHSM2_CONF names a folder, each `*.conf` in it is an instance, and they can come and go as USB tokens do.
+ * The instances of a module to run. SoftHSM reads one token directory per process, once. So where SOFTHSM2_CONF names
+ * a folder, each `*.conf` in it is an instance, and they can come and go as USB tokens do.
  */
-export function moduleSources(library: string, env: NodeJS.ProcessEnv = process.env): Map<string, ModuleSource> {
-  const folder = env['SOFTHSM2_CONF'];
+export async function moduleInstances(library: string, bus: Bus | undefined): Promise<ModuleInstance[]> {
+  if (isOpenSc(library)) return openScInstances(library, bus);
+  const folder = process.env['SOFTHSM2_CONF'];
   if (!isSoftHsm(library) || !folder || !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
-    return new Map([[library, { library }]]);
+    return [{ name: library, source: { library }, bus }];
   }
-  const files = readdirSync(folder)
+  return readdirSync(folder)
     .filter((file) => file.endsWith('.conf'))
-    .toSorted();
-  return new Map(
-    files.map((file) => [`${library} (${file})`, { library, env: { SOFTHSM2_CONF: join(folder, file) } }]),
-  );
+    .toSorted()
+    .map((file) => ({
+      name: `${library} (${file})`,
+      source: { library, env: { SOFTHSM2_CONF: join(folder, file) } },
+      bus,
+    }));
 }

@@ -2,6 +2,7 @@ import { Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import type { Slot } from '../pkcs11/driver.ts';
 import { isSmartCardHsm } from '../pkcs11/profile.ts';
+import { usbSerialIn } from '../pkcs11/reader-name.ts';
 import { slotsByKey } from '../pkcs11/session.ts';
 import type { Found } from './token.ts';
 import type { Match, UsbDevice } from './usb.ts';
@@ -30,6 +31,10 @@ export interface Selection {
 export const hasLabel = (slot: Slot, label: string | undefined): boolean =>
   label === undefined || slot.label === label || slot.label.replace(/ \(UserPIN\)$/, '') === label;
 
+/** A token answers to the serial number that it is shown by, to the one in its module, and to its reader's. */
+export const hasSerial = ({ serial, moduleSerial, reader = '' }: Slot, name: string): boolean =>
+  [serial, moduleSerial, usbSerialIn(reader)].includes(name);
+
 const usbInfo = ({ vendorId, productId, manufacturer, product }: UsbDevice): Record<string, string> => ({
   'discovery-type': 'usb',
   'vendor-id': vendorId,
@@ -46,7 +51,8 @@ export const unusable = (device: UsbDevice, fault: Fault): Unusable => ({
 });
 
 /** pcscd puts a reader's USB serial number in its name, in brackets. A slot's description is cut at 64 characters. */
-function names({ description }: Slot, { serial }: UsbDevice): boolean {
+function names({ description, reader }: Slot, { serial }: UsbDevice): boolean {
+  if (reader) return serial !== undefined && usbSerialIn(reader) === serial;
   const [, text = '', closed] = /\(([^()]*)(\))?[^()]*$/.exec(description) ?? [];
   const named = text.replace(/\.\.\..*$/, '').trim();
   return (

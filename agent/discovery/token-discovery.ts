@@ -6,7 +6,7 @@ import { Module } from '../pkcs11/module.ts';
 import { WorkerChannel } from '../pkcs11/worker-channel.ts';
 import type { Token } from './token.ts';
 import { ModuleScanner, type ScannerContext } from './module-scanner.ts';
-import { isSoftHsm, libraryOf, moduleSources } from './modules.ts';
+import { isSoftHsm, libraryOf, type ModuleInstance, moduleInstances } from './modules.ts';
 import { Pcscd, type PcscdFolders } from './pcscd.ts';
 import type { Bus, Unusable } from './selection.ts';
 import { UsbBus } from './usb-bus.ts';
@@ -24,8 +24,10 @@ export class TokenDiscovery {
   readonly #usb: UsbBus | undefined;
   readonly #pcscd: Pcscd | undefined;
   readonly #loop: Loop;
+  readonly #closing = new Set<Promise<unknown>>();
   readonly #foundAt = new Map<string, string>();
   #bus: (Bus & { taken: Unusable[] }) | undefined;
+  #instances = new Map<string, ModuleInstance>();
   #fault: Fault | undefined;
   #looked = false;
 
@@ -81,7 +83,7 @@ export class TokenDiscovery {
 
   async close(): Promise<void> {
     await this.#loop.stop();
-    await Promise.all([...this.#scanners.values()].map((scanner) => scanner.close()));
+    await Promise.all([...this.#closing, ...[...this.#scanners.values()].map((scanner) => scanner.close())]);
     await this.#pcscd?.stop();
     this.#usb?.release();
   }
@@ -92,26 +94,32 @@ export class TokenDiscovery {
     const nodes = bus?.ours.map(({ device }) => device.node) ?? [];
     const changed = nodes.join() !== (this.#bus?.ours.map(({ device }) => device.node).join() ?? '');
     const stale = this.#pcscd?.isCurrent(nodes) === false;
-    const [scanner] = this.#scanners.values();
     const switchOver = async (): Promise<void> => {
       this.#bus = bus;
       if (stale) await this.#pcscd?.restart(nodes);
+      const instances = await moduleInstances(libraryOf(settings.libraryPath), bus);
+      this.#instances = new Map(instances.map((instance) => [instance.name, instance]));
     };
-    // Taking the module's lock lets a write to another token finish first.
-    await (scanner && (stale || changed) ? scanner.module.around(switchOver) : switchOver());
+    // Taking each module's lock lets a write to another token finish first.
+    const paused = stale || changed ? [...this.#scanners.values()] : [];
+    const withinLocks = ([first, ...rest]: ModuleScanner[]): Promise<void> =>
+      first ? first.module.around(() => withinLocks(rest)) : switchOver();
+    await withinLocks(paused);
     if (changed) this.nudge();
 
-    const sources = moduleSources(libraryOf(settings.libraryPath));
     for (const [name, gone] of this.#scanners) {
-      if (sources.has(name)) continue;
+      if (this.#instances.has(name)) continue;
       this.#scanners.delete(name);
-      void gone.close();
+      const closed: Promise<unknown> = gone.close().then(() => this.#closing.delete(closed));
+      this.#closing.add(closed);
     }
     const vacancies = (): number => (settings.maxDevices > 0 ? settings.maxDevices - this.tokens.length : Infinity);
-    for (const [name, source] of sources) {
+    for (const [name, { source, bus: first }] of this.#instances) {
       if (this.#scanners.has(name)) continue;
       const module = new Module(name, () => new WorkerChannel(source));
-      this.#scanners.set(name, new ModuleScanner(module, { ...this.#options, bus: () => this.#bus, vacancies }));
+      // An instance that is gone answers for no device, until its scanner has stopped.
+      const own = (): Bus | undefined => this.#instances.get(name)?.bus ?? (first && { ...first, ours: [] });
+      this.#scanners.set(name, new ModuleScanner(module, { ...this.#options, bus: own, vacancies }));
     }
   }
 }

@@ -59,7 +59,10 @@ const PIN_STATES: Partial<Record<string, PinState>> = {
 
 /** By serial number or device path. One that needs help goes before an open one of the same name. */
 export function tokensNamed(tokens: Token[], name: string): Token[] {
-  const named = tokens.filter((token) => token.serial === name || token.state().devicePath === name);
+  const named = tokens.filter((token) => {
+    const { serial, devicePath, info } = token.state();
+    return [serial, devicePath, info['token-serial']].includes(name);
+  });
   const closed = named.filter(({ opened }) => !opened);
   return closed.length > 0 ? closed : named.slice(0, 1);
 }
@@ -142,7 +145,7 @@ export class Token {
 
   state(): TokenState {
     const { slot } = this.#session;
-    const { label, manufacturer, model, firmware, serial } = slot;
+    const { label, manufacturer, model, firmware, moduleSerial: serial = slot.serial } = slot;
     const { keeper, keyring } = this.opened ?? {};
     const due = this.#rotationDue();
     const stuck = due && due.to === this.#rotation?.to && this.#rotation.attempts >= ROTATION_ATTEMPTS;

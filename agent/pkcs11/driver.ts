@@ -45,6 +45,16 @@ export interface Slot {
   soTries: 'clean' | 'low' | 'final' | 'locked';
   minPinLength: number;
   maxPinLength: number;
+  /** What the module gave, where `serial` is the USB serial number because all tokens of the kind share that. */
+  moduleSerial?: string;
+  /** The full name of a smart card's reader. `description` is cut at 64 characters. */
+  reader?: string;
+  /** The driver checks each write against the token itself, so the module's cache need not be dropped to see it. */
+  verified?: boolean;
+}
+
+export interface ModuleInfo {
+  manufacturer: string;
 }
 
 export interface DataObject {
@@ -91,7 +101,7 @@ export class Driver {
   }
 
   /** Initialises the module, afresh if need be, which ends every session and drops its caches. */
-  initialise(): { manufacturer: string } {
+  initialise(): ModuleInfo | Promise<ModuleInfo> {
     this.finalise();
     this.#api.C_Initialize();
     this.#initialised = true;
@@ -103,11 +113,25 @@ export class Driver {
     this.#initialised = false;
   }
 
+  slotHandles(): Handle[] {
+    return this.#api.C_GetSlotList(true).map(handleOf);
+  }
+
+  /** Whether it is known that a fresh initialisation would list the same tokens. */
+  listsCurrentSlots(): boolean {
+    return false;
+  }
+
+  /** Whether it is known that a fresh initialisation would show the same objects. */
+  isCurrent(): boolean {
+    return false;
+  }
+
   /** The slots whose token answers. One that does not is left out, and hides no other. */
   slots(): Slot[] {
-    return this.#api.C_GetSlotList(true).flatMap((slot) => {
+    return this.slotHandles().flatMap((slot) => {
       try {
-        return [this.slot(handleOf(slot))];
+        return [this.slot(slot)];
       } catch {
         return [];
       }

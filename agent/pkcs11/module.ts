@@ -45,9 +45,19 @@ export class Module {
       this.manufacturer = (await this.call('initialise')).manufacturer;
     } catch (error) {
       await this.#disconnect();
+      // The library has loaded, and waits for its token.
+      if (error instanceof TokenError && error.timedOut) throw error;
       const cause = error instanceof TokenError ? error.code : 'an unknown error';
       throw new Fault('ModuleFailed', `the PKCS#11 module ${this.name} does not start (${cause}); check libraryPath`);
     }
+  }
+
+  /** Initialises the module afresh, unless its cache is known to be right. It resolves to whether it did. */
+  async refresh(): Promise<boolean> {
+    const outdated = !(await this.call('isCurrent'));
+    if (outdated) await this.reinitialise();
+    this.changed = false;
+    return outdated;
   }
 
   async restart(): Promise<void> {

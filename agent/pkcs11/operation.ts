@@ -13,10 +13,14 @@ export interface Channel {
 export class TokenError extends Fault {
   /** A PKCS#11 return code, or what happened to the worker. */
   readonly code: string;
+  /** The worker was cut off at its deadline. */
+  readonly timedOut: boolean;
 
-  constructor(operation: Operation, code: string) {
-    super('TokenFailed', `the token failed during "${operation}" (${code}); check that it is plugged in`);
+  constructor(operation: Operation, code: string, timedOut = false) {
+    const fix = timedOut ? 'replug it, and stop any other program that holds it' : 'check that it is plugged in';
+    super('TokenFailed', `the token failed during "${operation}" (${code}); ${fix}`);
     this.code = code;
+    this.timedOut = timedOut;
   }
 }
 

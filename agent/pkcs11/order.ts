@@ -3,7 +3,7 @@ import type { Driver } from './driver.ts';
 
 export type Operation = keyof Driver;
 export type Arguments<O extends Operation> = Parameters<Driver[O]>;
-export type Result<O extends Operation> = ReturnType<Driver[O]>;
+export type Result<O extends Operation> = Awaited<ReturnType<Driver[O]>>;
 
 export interface Order<O extends Operation = Operation> {
   operation: O;
@@ -12,7 +12,7 @@ export interface Order<O extends Operation = Operation> {
 
 export type Outcome<O extends Operation> = { result: Result<O> } | { code: string };
 
-export function perform<O extends Operation>(driver: Driver, { operation, args }: Order<O>): Result<O> {
-  const table: { [K in Operation]: (...args: Arguments<K>) => Result<K> } = driver;
+export function perform<O extends Operation>(driver: Driver, { operation, args }: Order<O>): ReturnType<Driver[O]> {
+  const table: { [K in Operation]: (...args: Arguments<K>) => ReturnType<Driver[K]> } = driver;
   return table[operation](...args);
 }

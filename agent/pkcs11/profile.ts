@@ -25,8 +25,8 @@ export const isSmartCardHsm = ({ manufacturer, label, model }: Slot): boolean =>
   (model === 'PKCS#15 emulated' && /^(SmartCard|Pico)-HSM\b|\(UserPIN\)$/.test(label));
 
 // OpenSC shows 128 objects of all kinds, one of them its own, and pretends to create more. The card has 76 KB, shared
-// with its certificates. Its limit per file is not published, so objects are kept small.
-const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1024 };
+// with its certificates. A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.
+const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1900 };
 const OPENCRYPTOKI: Limits = { objects: 2048, bytes: Infinity, objectBytes: 256 * 1024 };
 const UNKNOWN: Limits = { objects: Infinity, bytes: Infinity, objectBytes: 256 * 1024 };
 
@@ -40,7 +40,10 @@ export function profileOf(moduleMaker: string, slot: Slot, override: Capacity): 
     limits: {
       objects: override.objects ?? known.objects,
       bytes: override.bytes ?? known.bytes,
-      objectBytes: override.objectBytes ?? known.objectBytes,
+      objectBytes: Math.min(
+        override.objectBytes ?? known.objectBytes,
+        isSmartCardHsm(slot) ? known.objectBytes : Infinity,
+      ),
     },
     // tpm2-pkcs11 reads its database once, and after a destruction may give two objects one handle.
     caches: openSc || moduleMaker.startsWith('tpm2-software'),

@@ -3,15 +3,16 @@ import type { DataObject, Handle, Slot, Value } from './driver.ts';
 import type { Module } from './module.ts';
 import { TokenError } from './operation.ts';
 import type { Profile } from './profile.ts';
+import { stableName } from './reader-name.ts';
 
 const BATCH = 32;
 /** The harder steps of recovery cost the module's other tokens their logins, so a broken token gets them this seldom. */
 const FAILURES_PER_ROUND = 32;
 
 /** Tells one slot from its module's others, across a fresh initialisation, which may renumber them. */
-export const slotKey = ({ description, serial }: Slot): string =>
+export const slotKey = ({ description, serial, reader }: Slot): string =>
   // pcscd ends a reader's name with its number, and SoftHSM with the slot's.
-  `${description.replace(/( [0-9A-F]{2} [0-9A-F]{2}| ID 0x[0-9a-f]+)$/, '')}|${serial}`;
+  `${reader ? stableName(reader) : description.replace(/( [0-9A-F]{2} [0-9A-F]{2}| ID 0x[0-9a-f]+)$/, '')}|${serial}`;
 
 /** Each slot by a name of its own. Slots that look alike are numbered in the module's order. */
 export function slotsByKey(slots: Slot[]): Map<string, Slot> {
@@ -90,11 +91,14 @@ export class Session {
     return this.module.call('confirm', this.slot.handle, this.handle);
   }
 
-  /** Makes the next reads come from the token itself. */
+  /** Whether only a fresh initialisation shows that the token has kept a write. */
+  get hidesLostWrites(): boolean {
+    return this.profile.caches && !this.slot.verified;
+  }
+
+  /** Makes the next reads show what is on the token itself. */
   async dropCache(): Promise<void> {
-    if (!this.profile.caches) return;
-    await this.module.reinitialise();
-    await this.#connect();
+    if (this.profile.caches && (await this.module.refresh())) await this.#connect();
   }
 
   find(what: 'data' | 'keys'): Promise<Handle[]> {
@@ -106,10 +110,7 @@ export class Session {
   }
 
   values(objects: Handle[]): Promise<Value[]> {
-    // A card takes a while over each object, and the deadline is per call.
-    return this.#read(objects, this.profile.caches ? 4 : BATCH, (batch) =>
-      this.module.call('values', this.handle, batch),
-    );
+    return this.#read(objects, BATCH, (batch) => this.module.call('values', this.handle, batch));
   }
 
   create(label: string, value: Buffer): Promise<Handle> {
@@ -157,7 +158,8 @@ export class Session {
   async #recover(): Promise<void> {
     this.#mustRecover = false;
     await this.#disconnect();
-    if (this.#failures % FAILURES_PER_ROUND === 2) await this.module.reinitialise();
+    // A verified card has its module to itself, and is read again before its one login.
+    if (this.slot.verified || this.#failures % FAILURES_PER_ROUND === 2) await this.module.reinitialise();
     if (this.#failures % FAILURES_PER_ROUND === 3) await this.module.restart();
   }
 

@@ -1,4 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { readFile } from 'node:fs/promises';
 import { packagePath } from '../../platform/package.ts';
 import { within } from '../../platform/schedule.ts';
 import { type Channel, TokenError } from './operation.ts';
@@ -9,12 +10,23 @@ const WORKER = packagePath('dist/agent/pkcs11/worker.js');
 export interface ModuleSource {
   library: string;
   env?: Record<string, string>;
-  /** How long one call may take before the worker is killed. */
+  /** For OpenSC, the only readers that it sees. */
+  readers?: string[];
+  /** How long one call may go without a word from the token before the worker is killed. */
   deadlineMs?: number;
 }
 
-/** A smart card takes seconds to list its objects or to make a key, and longer to erase itself. */
+/** A smart card takes seconds to make a key, and longer to erase itself. */
 export const DEFAULT_DEADLINE_MS = 30_000;
+/** A module that keeps asking, as for a card that another program holds, is cut off after this many deadlines. */
+export const MOST_DEADLINES = 10;
+
+/** How much a process's main thread has read. It rises with each answer that a module gets from pcscd or a server. */
+const bytesReadBy = (pid: number | undefined): Promise<string | undefined> =>
+  readFile(`/proc/${pid}/task/${pid}/io`, 'utf8').then(
+    (text) => /^rchar: (\d+)/.exec(text)?.[1],
+    () => undefined,
+  );
 
 /** A driver in a child process. Its owner makes one call at a time. */
 export class WorkerChannel implements Channel {
@@ -25,11 +37,12 @@ export class WorkerChannel implements Channel {
   #cause = 'the worker is gone';
   alive = true;
 
-  constructor({ library, env, deadlineMs = DEFAULT_DEADLINE_MS }: ModuleSource) {
+  constructor({ library, env, readers, deadlineMs = DEFAULT_DEADLINE_MS }: ModuleSource) {
     this.#deadlineMs = deadlineMs;
     // A module's own output is discarded: in debug modes, some print PINs and values.
-    this.#child = fork(WORKER, [library], {
-      env: { ...process.env, ...env },
+    this.#child = fork(WORKER, [library, ...(readers ? [readers.join('\n')] : [])], {
+      // OpenSC may also be behind a proxy module, and must not read the host's configuration there either.
+      env: { ...process.env, ...env, OPENSC_CONF: '/dev/null' },
       // The module does the work. Without its optimising compiler, Node.js is 5 MiB smaller.
       execArgv: ['--no-opt'],
       serialization: 'advanced',
@@ -57,11 +70,12 @@ export class WorkerChannel implements Channel {
       this.#child.once('message', (outcome: Outcome<O>) => resolve(outcome));
       this.#child.send({ operation, args });
     });
-    const outcome = await within(this.#deadlineMs, answered, () => {
+    const outcome = await this.#whileProgressing(answered);
+    if (typeof outcome === 'string') {
       this.alive = false;
       this.#child.kill('SIGKILL');
-      return { code: `no answer in ${this.#deadlineMs / 1000} s` };
-    });
+      throw new TokenError(operation, outcome, true);
+    }
     if ('code' in outcome) throw new TokenError(operation, outcome.code);
     return outcome.result;
   }
@@ -70,5 +84,20 @@ export class WorkerChannel implements Channel {
     this.alive = false;
     if (this.#child.connected) this.#child.disconnect();
     await within(this.#deadlineMs, this.#ended, () => String(this.#child.kill('SIGKILL')));
+  }
+
+  /** The answer, or why it was given up on. One call to a full smart card is hundreds of exchanges with it. */
+  async #whileProgressing<T extends object>(answered: Promise<T>): Promise<T | string> {
+    const [seconds, checks] = [this.#deadlineMs / 1000, 10];
+    let read: string | undefined;
+    for (let check = 0, silent = 0; check < MOST_DEADLINES * checks; check++) {
+      const answer = await within<T | undefined>(this.#deadlineMs / checks, answered, () => undefined);
+      if (answer) return answer;
+      const before = read;
+      read = await bytesReadBy(this.pid);
+      silent = read === before ? silent + 1 : 0;
+      if (silent === checks) return `no answer in ${seconds} s`;
+    }
+    return `still busy after ${MOST_DEADLINES * seconds} s`;
   }
 }

@@ -1,14 +1,16 @@
 // The process that loads one PKCS#11 module, so that a hang or a crash in it can be cut off.
 import pkcs11 from 'pkcs11js';
 import { Driver, returnCodeOf } from './driver.ts';
+import { isOpenSc } from './library.ts';
 import { type Order, perform } from './order.ts';
+import type { ModuleSource } from './worker-channel.ts';
 
 let driver: Driver | undefined;
 
-function load(library: string): Driver {
+async function load({ library, readers }: ModuleSource): Promise<Driver> {
   const api = new pkcs11.PKCS11();
   api.load(library);
-  return new Driver(api);
+  return isOpenSc(library) ? new (await import('./opensc-driver.ts')).OpenScDriver(api, readers) : new Driver(api);
 }
 
 // Ending in the middle of a login can destroy a SoftHSM token. So signals are ignored, and the process ends when its
@@ -24,12 +26,15 @@ process.on('disconnect', () => {
 
 const answer = (outcome: object): void => void process.send?.(outcome, () => undefined);
 
-process.on('message', (order: Order) => {
+async function carryOut(order: Order): Promise<void> {
   try {
-    driver ??= load(process.argv[2] ?? '');
-    answer({ result: perform(driver, order) });
+    const [library = '', readers] = process.argv.slice(2);
+    driver ??= await load({ library, readers: readers?.split('\n').filter(Boolean) });
+    answer({ result: await perform(driver, order) });
   } catch (error) {
     // Only the loader's message is passed on whole: it is about a file, and cannot hold a value or a PIN.
     answer({ code: returnCodeOf(error) ?? (driver || !(error instanceof Error) ? 'an unknown error' : error.message) });
   }
-});
+}
+
+process.on('message', (order: Order) => void carryOut(order));

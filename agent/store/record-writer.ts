@@ -60,7 +60,7 @@ export class RecordWriter {
       // The first chunk commits the record, so the rest must be certain before it is created.
       const rest = await this.#create(chunks.slice(1));
       const first = await this.#create(chunks.slice(0, 1));
-      if (this.#session.profile.caches) return;
+      if (this.#session.hidesLostWrites) return;
       for (const piece of [...first, ...rest]) this.inventory.addPiece(piece);
       this.inventory.addRecord(heldOf(record, [...first, ...rest]));
     } catch (error) {
@@ -88,12 +88,12 @@ export class RecordWriter {
   }
 
   /**
-   * The same, where the objects must not come back: a caching module shows a lost destruction only once it has been
+   * The same, where the objects must not come back: a caching module may show a lost destruction only once it has been
    * initialised again. That voids every piece that the caller holds.
    */
   async removeForCertain(path: string, pieces: TokenObject[]): Promise<void> {
     await this.remove(path, pieces);
-    if (!this.#session.profile.caches || pieces.every(({ stuck }) => stuck)) return;
+    if (!this.#session.hidesLostWrites || pieces.every(({ stuck }) => stuck)) return;
     await this.#session.dropCache();
     await this.scan(false);
     const labels = new Set(pieces.filter(({ stuck }) => !stuck).map(({ label }) => label));
@@ -104,7 +104,7 @@ export class RecordWriter {
     if (chunks.length === 0) return [];
     let handles: string[] = [];
     for (const { label, value } of chunks) handles.push(await this.#session.create(label, value));
-    if (this.#session.profile.caches) {
+    if (this.#session.hidesLostWrites) {
       await this.#session.dropCache();
       await this.scan(false);
       const byLabel = new Map([...this.inventory.pieces.values()].map(({ label, handle }) => [label, handle]));
@@ -116,7 +116,7 @@ export class RecordWriter {
       if (handle && object?.label === label && Buffer.isBuffer(read) && read.equals(value))
         return { ...object, handle, bytes: value.length };
       // A full smart card can report success.
-      throw this.#session.profile.caches
+      throw this.#session.hidesLostWrites
         ? new Fault('NoRoom', '')
         : new TokenError('create', 'the object does not read back');
     });

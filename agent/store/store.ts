@@ -73,7 +73,7 @@ export class Store {
   rescan(): Promise<void> {
     return this.#shelf.exclusively(async () => {
       const started = this.#options.world.now();
-      // Dropping a cache means a login, and a Pico HSM writes its retry counter to flash at each one.
+      // No other program changes a claimed token, but a write of ours may have left the cache wrong.
       if (!this.#options.claimed || this.#session.module.changed) await this.#session.dropCache();
       await this.#shelf.scan(true);
       const at = this.#options.world.now();
@@ -83,7 +83,9 @@ export class Store {
 
   async rescanIfCheap(): Promise<void> {
     const { at, tookMs } = this.#lastScan;
-    if (Math.abs(this.#options.world.now() - at) >= RESCAN_SHARE * tookMs) await this.rescan();
+    const isDue = Math.abs(this.#options.world.now() - at) >= RESCAN_SHARE * tookMs;
+    // A verified card tells in two commands whether it has changed, and OpenSC must not write from an outdated copy.
+    if (this.#session.slot.verified ? !this.#options.claimed : isDue) await this.rescan();
   }
 
   /** Newest first. It asks nothing of the token. */

@@ -1,9 +1,10 @@
-import { libraryOf } from '../../agent/discovery/modules.ts';
-import { hasLabel } from '../../agent/discovery/selection.ts';
+import { isOpenSc, libraryOf, openScInstances } from '../../agent/discovery/modules.ts';
+import { hasLabel, hasSerial } from '../../agent/discovery/selection.ts';
 import type { Slot } from '../../agent/pkcs11/driver.ts';
 import { Module } from '../../agent/pkcs11/module.ts';
+import { usbSerialIn } from '../../agent/pkcs11/reader-name.ts';
 import { slotsByKey } from '../../agent/pkcs11/session.ts';
-import { WorkerChannel } from '../../agent/pkcs11/worker-channel.ts';
+import { type ModuleSource, WorkerChannel } from '../../agent/pkcs11/worker-channel.ts';
 import type { Pins } from '../../agent/pin/login-guard.ts';
 import { Token } from '../../agent/discovery/token.ts';
 import { REAL_WORLD } from '../../agent/world.ts';
@@ -13,28 +14,59 @@ import { refusalLedger } from './refusals.ts';
 
 export const NODE = 'direct';
 
-export const moduleOf = (library: string): Module =>
-  new Module(library, () => new WorkerChannel({ library: libraryOf(library) }));
+/** A token's slot, in a module that its receiver must close. */
+export interface ChosenSlot {
+  module: Module;
+  key: string;
+  slot: Slot;
+}
 
-export const slotsOf = async (module: Module): Promise<[key: string, slot: Slot][]> => [
-  ...slotsByKey(await module.exclusively(() => module.call('slots'))),
-];
+async function modulesOf(library: string, name: string | undefined): Promise<Module[]> {
+  const sources: ModuleSource[] = isOpenSc(library)
+    ? (await openScInstances(library, undefined)).map(({ source }) => source)
+    : [{ library }];
+  // A card that is named by its USB serial number is found without a word to the others.
+  const named = sources.filter(({ readers }) => name && readers?.some((reader) => usbSerialIn(reader) === name));
+  return (named.length > 0 ? named : sources).map((source) => new Module(library, () => new WorkerChannel(source)));
+}
 
-/** The one token that is meant. A PIN is never offered on a guess. */
-export function choose(slots: [string, Slot][], name: string | undefined, what: string): [string, Slot] {
+function theOne(slots: ChosenSlot[], name: string | undefined, what: string): ChosenSlot {
   const named = slots.filter(
-    ([, slot], at) => name === undefined || slot.serial === name || hasLabel(slot, name) || name === `#${at + 1}`,
+    ({ slot }, at) => name === undefined || hasSerial(slot, name) || hasLabel(slot, name) || name === `#${at + 1}`,
   );
   const [only, another] = named;
   if (only && !another) return only;
-  const listed = slots.map(([, { serial, label }], at) => `#${at + 1} ${serial} "${label}"`).join(', ');
+  const listed = slots.map(({ slot: { serial, label } }, at) => `#${at + 1} ${serial} "${label}"`).join(', ');
   if (slots.length === 0) throw new Fault('NoToken', `the module lists no ${what}; plug one in`);
   throw new Fault(only ? 'InvalidInput' : 'NoToken', `choose one ${what} with --token: ${listed}`);
 }
 
-export async function findToken(module: Module, name: string | undefined, pins: () => Pins): Promise<Token> {
-  const initialised = (await slotsOf(module)).filter(([, slot]) => slot.initialised);
-  const [key, slot] = choose(initialised, name, 'initialised token');
+/** The one token that is meant, of those that `fit`. A PIN is never offered on a guess. */
+export async function chooseSlot(
+  library: string,
+  name: string | undefined,
+  what: string,
+  fits: (slot: Slot) => boolean,
+): Promise<ChosenSlot> {
+  const modules = await modulesOf(libraryOf(library), name);
+  const slotsOf = async (module: Module): Promise<ChosenSlot[]> =>
+    [...slotsByKey(await module.exclusively(() => module.call('slots')))].map(([key, slot]) => ({ module, key, slot }));
+  let chosen: ChosenSlot | undefined;
+  try {
+    const slots = (await Promise.all(modules.map(slotsOf))).flat().filter(({ slot }) => fits(slot));
+    return (chosen = theOne(slots, name, what));
+  } finally {
+    await Promise.all(modules.filter((module) => module !== chosen?.module).map((module) => module.close()));
+  }
+}
+
+export interface DirectToken {
+  token: Token;
+  close: () => Promise<void>;
+}
+
+export async function findToken(library: string, name: string | undefined, pins: () => Pins): Promise<DirectToken> {
+  const { module, key, slot } = await chooseSlot(library, name, 'initialised token', ({ initialised }) => initialised);
   const context = {
     node: NODE,
     ledger: refusalLedger(),
@@ -43,5 +75,6 @@ export async function findToken(module: Module, name: string | undefined, pins: 
     history: DEFAULT_HISTORY,
     world: REAL_WORLD,
   };
-  return new Token(module, { key, slot, devicePath: key }, { ...context, onChange: () => undefined });
+  const token = new Token(module, { key, slot, devicePath: key }, { ...context, onChange: () => undefined });
+  return { token, close: () => module.close() };
 }

@@ -13,7 +13,7 @@ import { secretReplyOf } from '../../api/wire/replies.ts';
 import type { PoolToken } from '../../api/wire/rest.ts';
 import { directPin } from '../input/pin.ts';
 import type { Globals } from '../plugin.ts';
-import { findToken, moduleOf, NODE } from './direct-token.ts';
+import { type DirectToken, findToken, NODE } from './direct-token.ts';
 import type { Pool } from './pool.ts';
 
 function quorumOf(token: Token, opened: Opened): Quorum {
@@ -52,14 +52,13 @@ function tokensOf(token: Token, { keeper }: Opened): PoolToken[] {
 
 /** One token, with no cluster. Reading writes nothing to it. */
 export async function directPool(library: string, globals: Globals): Promise<Pool> {
-  const module = moduleOf(library);
   let pins: Pins | undefined;
-  let found: Token | undefined;
+  let found: DirectToken | undefined;
 
   async function find(name = globals.token): Promise<Token> {
-    found ??= await findToken(module, name, () => pins ?? { current: '', source: '' });
+    found ??= await findToken(library, name, () => pins ?? { current: '', source: '' });
     pins ??= await directPin(globals.pinFile);
-    return found;
+    return found.token;
   }
   async function open(): Promise<[Token, Opened]> {
     const token = await find();
@@ -75,7 +74,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
   const quorum = async (): Promise<Quorum> => quorumOf(...(await open()));
   const envelope = envelopeCalls(
     async () => (await open())[1].keyring,
-    () => [found?.opened?.keyring.recipient ?? []].flat(),
+    () => [found?.token.opened?.keyring.recipient ?? []].flat(),
   );
 
   return {
@@ -121,6 +120,6 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     adoptIdentities: async (sealed) => void (await envelope.adoptIdentities({ sealed, identities: [] })),
     openBackup: async (file) => openBackup(file, await (await open())[1].keyring.openers()),
     noteBackup: () => Promise.resolve(),
-    close: () => module.close(),
+    close: async () => found?.close(),
   };
 }

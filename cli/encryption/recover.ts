@@ -8,7 +8,7 @@ import { identitiesIn } from '../input/identities.ts';
 import { directPin } from '../input/pin.ts';
 import { counted, print, warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
-import { findToken, moduleOf } from '../backend/direct-token.ts';
+import { findToken } from '../backend/direct-token.ts';
 import { askPlugin } from './control.ts';
 
 interface Opened {
@@ -23,14 +23,13 @@ export interface RecoverOptions {
 }
 
 async function withTokenKeys<T>(library: string, globals: Globals, work: (keys: Openers) => Promise<T>): Promise<T> {
-  const module = moduleOf(library);
+  const pins = await directPin(globals.pinFile);
+  const { token, close } = await findToken(library, globals.token, () => pins);
   try {
-    const pins = await directPin(globals.pinFile);
-    const token = await findToken(module, globals.token, () => pins);
     await token.tend(false);
     return await work((await token.opened?.keyring.openers()) ?? []);
   } finally {
-    await module.close();
+    await close();
   }
 }
 

@@ -192,7 +192,7 @@ whole('is found and served, through a crash of pcscd and a replug', async () => 
   const [crashed] = pcscdPids();
   process.kill(Number(crashed), 'SIGKILL');
   await eventually(() => pcscdPids().some((pid) => pid !== crashed));
-  assert.equal(await read(await storeAt(node), 'tls'), data);
+  assert.equal(await eventually(async () => read(await storeAt(node), 'tls')), data);
 
   stick.remove();
   await bus.unplug();
