@@ -1,11 +1,15 @@
 import { existsSync } from 'node:fs';
-import { newSoPin, type ProvisioningNotes, provision } from '../agent/pin/provision.ts';
+import { newSoPin, PICO_LABEL, type ProvisioningNotes, provision } from '../agent/pin/provision.ts';
+import type { Slot } from '../agent/pkcs11/driver.ts';
+import { mayBePicoHsm } from '../agent/pkcs11/profile.ts';
 import { Fault } from '../api/fault.ts';
 import { writeWhole } from '../platform/whole-file.ts';
 import { askNewPin, directPin, pinFromFile } from './input/pin.ts';
-import { print } from './output.ts';
+import { print, warn } from './output.ts';
 import type { Globals } from './plugin.ts';
 import { chooseSlot, type ChosenSlot } from './backend/direct-token.ts';
+
+const DEFAULT_LABEL = 'hsm-secrets';
 
 /** Keeps the SO-PIN in a file, which is on disk before the token is touched. */
 const notesIn = (file: string): ProvisioningNotes => ({
@@ -18,16 +22,15 @@ const notesIn = (file: string): ProvisioningNotes => ({
   endProvisioning: () => Promise.resolve(),
 });
 
-/** Initialises a token that is certainly blank, and resolves to its serial number. */
-async function initialise(
+/** Initialises a token that is certainly blank, and resolves to its slot as it is then. */
+function initialise(
   { module, key: place, slot }: ChosenSlot,
   label: string,
   pin: string,
   notes: ProvisioningNotes,
-): Promise<string> {
+): Promise<Slot> {
   return module.exclusively(async () => {
-    if (await provision(module, slot, { notes, place, label, pin }))
-      return (await module.call('slot', slot.handle)).serial;
+    if (await provision(module, slot, { notes, place, label, pin })) return module.call('slot', slot.handle);
     throw new Fault(
       'InvalidInput',
       'the token is not certainly blank, so it is left alone; `pin unblock` sets a PIN and keeps its objects',
@@ -35,12 +38,19 @@ async function initialise(
   });
 }
 
-export async function init(globals: Globals, soPinFile: string, label: string): Promise<void> {
+export async function init(globals: Globals, soPinFile: string, label: string | undefined): Promise<void> {
   const { module: library, token, pinFile } = globals;
   if (!library) throw new Fault('InvalidInput', 'init needs --module; in a cluster, set pkcs11.autoProvision');
   const { current } = await directPin(pinFile, askNewPin);
   const blank = await chooseSlot(library, token, 'token without a PIN', ({ pinSet }) => !pinSet);
-  const serial = await initialise(blank, label, current, notesIn(soPinFile)).finally(() => blank.module.close());
+  const slot = await initialise(blank, label ?? DEFAULT_LABEL, current, notesIn(soPinFile)).finally(() =>
+    blank.module.close(),
+  );
+  const { serial } = slot;
+  if (label !== undefined && label !== PICO_LABEL && mayBePicoHsm(slot))
+    warn(
+      `--label was not used, since every Pico HSM is labelled "${PICO_LABEL}"; name this one with --token ${serial}`,
+    );
   await print(
     globals,
     { serial },

@@ -1,9 +1,9 @@
-import { Fault, isFault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { log, logFault } from '../../platform/log.ts';
 import { Loop } from '../../platform/schedule.ts';
 import type { Module } from '../pkcs11/module.ts';
-import { type ProvisioningNotes, provision } from '../pin/provision.ts';
+import { isWorthRepeating, type ProvisioningNotes, provision } from '../pin/provision.ts';
 import { type Found, Token, type TokenContext } from './token.ts';
 import { type Bus, hasLabel, selectSlots, type Unusable } from './selection.ts';
 
@@ -130,7 +130,8 @@ export class ModuleScanner {
       pin = pins().current;
       const failed = this.#provisioningFailed.get(place);
       if (failed?.pin === pin) return failed.fault;
-      const provisioning = { notes, place, label: settings.tokenLabel ?? deviceName, pin };
+      const { tokenLabel } = settings;
+      const provisioning = { notes, place, label: tokenLabel ?? deviceName, needsLabel: tokenLabel !== undefined, pin };
       const done = await this.module.exclusively(async () => {
         const provisioned = await provision(this.module, slot, provisioning);
         if (provisioned) await this.module.reinitialise();
@@ -142,8 +143,7 @@ export class ModuleScanner {
       return blank('it is being provisioned');
     } catch (error) {
       const fault = Fault.from(error);
-      // Each attempt may cost a try of the SO-PIN.
-      if (isFault(fault, 'TokenFailed', 'PinRefused')) this.#provisioningFailed.set(place, { pin, fault });
+      if (!isWorthRepeating(slot, fault)) this.#provisioningFailed.set(place, { pin, fault });
       return fault;
     }
   }

@@ -1,4 +1,5 @@
 import pkcs11, { type PKCS11 } from 'pkcs11js';
+import type { CardKind } from './blank-pico.ts';
 
 /** The part of PKCS#11 that is used. */
 export type Cryptoki = Pick<
@@ -186,6 +187,15 @@ export class Driver {
 
   initToken(slot: Handle, soPin: string, label: string): void {
     this.#api.C_InitToken(bytesOf(slot), soPin, label.slice(0, 32).padEnd(32));
+  }
+
+  /** What a token that shows no PIN says of itself, past its module. Only OpenSC's driver can ask. */
+  kindOfCard(): CardKind {
+    return 'unknown';
+  }
+
+  initialiseBlankPico(_soPin: string, _pin: string): CardKind | 'initialised' {
+    return 'unknown';
   }
 
   initPin(session: Handle, pin: string): void {

@@ -1,3 +1,4 @@
+import { type CardKind, initialiseBlankPico, kindOfCard } from './blank-pico.ts';
 import { CardFiles } from './card-files.ts';
 import { CardVerifier } from './card-verifier.ts';
 import { type Cryptoki, Driver, type Handle, type ModuleInfo, type Slot } from './driver.ts';
@@ -100,6 +101,14 @@ export class OpenScDriver extends Driver {
     if (!card.verifier.isCurrent()) return false;
     card.confirmedAt = performance.now();
     return true;
+  }
+
+  override kindOfCard(): CardKind {
+    return this.#card ? kindOfCard(this.#card.connection) : 'unknown';
+  }
+
+  override initialiseBlankPico(soPin: string, pin: string): CardKind | 'initialised' {
+    return this.#card ? initialiseBlankPico(this.#card.connection, soPin, pin) : 'unknown';
   }
 
   override login(session: Handle, user: 'user' | 'so', pin: string): void {

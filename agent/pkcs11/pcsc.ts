@@ -27,6 +27,8 @@ interface Library {
   state: KoffiFunc<(context: number, timeout: number, state: ReaderState, count: 1) => number>;
   connect: (context: number, reader: string, share: number, protocols: number, card: Out, protocol: Out) => number;
   disconnect: (card: number, disposition: number) => number;
+  begin: (card: number) => number;
+  end: (card: number, disposition: number) => number;
   status: (card: number, name: null, nameLength: Out, state: Out, protocol: Out, atr: null, atrLength: Out) => number;
   transmit: (card: number, header: number[], sent: Buffer, bytes: number, none: null, into: Buffer, got: Out) => number;
 }
@@ -51,6 +53,8 @@ function load(): Library {
     state: bind('SCardGetStatusChange', 'long', 'ulong', koffi.inout(koffi.pointer(state)), 'ulong'),
     connect: bind('SCardConnect', 'long', 'const char *', 'ulong', 'ulong', out, out),
     disconnect: bind('SCardDisconnect', 'long', 'ulong'),
+    begin: bind('SCardBeginTransaction', 'long'),
+    end: bind('SCardEndTransaction', 'long', 'ulong'),
     status: bind('SCardStatus', 'long', 'void *', out, out, out, 'void *', out),
     transmit: bind('SCardTransmit', 'long', 'const ulong *', 'void *', 'ulong', 'void *', 'void *', out),
   };
@@ -91,6 +95,8 @@ export interface CardConnection {
   isLive(): boolean;
   /** The card's response with its status word, or nothing if the exchange failed. */
   transmit(command: Buffer): Buffer | undefined;
+  /** Runs `work` while no other program can reach the card, or gives nothing if the card is gone. */
+  exclusively<T>(work: () => T): T | undefined;
   close(): void;
 }
 
@@ -110,6 +116,14 @@ export function connectCard(reader: string): CardConnection | undefined {
       const length: Out = [response.length];
       const result = library.transmit(card[0], header, command, command.length, null, response, length);
       return result === SUCCESS && length[0] >= 2 ? Buffer.from(response.subarray(0, length[0])) : undefined;
+    },
+    exclusively(work) {
+      if (library.begin(card[0]) !== SUCCESS) return undefined;
+      try {
+        return work();
+      } finally {
+        library.end(card[0], LEAVE_CARD);
+      }
     },
     close() {
       library.disconnect(card[0], LEAVE_CARD);

@@ -20,9 +20,16 @@ export interface Profile {
   fullCodes: string[];
 }
 
-export const isSmartCardHsm = ({ manufacturer, label, model }: Slot): boolean =>
-  /cardcontact|nitrokey hsm|pico ?(hsm|keys)|pol henarejos/i.test(manufacturer) ||
-  (model === 'PKCS#15 emulated' && /^(SmartCard|Pico)-HSM\b|\(UserPIN\)$/.test(label));
+/** A blank Pico HSM has no certificate yet, so OpenSC shows it with no name at all. Only the card itself can say more. */
+export const mayBePicoHsm = ({ manufacturer, label, model, pinSet }: Slot): boolean =>
+  /pico ?(hsm|keys)|pol henarejos/i.test(manufacturer) ||
+  (model === 'PKCS#15 emulated' && /^Pico-HSM\b/.test(label)) ||
+  (model === 'PKCS#15' && !pinSet && manufacturer === '' && label === '');
+
+export const isSmartCardHsm = (slot: Slot): boolean =>
+  mayBePicoHsm(slot) ||
+  /cardcontact|nitrokey hsm/i.test(slot.manufacturer) ||
+  (slot.model === 'PKCS#15 emulated' && /^SmartCard-HSM\b|\(UserPIN\)$/.test(slot.label));
 
 // OpenSC shows 128 objects of all kinds, one of them its own, and pretends to create more. The card has 76 KB, shared
 // with its certificates. A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.

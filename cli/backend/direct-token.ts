@@ -2,6 +2,7 @@ import { isOpenSc, libraryOf, openScInstances } from '../../agent/discovery/modu
 import { hasLabel, hasSerial } from '../../agent/discovery/selection.ts';
 import type { Slot } from '../../agent/pkcs11/driver.ts';
 import { Module } from '../../agent/pkcs11/module.ts';
+import { mayBePicoHsm } from '../../agent/pkcs11/profile.ts';
 import { usbSerialIn } from '../../agent/pkcs11/reader-name.ts';
 import { slotsByKey } from '../../agent/pkcs11/session.ts';
 import { type ModuleSource, WorkerChannel } from '../../agent/pkcs11/worker-channel.ts';
@@ -65,8 +66,11 @@ export interface DirectToken {
   close: () => Promise<void>;
 }
 
+/** A blank Pico HSM calls itself initialised. */
+const isInitialised = (slot: Slot): boolean => slot.initialised && (slot.pinSet || !mayBePicoHsm(slot));
+
 export async function findToken(library: string, name: string | undefined, pins: () => Pins): Promise<DirectToken> {
-  const { module, key, slot } = await chooseSlot(library, name, 'initialised token', ({ initialised }) => initialised);
+  const { module, key, slot } = await chooseSlot(library, name, 'initialised token', isInitialised);
   const context = {
     node: NODE,
     ledger: refusalLedger(),

@@ -43,6 +43,6 @@ export function addPinCommands(plugin: Plugin): void {
       '--so-pin-file <file>',
       'the SO-PIN; if the file does not exist, a random one is written to it first',
     )
-    .option('--label <label>', "the token's label", 'hsm-secrets')
+    .option('--label <label>', "the token's label, hsm-secrets unless given; a Pico HSM keeps its own")
     .action(async ({ soPinFile, label }) => (await import('../init.ts')).init(plugin.opts(), soPinFile, label));
 }

@@ -20,6 +20,24 @@ export const FAKE_SO_PIN = 'fake-so-pin';
  */
 export const FAULTS = ['crash', 'crash-after', 'torn', 'error', 'error-after', 'silent', 'short', 'unplug'];
 
+/** A Pico HSM as OpenSC shows it, and a blank one. Such a token erases itself for any SO-PIN, and a label crashes it. */
+export const PICO = {
+  isPico: true,
+  label: 'Pico-HSM',
+  manufacturer: 'Pol Henarejos',
+  model: 'PKCS#15 emulated',
+  serial: 'ESPICOHSMTR',
+};
+export const BLANK_PICO = {
+  ...PICO,
+  label: '',
+  manufacturer: '',
+  model: 'PKCS#15',
+  serial: '',
+  pin: null,
+  soPin: null,
+};
+
 const { CKA_APPLICATION, CKA_CLASS, CKA_EC_POINT, CKA_LABEL, CKA_PRIVATE, CKA_SENSITIVE, CKA_VALUE } = pkcs11;
 const SHOWN_BY_OPENSC = 127;
 
@@ -201,6 +219,10 @@ class FakeCryptoki {
   C_InitToken(slot, soPin, label) {
     const { token, sessions, cache } = this.#slot(slot);
     if (sessions.size > 0) fail('CKR_SESSION_EXISTS');
+    if (token.isPico) {
+      Object.assign(token, PICO, { soPin, pin: soPin.slice(0, 12), present: false, objects: new Set() });
+      return;
+    }
     if (token.initialised && token.soPin !== null) token.verify('so', soPin);
     if (this.fault === 'silent') return;
     Object.assign(token, { initialised: true, soPin, pin: null, label: label.trim(), wrong: { user: 0, so: 0 } });

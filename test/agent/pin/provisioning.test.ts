@@ -5,13 +5,13 @@ import { WorkerChannel } from '../../../agent/pkcs11/worker-channel.ts';
 import { provision } from '../../../agent/pin/provision.ts';
 import { Fault } from '../../../api/fault.ts';
 import { softHsmIn } from '../../../dev/softhsm.ts';
-import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
+import { BLANK_PICO, FAKE_PIN, FakeLibrary, FakeToken, PICO } from '../../fakes/token.ts';
 import { eventually, fails, scratch, suite } from '../../suite.ts';
 import { Cluster, tended } from './cluster.ts';
 
 const test = suite('provisioning');
 const BLANK = { initialised: false, pin: null, soPin: null, label: '' };
-const NEW_PICO = { ...BLANK, initialised: true, manufacturer: 'Pol Henarejos', label: 'Pico-HSM' };
+const NEW_CARD = { ...BLANK, initialised: true, manufacturer: 'www.CardContact.de', label: 'SmartCard-HSM' };
 
 async function provisioned(cluster, library, place = 'here') {
   const module = library.module();
@@ -35,11 +35,11 @@ test.afterEach(() => Promise.all(scanners.splice(0).map((scanner) => scanner.clo
 
 for (const [what, { blank = false, planted, ...options }] of Object.entries({
   'a token that says it is not initialised': { ...BLANK, blank: true },
-  'a new Pico HSM, which says that it is': { ...NEW_PICO, blank: true },
+  'a new SmartCard-HSM, which says that it is': { ...NEW_CARD, blank: true },
   'a token with a user PIN': {},
   'another kind of token that only lacks a user PIN': { pin: null },
-  'a Pico HSM that holds an object': { ...NEW_PICO, planted: true },
-  'a Pico HSM on which a PIN has been tried': { ...NEW_PICO, wrong: { user: 0, so: 1 } },
+  'a SmartCard-HSM that holds an object': { ...NEW_CARD, planted: true },
+  'a SmartCard-HSM on which a PIN has been tried': { ...NEW_CARD, wrong: { user: 0, so: 1 } },
   'a blank token that has refused an SO-PIN': { ...BLANK, wrong: { user: 0, so: 1 } },
 })) {
   test(`${blank ? 'initialises' : 'leaves alone'} ${what}`, async () => {
@@ -50,6 +50,18 @@ for (const [what, { blank = false, planted, ...options }] of Object.entries({
       [card.pin === 'chosen-pin', card.soPin === cluster.soPin, cluster.provisioning.size],
       [blank, blank, 0],
     );
+  });
+}
+
+for (const [what, options, maker] of [
+  ['a blank Pico HSM', BLANK_PICO, 'Another module'],
+  ['a Pico HSM that shows no PIN', { ...PICO, pin: null }, 'Another module'],
+  ['a card that OpenSC calls uninitialised', { ...BLANK, isPico: true }, 'OpenSC Project'],
+]) {
+  test(`leaves alone ${what}, where only its module can be asked`, async () => {
+    const [cluster, card] = [new Cluster(FAKE_PIN), new FakeToken(options)];
+    await fails(provisioned(cluster, new FakeLibrary([card], { maker })), 'NoToken', 'could not be asked');
+    assert.equal([card.present, card.pin, cluster.soPin], [true, null, undefined]);
   });
 }
 
@@ -64,7 +76,7 @@ test('touches no token before its SO-PIN is stored, or for a PIN that it would r
   assert.is(card.initialised, false);
 });
 
-for (const [what, options] of Object.entries({ 'a blank token': BLANK, 'a new Pico HSM': NEW_PICO })) {
+for (const [what, options] of Object.entries({ 'a blank token': BLANK, 'a new SmartCard-HSM': NEW_CARD })) {
   test(`of ${what} is finished after a crash or an error at any call`, async () => {
     const rehearsal = new FakeLibrary([new FakeToken(options)]);
     await provisioned(new Cluster(FAKE_PIN), rehearsal);
