@@ -43,6 +43,7 @@ export class ModuleScanner {
         this.fault = undefined;
       } catch (error) {
         this.fault = Fault.from(error);
+        if (!this.looked) this.unusable = [];
         // The listing is how the module is asked whether it works at all.
         if (this.fault.reason === 'TokenFailed') await this.module.exclusively(() => this.module.restart());
         throw error;

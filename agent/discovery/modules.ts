@@ -1,12 +1,16 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { Fault } from '../../api/fault.ts';
+import { within } from '../../platform/schedule.ts';
 import { isOpenSc, isSoftHsm, OPENSC } from '../pkcs11/library.ts';
+import type { Reader } from '../pkcs11/pcsc.ts';
 import type { ModuleSource } from '../pkcs11/worker-channel.ts';
 import { groupReaders } from './readers.ts';
 import type { Bus } from './selection.ts';
 
 export { isOpenSc, isSoftHsm };
 export const TRIPLET = process.arch === 'arm64' ? 'aarch64-linux-gnu' : 'x86_64-linux-gnu';
+const PCSCD_MS = 10_000;
 const OPENSC_PATHS = [`/usr/lib/${TRIPLET}`, '/usr/lib', '/usr/lib64', '/usr/local/lib'].map((dir) =>
   join(dir, OPENSC),
 );
@@ -24,10 +28,20 @@ export interface ModuleInstance {
   bus: Bus | undefined;
 }
 
+let listing: Promise<Reader[]> | undefined;
+
+/** A call to a pcscd that hangs holds one of Node.js's few threads until pcscd ends, so there is only ever one. */
+async function readersWithin(): Promise<Reader[]> {
+  const { listReaders } = await import('../pkcs11/pcsc.ts');
+  listing ??= listReaders().finally(() => (listing = undefined));
+  return within(PCSCD_MS, listing, () => {
+    throw new Fault('ModuleFailed', `pcscd did not answer in ${PCSCD_MS / 1000} s; replug the token, or restart pcscd`);
+  });
+}
+
 /** OpenSC runs once for each card. */
 export async function openScInstances(library: string, bus: Bus | undefined): Promise<ModuleInstance[]> {
-  const { listReaders } = await import('../pkcs11/pcsc.ts');
-  return groupReaders(await listReaders(), bus).map(({ readers, bus: own }) => ({
+  return groupReaders(await readersWithin(), bus).map(({ readers, bus: own }) => ({
     name: readers.length > 0 ? `${library} (${readers.join(', ')})` : library,
     source: { library, readers },
     bus: own,

@@ -1,6 +1,7 @@
 import type { Reader } from '../pkcs11/pcsc.ts';
 import { stableName, usbSerialIn } from '../pkcs11/reader-name.ts';
-import type { Bus } from './selection.ts';
+import { type Bus, type Unusable, unusable } from './selection.ts';
+import { beingOpenedFault } from './token.ts';
 import type { Match, UsbDevice } from './usb.ts';
 
 /** The readers that one OpenSC process sees, by their stable names, and the USB devices that they stand for. */
@@ -51,4 +52,16 @@ export function groupReaders(readers: Reader[], bus: Bus | undefined): ReaderGro
   }
   if (unpaired.length > 0 || groups.length === 0) groups.push(groupOf(unpaired.length > 0 ? anonymous : [], unpaired));
   return groups;
+}
+
+/** How a group's card shows while OpenSC reads it for the first time. */
+export function beingOpened(readers: string[], bus: Bus | undefined): Unusable[] {
+  const fault = beingOpenedFault();
+  if (readers.length > 0 && bus?.ours.length) return bus.ours.map(({ device }) => unusable(device, fault));
+  return readers.map((reader) => ({
+    devicePath: `pkcs11:${reader}`,
+    serial: usbSerialIn(reader) ?? '',
+    info: {},
+    fault,
+  }));
 }

@@ -9,6 +9,7 @@ import { ModuleScanner, type ScannerContext } from './module-scanner.ts';
 import { isSoftHsm, libraryOf, type ModuleInstance, moduleInstances } from './modules.ts';
 import { Pcscd, type PcscdFolders } from './pcscd.ts';
 import type { Bus, Unusable } from './selection.ts';
+import { beingOpened } from './readers.ts';
 import { UsbBus } from './usb-bus.ts';
 
 const POLL_MS = 500;
@@ -30,6 +31,7 @@ export class TokenDiscovery {
   #instances = new Map<string, ModuleInstance>();
   #fault: Fault | undefined;
   #looked = false;
+  #settled = false;
 
   constructor(options: DiscoveryOptions) {
     this.#options = options;
@@ -55,7 +57,7 @@ export class TokenDiscovery {
 
   /** Whether everything that was there at the start has been looked at. */
   get settled(): boolean {
-    return this.#looked && [...this.#scanners.values()].every(({ looked }) => looked);
+    return (this.#settled ||= this.#looked && [...this.#scanners.values()].every(({ looked }) => looked));
   }
 
   get fault(): Fault | undefined {
@@ -119,7 +121,9 @@ export class TokenDiscovery {
       const module = new Module(name, () => new WorkerChannel(source));
       // An instance that is gone answers for no device, until its scanner has stopped.
       const own = (): Bus | undefined => this.#instances.get(name)?.bus ?? (first && { ...first, ours: [] });
-      this.#scanners.set(name, new ModuleScanner(module, { ...this.#options, bus: own, vacancies }));
+      const scanner = new ModuleScanner(module, { ...this.#options, bus: own, vacancies });
+      scanner.unusable = beingOpened(source.readers ?? [], first);
+      this.#scanners.set(name, scanner);
     }
   }
 }

@@ -49,6 +49,10 @@ export interface Opened {
   keyring: Keyring;
 }
 
+/** Not `NoToken`, whose advice is to plug the token in or to forget it. */
+export const beingOpenedFault = (): Fault =>
+  new Fault('LoginPending', 'the token is being opened, which can take a full smart card a minute');
+
 const ROTATION_ATTEMPTS = 3;
 
 const PIN_STATES: Partial<Record<string, PinState>> = {
@@ -72,7 +76,7 @@ export class Token {
   readonly serial: string;
   readonly ledgerKey: string;
   opened: Opened | undefined;
-  fault: Fault | undefined = new Fault('NoToken', 'the token is being opened');
+  fault: Fault | undefined = beingOpenedFault();
   syncError: string | undefined;
   /** Its flags, as its module last listed them. */
   tries: Slot['tries'] | undefined;

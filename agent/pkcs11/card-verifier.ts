@@ -69,12 +69,15 @@ export class CardVerifier {
     }
   }
 
-  /** Runs OpenSC's `write`, and reads the object back. If the card did not keep it, this fails with the card's reason. */
-  create(label: string, value: Buffer, write: () => Handle): Handle {
+  /**
+   * Runs OpenSC's `write`, and reads the object back. If the card did not keep it, this fails with the card's reason.
+   * `write` gives null for an object that OpenSC stored but has no room to list.
+   */
+  create(label: string, value: Buffer, write: () => Handle | null): Handle {
     const [before, wasOutdated] = [objectsIn(this.#listed), this.#outdated];
     // After a failure, OpenSC's copy may have an object that the card lacks.
     this.#outdated = true;
-    let handle: Handle | undefined;
+    let handle: Handle | null | undefined;
     try {
       handle = write();
     } catch {
@@ -94,7 +97,7 @@ export class CardVerifier {
     if (!this.#files.isLoggedIn()) throw new Error('CKR_USER_NOT_LOGGED_IN');
     for (const each of added)
       if (each === own || (each.descriptor && !isWhole(each.descriptor))) this.#files.discard(each.number);
-    throw new Error(this.#files.isFull(value.length) ? 'CKR_DEVICE_MEMORY' : 'CKR_DEVICE_ERROR');
+    throw new Error(handle === null || this.#files.isFull(value.length) ? 'CKR_DEVICE_MEMORY' : 'CKR_DEVICE_ERROR');
   }
 
   /** Runs OpenSC's `destroy`, which goes by file id, only while the card has an object with that object's label. */

@@ -141,8 +141,12 @@ export class OpenScDriver extends Driver {
   }
 
   override create(session: Handle, label: string, value: Buffer): Handle {
-    const write = (): Handle => super.create(session, label, value);
-    return this.#card?.verifier ? this.#card.verifier.create(label, value, write) : write();
+    const verifier = this.#card?.verifier;
+    if (!verifier) return super.create(session, label, value);
+    return verifier.create(label, value, () => {
+      const handle = super.create(session, label, value);
+      return this.describe(session, [handle])[0]?.label === label ? handle : null;
+    });
   }
 
   override destroy(session: Handle, object: Handle): void {

@@ -63,7 +63,10 @@ const FIGURES = {
   'Kept free on each': () => members('agent/store', 'RESERVE', 'objects', 'bytes'),
 
   'Members of a pool': () => [named('api', 'MAX_MEMBERS')],
-  'A call to a PKCS#11 module': () => [named('agent/pkcs11', 'DEFAULT_DEADLINE_MS') / 1000],
+  'A call to a PKCS#11 module': () =>
+    [1, named('agent/pkcs11', 'MOST_DEADLINES')].map(
+      (times) => (times * named('agent/pkcs11', 'DEFAULT_DEADLINE_MS')) / 1000,
+    ),
   "A delivery's wait for a token, before it tries again": () => [named('hooks/providers/hsm', 'READ_MS') / 1000],
   'Recipients of an envelope': () => [named('platform', 'MAX_RECIPIENTS')],
   "An envelope's header": () => [named('platform', 'MAX_HEADER_BYTES')],

@@ -59,7 +59,6 @@ picoSuites(
       await countWrite(agent, card, `USB discovery, ${FULL} secrets`);
       assert.is(other.apdus, 0);
       await other.unplug();
-      bus.close();
     });
 
     for (const secrets of [1, FULL]) {

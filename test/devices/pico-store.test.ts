@@ -76,6 +76,24 @@ picoSuites('the store', import.meta.url, (test, rig) => {
     assert.equal(await (await reopen()).fetch('app'), record);
   });
 
+  test('stores no more than OpenSC can list, whatever the capacity says', async () => {
+    const store = await open({ capacity: { objects: 200 } });
+    const paths = [];
+    const fill = async () => {
+      for (;;) paths.push((await write(store, `secret-${paths.length}`, { key: 'value' })).head.path);
+    };
+    await fails(fill, 'NoRoom');
+    assert.equal([...(await reopen()).heads.keys()].toSorted(), paths.toSorted());
+  });
+
+  test('takes more overwrites than OpenSC has objects, on one login', async () => {
+    const store = await open();
+    let record;
+    for (let version = 1; version <= 140; version++) record = await write(store, 'app', { key: String(version) });
+    assert.is(card.logins, 1);
+    assert.equal(await (await reopen()).fetch('app'), record);
+  });
+
   test('does not take a deletion that the card ignored for done', async () => {
     const store = await open({ history: 0 });
     await write(store, 'app', { key: 'old' });
@@ -124,6 +142,19 @@ picoSuites('the store', import.meta.url, (test, rig) => {
     // OpenSC starts with three commands for each object, in one call.
     assert.is((await open({}, { deadlineMs: 3000 })).heads.size, 30);
     assert.ok(card.apdus * card.delayMs > 2 * 3000);
+  });
+
+  test('shows a card as being opened while OpenSC first reads it', async () => {
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    card.onCommand = () => held;
+    const agent = startAgent();
+    await eventually(() => card.apdus > 0);
+    const shown = agent.discovery.states().map(({ serial, fault }) => [serial, fault.reason]);
+    release();
+    assert.equal(shown, [[card.usbSerial, 'LoginPending']]);
+    await agent.ready();
+    assert.is(agent.discovery.states().length, 1);
   });
 
   test('blames a card that stops answering, and not the library', async () => {

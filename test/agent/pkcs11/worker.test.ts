@@ -54,6 +54,19 @@ test('that hangs is cut off at its deadline and replaced, while another module g
   assert.equal(token.workers.map(isRunning), [false, true]);
 });
 
+test('that keeps reading and never answers is cut off after ten deadlines', async () => {
+  const token = await unrulyToken();
+  const options = { deadlineMs: 500 };
+  const store = await eventually(() => storeOn(token, options));
+  delete options.deadlineMs;
+  token.start('busy');
+  await fails(
+    store.session.exclusively(() => store.session.create('label', Buffer.of(1))),
+    'TokenFailed',
+    'still busy after 5 s',
+  );
+});
+
 test('that crashes fails one write, and the next works', async () => {
   const token = await unrulyToken();
   const store = await storeOn(token);
