@@ -49,6 +49,10 @@ export interface Opened {
   keyring: Keyring;
 }
 
+/** Not `NoToken`, whose advice is to plug the token in or to forget it. */
+export const beingOpenedFault = (): Fault =>
+  new Fault('LoginPending', 'the token is being opened, which can take a full smart card a minute');
+
 const ROTATION_ATTEMPTS = 3;
 
 const PIN_STATES: Partial<Record<string, PinState>> = {
@@ -59,7 +63,10 @@ const PIN_STATES: Partial<Record<string, PinState>> = {
 
 /** By serial number or device path. One that needs help goes before an open one of the same name. */
 export function tokensNamed(tokens: Token[], name: string): Token[] {
-  const named = tokens.filter((token) => token.serial === name || token.state().devicePath === name);
+  const named = tokens.filter((token) => {
+    const { serial, devicePath, info } = token.state();
+    return [serial, devicePath, info['token-serial']].includes(name);
+  });
   const closed = named.filter(({ opened }) => !opened);
   return closed.length > 0 ? closed : named.slice(0, 1);
 }
@@ -69,7 +76,7 @@ export class Token {
   readonly serial: string;
   readonly ledgerKey: string;
   opened: Opened | undefined;
-  fault: Fault | undefined = new Fault('NoToken', 'the token is being opened');
+  fault: Fault | undefined = beingOpenedFault();
   syncError: string | undefined;
   /** Its flags, as its module last listed them. */
   tries: Slot['tries'] | undefined;
@@ -142,7 +149,7 @@ export class Token {
 
   state(): TokenState {
     const { slot } = this.#session;
-    const { label, manufacturer, model, firmware, serial } = slot;
+    const { label, manufacturer, model, firmware, moduleSerial: serial = slot.serial } = slot;
     const { keeper, keyring } = this.opened ?? {};
     const due = this.#rotationDue();
     const stuck = due && due.to === this.#rotation?.to && this.#rotation.attempts >= ROTATION_ATTEMPTS;

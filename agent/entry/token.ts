@@ -1,15 +1,17 @@
 // One token, opened with no cluster: the agent's own login, store, reader and writer.
-export { isOpenSc, libraryOf } from '../discovery/modules.ts';
-export { hasLabel } from '../discovery/selection.ts';
+export { isOpenSc, libraryOf, openScInstances } from '../discovery/modules.ts';
+export { hasLabel, hasSerial } from '../discovery/selection.ts';
 export { type Opened, Token } from '../discovery/token.ts';
 export { type Ledger, Logins, memoryLedger } from '../pin/ledger.ts';
 export type { Pins } from '../pin/login-guard.ts';
-export { newSoPin, provision, type ProvisioningNotes } from '../pin/provision.ts';
+export { newSoPin, PICO_LABEL, provision, type ProvisioningNotes } from '../pin/provision.ts';
 export { solePin, sourceOf } from '../pin/saved-pin.ts';
 export type { Slot } from '../pkcs11/driver.ts';
 export { Module } from '../pkcs11/module.ts';
+export { mayBePicoHsm } from '../pkcs11/profile.ts';
+export { usbSerialIn } from '../pkcs11/reader-name.ts';
 export { slotsByKey } from '../pkcs11/session.ts';
-export { WorkerChannel } from '../pkcs11/worker-channel.ts';
+export { type ModuleSource, WorkerChannel } from '../pkcs11/worker-channel.ts';
 export { envelopeCalls } from '../replication/identities.ts';
 export type { Quorum } from '../replication/quorum.ts';
 export { history, list, read } from '../replication/reader.ts';

@@ -20,13 +20,20 @@ export interface Profile {
   fullCodes: string[];
 }
 
-export const isSmartCardHsm = ({ manufacturer, label, model }: Slot): boolean =>
-  /cardcontact|nitrokey hsm|pico ?(hsm|keys)|pol henarejos/i.test(manufacturer) ||
-  (model === 'PKCS#15 emulated' && /^(SmartCard|Pico)-HSM\b|\(UserPIN\)$/.test(label));
+/** A blank Pico HSM has no certificate yet, so OpenSC shows it with no name at all. Only the card itself can say more. */
+export const mayBePicoHsm = ({ manufacturer, label, model, pinSet }: Slot): boolean =>
+  /pico ?(hsm|keys)|pol henarejos/i.test(manufacturer) ||
+  (model === 'PKCS#15 emulated' && /^Pico-HSM\b/.test(label)) ||
+  (model === 'PKCS#15' && !pinSet && manufacturer === '' && label === '');
+
+export const isSmartCardHsm = (slot: Slot): boolean =>
+  mayBePicoHsm(slot) ||
+  /cardcontact|nitrokey hsm/i.test(slot.manufacturer) ||
+  (slot.model === 'PKCS#15 emulated' && /^SmartCard-HSM\b|\(UserPIN\)$/.test(slot.label));
 
 // OpenSC shows 128 objects of all kinds, one of them its own, and pretends to create more. The card has 76 KB, shared
-// with its certificates. Its limit per file is not published, so objects are kept small.
-const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1024 };
+// with its certificates. A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.
+const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1900 };
 const OPENCRYPTOKI: Limits = { objects: 2048, bytes: Infinity, objectBytes: 256 * 1024 };
 const UNKNOWN: Limits = { objects: Infinity, bytes: Infinity, objectBytes: 256 * 1024 };
 
@@ -40,7 +47,10 @@ export function profileOf(moduleMaker: string, slot: Slot, override: Capacity): 
     limits: {
       objects: override.objects ?? known.objects,
       bytes: override.bytes ?? known.bytes,
-      objectBytes: override.objectBytes ?? known.objectBytes,
+      objectBytes: Math.min(
+        override.objectBytes ?? known.objectBytes,
+        isSmartCardHsm(slot) ? known.objectBytes : Infinity,
+      ),
     },
     // tpm2-pkcs11 reads its database once, and after a destruction may give two objects one handle.
     caches: openSc || moduleMaker.startsWith('tpm2-software'),
