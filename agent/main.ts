@@ -153,7 +153,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     `[${options.podIp}]:${AGENT_METRICS_PORT}`,
   );
   await Promise.all([pods.synced, memory.watch.synced, pinSecret.watch?.synced]);
-  const rackOptions: DiscoveryOptions = {
+  const discoveryOptions: DiscoveryOptions = {
     ...options,
     ...settings,
     deviceName: device.name,
@@ -163,12 +163,12 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     world: REAL_WORLD,
     onTokens: publishSoon,
     onChange(token, paths) {
-      if (token.opened) feed.changed(token.opened.keeper.membership.id, paths);
+      if (token.opened) feed.changed(token.opened.tokenReplica.membership.id, paths);
       publishSoon();
     },
   };
-  const keyServer = options.nodePinFile ? new PluginKeyServer(options.nodePinFile, rackOptions) : undefined;
-  const discovery = keyServer ? await keyServer.start() : new TokenDiscovery(rackOptions);
+  const keyServer = options.nodePinFile ? new PluginKeyServer(options.nodePinFile, discoveryOptions) : undefined;
+  const discovery = keyServer ? await keyServer.start() : new TokenDiscovery(discoveryOptions);
   const stopped = terminated();
   running = {
     discovery,

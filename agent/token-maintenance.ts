@@ -19,7 +19,7 @@ export interface MaintenanceOptions {
 }
 
 /** Whether another node has written to this very token, a network HSM, since it was last read here. */
-function isOutrun({ keeper: { membership, store }, keyring }: Opened, twin: Replica): boolean {
+function isOutrun({ tokenReplica: { membership, store }, keyring }: Opened, twin: Replica): boolean {
   return (
     twin.membership.epoch > membership.epoch ||
     newestRoster(membership.roster, [twin.membership]) !== membership.roster ||
@@ -29,7 +29,7 @@ function isOutrun({ keeper: { membership, store }, keyring }: Opened, twin: Repl
   );
 }
 
-/** The background work on open tokens: rescans, catching up, keys and debris. Each token has a loop of its own. */
+/** The background work on open tokens: rescans, catching up, keys and orphan chunks. Each token has a loop of its own. */
 export class TokenMaintenance {
   rescanSeconds = DEFAULT_RESCAN_SECONDS;
   readonly #options: MaintenanceOptions;
@@ -77,25 +77,25 @@ export class TokenMaintenance {
   }
 
   async #reread(opened: Opened): Promise<void> {
-    const { keeper, keyring } = opened;
-    const twins = this.#options.remoteReplicas().filter((remote) => idOf(remote) === keeper.membership.id);
+    const { tokenReplica, keyring } = opened;
+    const twins = this.#options.remoteReplicas().filter((remote) => idOf(remote) === tokenReplica.membership.id);
     if (twins.some(({ state }) => state.recipient && state.recipient !== keyring.recipient)) await keyring.load();
     // The loop may sleep for another second, which counts toward the interval.
-    const due = Math.abs(Date.now() - keeper.store.scannedAt) >= Math.max(this.rescanSeconds - 1, 0.9) * 1000;
+    const due = Math.abs(Date.now() - tokenReplica.store.scannedAt) >= Math.max(this.rescanSeconds - 1, 0.9) * 1000;
     if (!due && !twins.some((twin) => isOutrun(opened, twin))) return;
-    await keeper.store.rescan();
-    keeper.store.useSalt(keeper.membership.id);
-    await keeper.store.sweep();
+    await tokenReplica.store.rescan();
+    tokenReplica.store.useSalt(tokenReplica.membership.id);
+    await tokenReplica.store.sweep();
   }
 
-  async #shareKeys({ keeper, keyring }: Opened): Promise<void> {
+  async #shareKeys({ tokenReplica, keyring }: Opened): Promise<void> {
     const view = this.#options.coordinator.view();
     // Of the nodes that see one network HSM, only the one that speaks for it writes to it.
-    const speaks = trusteesOf(view).some(({ heads }) => heads === keeper.store.heads);
-    if (speaks) await completeKeyring(view, keeper.membership.id, keyring);
+    const speaks = trusteesOf(view).some(({ heads }) => heads === tokenReplica.store.heads);
+    if (speaks) await completeKeyring(view, tokenReplica.membership.id, keyring);
   }
 
-  async #catchUp({ keeper }: Opened): Promise<void> {
-    while (await this.#options.coordinator.catchUp(keeper.membership.id)) this.#options.onChange();
+  async #catchUp({ tokenReplica }: Opened): Promise<void> {
+    while (await this.#options.coordinator.catchUp(tokenReplica.membership.id)) this.#options.onChange();
   }
 }

@@ -45,7 +45,7 @@ export interface TokenContext {
 }
 
 export interface Opened {
-  keeper: TokenReplica;
+  tokenReplica: TokenReplica;
   keyring: Keyring;
 }
 
@@ -84,7 +84,7 @@ export class Token {
   readonly #foundAt = timestampOf(new Date());
   readonly #context: TokenContext;
   readonly #session: Session;
-  readonly #gate: LoginGuard;
+  readonly #loginGuard: LoginGuard;
   readonly #queue = pLimit(1);
   #id = '';
   /** Attempts to give the token the PIN `to`, and why the last one failed. */
@@ -99,7 +99,7 @@ export class Token {
     this.#found = found;
     this.#context = context;
     const profile = profileOf(module.manufacturer, slot, context.capacity);
-    this.#gate = new LoginGuard({
+    this.#loginGuard = new LoginGuard({
       module,
       ledger: context.ledger,
       key: this.ledgerKey,
@@ -111,12 +111,12 @@ export class Token {
       pins: context.pins,
       now: () => context.world.now(),
     });
-    this.#session = new Session(module, key, slot, profile, (at, handle) => this.#gate.login(at, handle));
+    this.#session = new Session(module, key, slot, profile, (at, handle) => this.#loginGuard.login(at, handle));
   }
 
   /** The PIN that it has, while it is open. */
   get provenPin(): string | undefined {
-    return this.opened && this.#gate.proven;
+    return this.opened && this.#loginGuard.proven;
   }
 
   /** Opens the token, or checks that it is still open. `identify` gives it an id if it has none. */
@@ -132,7 +132,7 @@ export class Token {
   /** On a person's word, spends a try on the current PIN. */
   retryPin(lastTry: boolean, identify: boolean): Promise<void> {
     const tend = (): Promise<void> => this.#tend(identify);
-    return this.#queue(() => (this.opened ? tend() : this.#gate.permitting(lastTry, tend)));
+    return this.#queue(() => (this.opened ? tend() : this.#loginGuard.permitting(lastTry, tend)));
   }
 
   /** Resets the user PIN to the current one. */
@@ -143,33 +143,33 @@ export class Token {
       const pin = this.#context.pins().current;
       await this.#session.close();
       await module.exclusively(async () => setUserPin(module, await this.#session.locate(), soPin, pin));
-      await this.#gate.permitting(false, () => this.#tend(identify));
+      await this.#loginGuard.permitting(false, () => this.#tend(identify));
     });
   }
 
   state(): TokenState {
     const { slot } = this.#session;
     const { label, manufacturer, model, firmware, moduleSerial: serial = slot.serial } = slot;
-    const { keeper, keyring } = this.opened ?? {};
+    const { tokenReplica, keyring } = this.opened ?? {};
     const due = this.#rotationDue();
     const stuck = due && due.to === this.#rotation?.to && this.#rotation.attempts >= ROTATION_ATTEMPTS;
     // An open token is not asked about a PIN that replaced its own without a rotation.
-    const accepted = (this.#pins()?.current ?? this.#gate.proven) === this.#gate.proven;
+    const accepted = (this.#pins()?.current ?? this.#loginGuard.proven) === this.#loginGuard.proven;
     const whileOpen = due ? 'Rotating' : accepted ? 'Accepted' : 'Untried';
     return {
       serial: this.serial,
       devicePath: this.#found.devicePath,
       info: { label, manufacturer, model, firmware, 'token-serial': serial, ...this.#found.info },
       foundAt: this.#foundAt,
-      pin: keeper ? whileOpen : (PIN_STATES[this.fault?.reason ?? ''] ?? 'Untried'),
+      pin: tokenReplica ? whileOpen : (PIN_STATES[this.fault?.reason ?? ''] ?? 'Untried'),
       tries: this.tries,
       pinVersion: this.#pins()?.version,
-      fault: keeper ? undefined : this.fault?.toJSON(),
-      membership: keeper?.membership,
-      usage: keeper?.store.usage(),
-      damaged: keeper?.store.damaged().slice(0, 20),
-      conflicts: keeper?.store.conflicts().slice(0, 20),
-      syncError: keeper && (this.syncError ?? (stuck ? this.#rotation?.message : due && this.#postponed)),
+      fault: tokenReplica ? undefined : this.fault?.toJSON(),
+      membership: tokenReplica?.membership,
+      usage: tokenReplica?.store.usage(),
+      damaged: tokenReplica?.store.damaged().slice(0, 20),
+      conflicts: tokenReplica?.store.conflicts().slice(0, 20),
+      syncError: tokenReplica && (this.syncError ?? (stuck ? this.#rotation?.message : due && this.#postponed)),
       recipient: keyring?.recipient,
       identities: keyring?.identities,
     };
@@ -179,7 +179,7 @@ export class Token {
     try {
       await this.#session.check();
       this.opened ??= await this.#open(identify);
-      this.#id = this.opened.keeper.membership.id;
+      this.#id = this.opened.tokenReplica.membership.id;
       await this.#rotate();
       this.fault = undefined;
     } catch (error) {
@@ -197,14 +197,14 @@ export class Token {
       history,
       claimed: this.#found.claimed,
       world,
-      onChange: (paths) => this.opened?.keeper.store === store && onChange(this, paths),
+      onChange: (paths) => this.opened?.tokenReplica.store === store && onChange(this, paths),
     });
-    const keeper = new TokenReplica(store, world);
+    const tokenReplica = new TokenReplica(store, world);
     const keyring = new Keyring(this.#session, store, world);
-    await keeper.open();
-    if (identify) await keeper.identify(this.serial);
+    await tokenReplica.open();
+    if (identify) await tokenReplica.identify(this.serial);
     await keyring.load();
-    return { keeper, keyring };
+    return { tokenReplica, keyring };
   }
 
   /** An open token stays open without its PIN Secret. */
@@ -218,7 +218,7 @@ export class Token {
 
   #rotationDue(): { from: string; to: string } | undefined {
     const { current, previous } = this.#pins() ?? {};
-    return current && previous && previous === this.#gate.proven && previous !== current
+    return current && previous && previous === this.#loginGuard.proven && previous !== current
       ? { from: previous, to: current }
       : undefined;
   }
@@ -244,10 +244,10 @@ export class Token {
     const [rotation, session] = [this.#rotation, this.#session];
     if (rotation.attempts >= ROTATION_ATTEMPTS) return;
     try {
-      await session.exclusively(() => this.#gate.rotate(session.slot, session.handle, from, to));
+      await session.exclusively(() => this.#loginGuard.rotate(session.slot, session.handle, from, to));
       rotation.attempts++;
     } catch (error) {
-      const untouched = this.#gate.proven === from;
+      const untouched = this.#loginGuard.proven === from;
       if (isFault(error, 'InvalidInput')) {
         this.#rotation = { to, attempts: ROTATION_ATTEMPTS, message: error.message };
         return;
@@ -258,6 +258,6 @@ export class Token {
     }
     await session.close();
     await session.check();
-    if (this.#gate.proven === to) this.#rotation = undefined;
+    if (this.#loginGuard.proven === to) this.#rotation = undefined;
   }
 }

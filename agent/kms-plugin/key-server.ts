@@ -10,7 +10,7 @@ import { TokenDiscovery, type DiscoveryOptions } from '../discovery/token-discov
 import { answering, serveCalls } from './local-server.ts';
 import { JointLedger } from './node-ledger.ts';
 import { followSecret, pinsOnNode } from './pin-file.ts';
-import { rackCalls, type TokenCalls } from './token-calls.ts';
+import { localTokenCalls, type TokenCalls } from './token-calls.ts';
 import { isListening } from './socket.ts';
 import { agentSocket, pluginSocket } from './token-folder.ts';
 
@@ -75,7 +75,7 @@ export class PluginKeyServer {
   #calls(): TokenCalls {
     this.#askedAt = performance.now();
     if (!this.#running) throw new Fault('LoginPending', "the node's agent is starting");
-    return rackCalls(this.#running.discovery, true);
+    return localTokenCalls(this.#running.discovery, true);
   }
 
   #proven(): string[] {

@@ -57,14 +57,14 @@ class Plugin {
       for (const file of files) {
         if (this.#keys.of(file)) continue;
         try {
-          this.#keys.add(file, await (await (calls ??= this.#tokenAccess.borrow())).openKey(file.id, file.bytes));
+          this.#keys.add(file, await (await (calls ??= this.#tokenAccess.acquire())).openKey(file.id, file.bytes));
         } catch (error) {
           failures.set(file.digest, onNode(Fault.from(error)));
         }
       }
       this.#failures = failures;
       await this.#serve();
-      if (files.every((file) => this.#keys.of(file))) await this.#tokenAccess.giveBack();
+      if (files.every((file) => this.#keys.of(file))) await this.#tokenAccess.release();
     });
   }
 
@@ -81,12 +81,12 @@ class Plugin {
   }
 
   retryPin(serial: string, lastTry: boolean): Promise<void> {
-    return this.#tokenQueue(async () => (await this.#tokenAccess.borrow()).retryPin(serial, lastTry));
+    return this.#tokenQueue(async () => (await this.#tokenAccess.acquire()).retryPin(serial, lastTry));
   }
 
   async close(): Promise<void> {
     for (const server of this.#sockets.values()) server.close();
-    await this.#tokenQueue(() => this.#tokenAccess.giveBack());
+    await this.#tokenQueue(() => this.#tokenAccess.release());
   }
 
   /** It reads the folder afresh, since a list from before a slow login could turn a key_id back. */

@@ -11,7 +11,7 @@ import { REAL_WORLD } from '../world.ts';
 import { ask } from './local-calls.ts';
 import { nodeLedger, THIS_NODE } from './node-ledger.ts';
 import { pinsInFile } from './pin-file.ts';
-import { rackCalls, type TokenCalls } from './token-calls.ts';
+import { localTokenCalls, type TokenCalls } from './token-calls.ts';
 import { isListening, listenAt } from './socket.ts';
 import { agentSocket, pluginSocket } from './token-folder.ts';
 
@@ -49,7 +49,7 @@ export class PluginTokenAccess {
     this.#options = options;
   }
 
-  async borrow(): Promise<TokenCalls> {
+  async acquire(): Promise<TokenCalls> {
     const { pinFile } = this.#options;
     const agentRuns = (): Promise<boolean> => isListening(agentSocket(pinFile));
     if (!this.#held && !(await agentRuns())) {
@@ -58,19 +58,20 @@ export class PluginTokenAccess {
       const flag = createServer((socket) => socket.destroy());
       this.#held = { flag: await listenAt(flag, pluginSocket(pinFile)) };
     }
-    if (this.#held && !(await agentRuns())) return rackCalls((this.#held.discovery ??= this.#newRack()), false);
-    await this.giveBack();
+    if (this.#held && !(await agentRuns()))
+      return localTokenCalls((this.#held.discovery ??= this.#newDiscovery()), false);
+    await this.release();
     return agentCalls(agentSocket(pinFile));
   }
 
   /** Logs out, stops pcscd and drops the USB claims. Only then may the agent begin. */
-  async giveBack(): Promise<void> {
+  async release(): Promise<void> {
     await this.#held?.discovery?.close();
     this.#held?.flag.close();
     this.#held = undefined;
   }
 
-  #newRack(): TokenDiscovery {
+  #newDiscovery(): TokenDiscovery {
     const { settings, pinFile, hostDev } = this.#options;
     // Without a /dev of its own, its pcscd would take every card of the node, and the socket of the node's pcscd.
     if (!settings.slots && !isSoftHsm(settings.libraryPath) && !existsSync(hostDev)) {

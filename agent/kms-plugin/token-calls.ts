@@ -19,7 +19,7 @@ function whyNone(discovery: TokenDiscovery): Fault {
 }
 
 /** `identify` is whether a token that opens may be written to. */
-export function rackCalls(discovery: TokenDiscovery, identify: boolean): TokenCalls {
+export function localTokenCalls(discovery: TokenDiscovery, identify: boolean): TokenCalls {
   return {
     async openKey(id, file) {
       let failure: unknown;

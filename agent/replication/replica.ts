@@ -7,14 +7,14 @@ import type { Opened } from '../discovery/token.ts';
 export function localReplica(
   node: string,
   state: () => TokenState,
-  { keeper, keyring }: Opened,
+  { tokenReplica, keyring }: Opened,
   recipientOf: (token: string) => string | undefined,
 ): Replica {
   const calls: Handlers<TokenCall> = {
-    ...keeper.calls,
+    ...tokenReplica.calls,
     async shareIdentities({ withToken }) {
       const recipient = recipientOf(withToken);
-      if (!recipient || !recipientOf(keeper.membership.id))
+      if (!recipient || !recipientOf(tokenReplica.membership.id))
         throw new Fault('Superseded', 'identities pass only between tokens that are known to be of this pool');
       return { identities: await keyring.shareWith(recipient) };
     },
@@ -26,8 +26,8 @@ export function localReplica(
     get state(): TokenState {
       return (cached ??= state());
     },
-    membership: keeper.membership,
-    heads: keeper.store.heads,
+    membership: tokenReplica.membership,
+    heads: tokenReplica.store.heads,
     calls,
   };
 }

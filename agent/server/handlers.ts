@@ -42,7 +42,7 @@ export function handlersOf({
   async function memberKeyring(): Promise<Keyring> {
     const members = coordinator.view().members.map(idOf);
     const keyrings = tokens().flatMap(({ opened }) =>
-      opened && members.includes(opened.keeper.membership.id) ? [opened.keyring] : [],
+      opened && members.includes(opened.tokenReplica.membership.id) ? [opened.keyring] : [],
     );
     const [fullest] = keyrings.toSorted((a, b) => b.identities.length - a.identities.length);
     if (!fullest) throw new Fault('NoToken', 'no member of the pool is open on this node');
@@ -65,7 +65,7 @@ export function handlersOf({
     },
     async rescanNow() {
       // A card may take longer, and a failure shows in the token's state.
-      const rescans = Promise.allSettled(tokens().flatMap(({ opened }) => opened?.keeper.store.rescan() ?? []));
+      const rescans = Promise.allSettled(tokens().flatMap(({ opened }) => opened?.tokenReplica.store.rescan() ?? []));
       await within<unknown>(RESCAN_WAIT_MS, rescans, () => undefined);
       return {};
     },

@@ -15,7 +15,7 @@ export interface TokenObject extends DataObject {
 /** One version of a path, and the objects that hold it. A record's first chunk comes first. */
 export interface StoredVersion {
   head: Head;
-  pieces: TokenObject[];
+  objects: TokenObject[];
   /** Kept for upstream's layout and for the store's own records. A secret's values stay on the token. */
   record?: SecretRecord;
   upstream?: boolean;
@@ -25,56 +25,56 @@ export interface StoredVersion {
 
 export interface Damaged {
   label: Label;
-  pieces: TokenObject[];
+  objects: TokenObject[];
   claimedPath: string | undefined;
 }
 
 /** What is on one token. */
 export class Inventory {
-  readonly pieces = new Map<Handle, TokenObject>();
+  readonly objects = new Map<Handle, TokenObject>();
   readonly records = new Map<string, StoredVersion[]>();
   readonly upstream = new Map<string, StoredVersion>();
   damaged: Damaged[] = [];
   /** Objects of ours that no record needs: left by a crash, or part of a write under way. */
-  debris: TokenObject[] = [];
+  orphanChunks: TokenObject[] = [];
   /** Keys and certificates, which take room too. */
   otherObjects = 0;
   bytes = 0;
 
-  addPiece(piece: TokenObject): void {
-    this.pieces.set(piece.handle, piece);
-    this.bytes += piece.bytes;
+  addObject(object: TokenObject): void {
+    this.objects.set(object.handle, object);
+    this.bytes += object.bytes;
   }
 
-  addRecord(held: StoredVersion): void {
-    const { path } = held.head;
-    this.records.set(path, [...(this.records.get(path) ?? []), held]);
+  addRecord(stored: StoredVersion): void {
+    const { path } = stored.head;
+    this.records.set(path, [...(this.records.get(path) ?? []), stored]);
   }
 
   /** Forgets destroyed objects, and whatever at `path` was made of them. */
-  remove(path: string, pieces: TokenObject[]): void {
-    const gone = new Set(pieces);
-    for (const piece of pieces) if (this.pieces.delete(piece.handle)) this.bytes -= piece.bytes;
-    const isWhole = (holder: { pieces: TokenObject[] }): boolean => !holder.pieces.some((piece) => gone.has(piece));
+  remove(path: string, objects: TokenObject[]): void {
+    const gone = new Set(objects);
+    for (const object of objects) if (this.objects.delete(object.handle)) this.bytes -= object.bytes;
+    const isWhole = (holder: { objects: TokenObject[] }): boolean => !holder.objects.some((object) => gone.has(object));
     const records = this.records.get(path)?.filter(isWhole) ?? [];
     if (records.length > 0) this.records.set(path, records);
     else this.records.delete(path);
     const upstream = this.upstream.get(path);
-    if (upstream) upstream.pieces = upstream.pieces.filter((piece) => !gone.has(piece));
-    if (upstream?.pieces.length === 0) this.upstream.delete(path);
-    for (const wreck of this.damaged)
-      if (wreck.pieces[0]?.stuck) wreck.pieces = wreck.pieces.filter((piece) => !gone.has(piece));
+    if (upstream) upstream.objects = upstream.objects.filter((object) => !gone.has(object));
+    if (upstream?.objects.length === 0) this.upstream.delete(path);
+    for (const corrupt of this.damaged)
+      if (corrupt.objects[0]?.stuck) corrupt.objects = corrupt.objects.filter((object) => !gone.has(object));
     this.damaged = this.damaged.filter(isWhole);
-    this.debris = this.debris.filter((piece) => !gone.has(piece));
+    this.orphanChunks = this.orphanChunks.filter((object) => !gone.has(object));
   }
 
   /** Whether these are exactly its objects, and each is part of a record that was verified and is still trusted. */
   accountsFor(handles: Set<Handle>): boolean {
     let verified = 0;
     for (const versions of this.records.values())
-      for (const { pieces, suspect } of versions)
-        if (!suspect && pieces.every(({ handle }) => handles.has(handle))) verified += pieces.length;
-    return verified === handles.size && verified === this.pieces.size;
+      for (const { objects, suspect } of versions)
+        if (!suspect && objects.every(({ handle }) => handles.has(handle))) verified += objects.length;
+    return verified === handles.size && verified === this.objects.size;
   }
 
   /** The paths of secrets. A damaged record's claim may be wrong, in which case that path has no versions. */
@@ -87,8 +87,8 @@ export class Inventory {
   versions(path: string, salt: string): StoredVersion[] {
     const damaged = this.damaged
       .filter(({ label }) => label.tag === tagOf(salt, label.group, path))
-      .map(({ label: { version }, pieces }): StoredVersion => {
-        return { head: { path, version, epoch: 0, id: '', writtenAt: '', replaces: [], damaged: true }, pieces };
+      .map(({ label: { version }, objects }): StoredVersion => {
+        return { head: { path, version, epoch: 0, id: '', writtenAt: '', replaces: [], damaged: true }, objects };
       });
     const own = [...(this.records.get(path) ?? []), ...damaged];
     // Upstream's objects go one by one once a record has replaced them, so what is left of them is never a version.

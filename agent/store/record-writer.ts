@@ -5,7 +5,7 @@ import type { Session } from '../pkcs11/session.ts';
 import { Inventory, type TokenObject } from './inventory.ts';
 import { recordLabel } from './label.ts';
 import { encodeRecord } from './record.ts';
-import { heldOf, scan } from './scan.ts';
+import { storedVersionOf, scan } from './scan.ts';
 
 type Chunk = { label: string; value: Buffer };
 
@@ -61,8 +61,8 @@ export class RecordWriter {
       const rest = await this.#create(chunks.slice(1));
       const first = await this.#create(chunks.slice(0, 1));
       if (this.#session.hidesLostWrites) return;
-      for (const piece of [...first, ...rest]) this.inventory.addPiece(piece);
-      this.inventory.addRecord(heldOf(record, [...first, ...rest]));
+      for (const object of [...first, ...rest]) this.inventory.addObject(object);
+      this.inventory.addRecord(storedVersionOf(record, [...first, ...rest]));
     } catch (error) {
       await this.#takeBack(record.head.path, name).catch((later: unknown) => {
         throw error instanceof TokenError ? error : later;
@@ -74,30 +74,31 @@ export class RecordWriter {
 
   /** Destroys objects in order, the first for certain before any other. */
   async remove(path: string, wanted: TokenObject[]): Promise<void> {
-    const pieces = wanted.filter(({ stuck }) => !stuck);
-    for (const piece of pieces) {
+    const objects = wanted.filter(({ stuck }) => !stuck);
+    for (const object of objects) {
       if (!this.#session.profile.retiresHandles) {
-        const [held] = await this.#session.describe([piece.handle]);
-        if (held && held.label !== piece.label) throw new TokenError('destroy', 'another program changed the token');
+        const [stored] = await this.#session.describe([object.handle]);
+        if (stored && stored.label !== object.label)
+          throw new TokenError('destroy', 'another program changed the token');
       }
-      await this.#session.destroy(piece.handle);
-      const [left] = await this.#session.describe([piece.handle]);
-      if (left?.label === piece.label) throw stillThere();
+      await this.#session.destroy(object.handle);
+      const [left] = await this.#session.describe([object.handle]);
+      if (left?.label === object.label) throw stillThere();
     }
-    this.inventory.remove(path, pieces);
+    this.inventory.remove(path, objects);
   }
 
   /**
    * The same, where the objects must not come back: a caching module may show a lost destruction only once it has been
-   * initialised again. That voids every piece that the caller holds.
+   * initialised again. That voids every object that the caller holds.
    */
-  async removeForCertain(path: string, pieces: TokenObject[]): Promise<void> {
-    await this.remove(path, pieces);
-    if (!this.#session.hidesLostWrites || pieces.every(({ stuck }) => stuck)) return;
+  async removeForCertain(path: string, objects: TokenObject[]): Promise<void> {
+    await this.remove(path, objects);
+    if (!this.#session.hidesLostWrites || objects.every(({ stuck }) => stuck)) return;
     await this.#session.dropCache();
     await this.scan(false);
-    const labels = new Set(pieces.filter(({ stuck }) => !stuck).map(({ label }) => label));
-    if ([...this.inventory.pieces.values()].some(({ label }) => labels.has(label))) throw stillThere();
+    const labels = new Set(objects.filter(({ stuck }) => !stuck).map(({ label }) => label));
+    if ([...this.inventory.objects.values()].some(({ label }) => labels.has(label))) throw stillThere();
   }
 
   async #create(chunks: Chunk[]): Promise<TokenObject[]> {
@@ -107,7 +108,7 @@ export class RecordWriter {
     if (this.#session.hidesLostWrites) {
       await this.#session.dropCache();
       await this.scan(false);
-      const byLabel = new Map([...this.inventory.pieces.values()].map(({ label, handle }) => [label, handle]));
+      const byLabel = new Map([...this.inventory.objects.values()].map(({ label, handle }) => [label, handle]));
       handles = chunks.flatMap(({ label }) => byLabel.get(label) ?? []);
     }
     const [described, values] = [await this.#session.describe(handles), await this.#session.values(handles)];
@@ -126,10 +127,10 @@ export class RecordWriter {
   async #takeBack(path: string, name: string): Promise<void> {
     await this.#session.dropCache();
     await this.scan(false);
-    const pieces = [...this.inventory.pieces.values()].filter(({ label }) => label.startsWith(`${name}.`));
+    const objects = [...this.inventory.objects.values()].filter(({ label }) => label.startsWith(`${name}.`));
     await this.remove(
       path,
-      pieces.toSorted((a, b) => Number(b.label === `${name}.0`) - Number(a.label === `${name}.0`)),
+      objects.toSorted((a, b) => Number(b.label === `${name}.0`) - Number(a.label === `${name}.0`)),
     );
     this.#onScan();
   }

@@ -18,13 +18,13 @@ const RESERVE: Amount = { objects: 3, bytes: 3072 };
 const amount = (objects: number, bytes: number): Amount => ({ objects, bytes: bytes + objects * OBJECT_OVERHEAD });
 
 export function usedBy(inventory: Inventory): Amount {
-  const { pieces, otherObjects, bytes } = inventory;
-  return amount(pieces.size + otherObjects, bytes + otherObjects * KEY_BYTES);
+  const { objects, otherObjects, bytes } = inventory;
+  return amount(objects.size + otherObjects, bytes + otherObjects * KEY_BYTES);
 }
 
 export interface Spare {
   path: string;
-  pieces: TokenObject[];
+  objects: TokenObject[];
 }
 
 export interface Demand {
@@ -45,8 +45,8 @@ export function makeRoom(limits: Limits, used: Amount, demand: Demand, spare: ()
   const dropped: Spare[] = [];
   for (const item of spare()) {
     dropped.push(item);
-    free.objects += item.pieces.length;
-    free.bytes += item.pieces.reduce((sum, { bytes }) => sum + bytes + OBJECT_OVERHEAD, 0);
+    free.objects += item.objects.length;
+    free.bytes += item.objects.reduce((sum, { bytes }) => sum + bytes + OBJECT_OVERHEAD, 0);
     if (fits()) return dropped;
   }
   const unit = needed.objects > free.objects ? 'objects' : 'bytes';
@@ -56,7 +56,9 @@ export function makeRoom(limits: Limits, used: Amount, demand: Demand, spare: ()
 /** The first of `spare` that together free this many bytes, or all of it. */
 export function enoughFor(bytes: number, spare: Spare[]): Spare[] {
   let freed = 0;
-  const last = spare.findIndex(({ pieces }) => (freed += pieces.reduce((sum, piece) => sum + piece.bytes, 0)) >= bytes);
+  const last = spare.findIndex(
+    ({ objects }) => (freed += objects.reduce((sum, object) => sum + object.bytes, 0)) >= bytes,
+  );
   return last < 0 ? spare : spare.slice(0, last + 1);
 }
 
@@ -70,6 +72,8 @@ export function keptOf(versions: StoredVersion[], depth: number): StoredVersion[
   const intact = earlier.filter(({ head }) => !head.damaged);
   const lost = intact.filter(({ head }) => losers.includes(head));
   const replaced = intact.filter(({ head }) => !losers.includes(head) && !head.deleted);
-  const recent = lost.filter((held) => held === earlier[0] || current.head.version - held.head.version <= LINEAGE);
+  const recent = lost.filter(
+    (stored) => stored === earlier[0] || current.head.version - stored.head.version <= LINEAGE,
+  );
   return [...replaced.slice(0, depth), ...recent.slice(0, 2)];
 }

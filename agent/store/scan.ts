@@ -30,20 +30,24 @@ function grouped<T>(entries: [string, T][]): Map<string, T[]> {
 /** A search can come back short without an error. So when anything seems gone, or nothing is known, it is made twice. */
 async function listHandles(session: Session, { previous, handlesHold }: ScanOptions): Promise<Set<Handle>> {
   const handles = new Set(await session.find('data'));
-  if (!handlesHold || previous.pieces.size === 0 || [...previous.pieces.keys()].some((known) => !handles.has(known))) {
+  if (
+    !handlesHold ||
+    previous.objects.size === 0 ||
+    [...previous.objects.keys()].some((known) => !handles.has(known))
+  ) {
     for (const handle of await session.find('data')) handles.add(handle);
   }
   return handles;
 }
 
-async function piecesOf(
+async function describeObjects(
   session: Session,
   handles: Set<Handle>,
   { previous, handlesHold }: ScanOptions,
 ): Promise<TokenObject[]> {
   // An object that another process is still creating has no label yet.
   const known = (handle: string): TokenObject | undefined =>
-    handlesHold && previous.pieces.get(handle)?.label ? previous.pieces.get(handle) : undefined;
+    handlesHold && previous.objects.get(handle)?.label ? previous.objects.get(handle) : undefined;
   const unknown = [...handles].filter((handle) => !known(handle));
   const described = await session.describe(unknown);
   const fresh = new Map(unknown.map((handle, at) => [handle, described[at]]));
@@ -58,11 +62,11 @@ async function piecesOf(
 }
 
 /** Reads values, and notes what that shows of each object. */
-async function readValues(session: Session, pieces: TokenObject[]): Promise<Value[]> {
-  const values = await session.values(pieces.map(({ handle }) => handle));
-  for (const [at, piece] of pieces.entries()) {
-    piece.bytes = Buffer.isBuffer(values[at]) ? values[at].length : 0;
-    piece.stuck = values[at] === 'unreadable' && session.profile.caches;
+async function readValues(session: Session, objects: TokenObject[]): Promise<Value[]> {
+  const values = await session.values(objects.map(({ handle }) => handle));
+  for (const [at, object] of objects.entries()) {
+    object.bytes = Buffer.isBuffer(values[at]) ? values[at].length : 0;
+    object.stuck = values[at] === 'unreadable' && session.profile.caches;
   }
   return values;
 }
@@ -76,27 +80,27 @@ export interface CorruptRecord {
 /** Reads a record's chunks, in order, unless `first` has them. A failed checksum is believed only the second time. */
 export async function readRecord(
   session: Session,
-  pieces: TokenObject[],
+  objects: TokenObject[],
   first?: Value[],
 ): Promise<SecretRecord | CorruptRecord> {
-  let values = first ?? (await readValues(session, pieces));
-  for (let tries = 1; ; tries++, values = await readValues(session, pieces)) {
+  let values = first ?? (await readValues(session, objects));
+  for (let tries = 1; ; tries++, values = await readValues(session, objects)) {
     const bytes = Buffer.concat(values.filter((value) => Buffer.isBuffer(value)));
     const record = attempt(() => decodeRecord(bytes));
     if (!(record instanceof Fault)) return record;
     if (record.reason !== 'RecordDamaged') throw record;
-    if (tries === 2) return { bytes, begun: values[0] === 'unreadable' || pieces[0]?.bytes !== 0 };
+    if (tries === 2) return { bytes, begun: values[0] === 'unreadable' || objects[0]?.bytes !== 0 };
   }
 }
 
-export const heldOf = (record: SecretRecord, pieces: TokenObject[]): StoredVersion => ({
+export const storedVersionOf = (record: SecretRecord, objects: TokenObject[]): StoredVersion => ({
   head: record.head,
-  pieces,
+  objects,
   ...(isSystemPath(record.head.path) && { record }),
 });
 
 /**
- * A record's first chunk is created last and destroyed first. So chunks without it are debris, and a first chunk
+ * A record's first chunk is created last and destroyed first. So chunks without it are orphans, and a first chunk
  * whose record does not add up is damage.
  */
 async function takeRecords(
@@ -105,84 +109,84 @@ async function takeRecords(
   previous: Inventory,
   found: Inventory,
 ): Promise<void> {
-  const verified = new Map([...previous.records.values()].flat().map((held) => [held.pieces[0]?.label, held]));
-  const unread: { label: Label | undefined; pieces: TokenObject[] }[] = [];
+  const verified = new Map([...previous.records.values()].flat().map((stored) => [stored.objects[0]?.label, stored]));
+  const unread: { label: Label | undefined; objects: TokenObject[] }[] = [];
   for (const group of grouped(chunks.map((chunk) => [chunk[0].record, chunk])).values()) {
-    const pieces = group.toSorted(([a], [b]) => a.index - b.index).map(([, piece]) => piece);
+    const objects = group.toSorted(([a], [b]) => a.index - b.index).map(([, object]) => object);
     const label = group.find(([{ index }]) => index === 0)?.[0];
-    const before = verified.get(pieces[0]?.label);
-    if (before?.pieces.length === pieces.length && !before.suspect) {
-      for (const [at, piece] of pieces.entries()) piece.bytes = before.pieces[at]?.bytes ?? 0;
-      found.addRecord({ ...before, pieces });
+    const before = verified.get(objects[0]?.label);
+    if (before?.objects.length === objects.length && !before.suspect) {
+      for (const [at, object] of objects.entries()) object.bytes = before.objects[at]?.bytes ?? 0;
+      found.addRecord({ ...before, objects });
     } else {
-      unread.push({ label, pieces });
+      unread.push({ label, objects });
     }
   }
   for (let at = 0; at < unread.length; at += RECORDS_PER_READ) {
     const batch = unread.slice(at, at + RECORDS_PER_READ);
     const values = await readValues(
       session,
-      batch.flatMap(({ pieces }) => pieces),
+      batch.flatMap(({ objects }) => objects),
     );
-    for (const { label, pieces } of batch) {
-      const own = values.splice(0, pieces.length);
-      const read = label && (await readRecord(session, pieces, own));
-      if (read && 'head' in read) found.addRecord(heldOf(read, pieces));
-      else if (label && read?.begun) found.damaged.push({ label, pieces, claimedPath: claimedPath(read.bytes) });
-      else found.debris.push(...pieces);
+    for (const { label, objects } of batch) {
+      const own = values.splice(0, objects.length);
+      const read = label && (await readRecord(session, objects, own));
+      if (read && 'head' in read) found.addRecord(storedVersionOf(read, objects));
+      else if (label && read?.begun) found.damaged.push({ label, objects, claimedPath: claimedPath(read.bytes) });
+      else found.orphanChunks.push(...objects);
     }
   }
 }
 
 async function takeOthers(
   session: Session,
-  pieces: TokenObject[],
+  objects: TokenObject[],
   { previous, deep }: ScanOptions,
   found: Inventory,
 ): Promise<void> {
-  const before = grouped([...previous.pieces.values()].map((piece) => [piece.label, piece]));
-  for (const piece of pieces) {
-    const twins = before.get(piece.label);
-    piece.value = !deep && piece.label && twins?.length === 1 ? twins[0]?.value : undefined;
+  const before = grouped([...previous.objects.values()].map((object) => [object.label, object]));
+  for (const object of objects) {
+    const twins = before.get(object.label);
+    object.value = !deep && object.label && twins?.length === 1 ? twins[0]?.value : undefined;
   }
-  const unread = pieces.filter(({ value }) => !value);
+  const unread = objects.filter(({ value }) => !value);
   const values = await readValues(session, unread);
   const unreadable = new Set(unread.filter((_, at) => values[at] === 'unreadable'));
-  for (const [at, piece] of unread.entries()) piece.value = Buffer.isBuffer(values[at]) ? values[at] : undefined;
+  for (const [at, object] of unread.entries()) object.value = Buffer.isBuffer(values[at]) ? values[at] : undefined;
 
-  const isAbandoned = (piece: TokenObject): boolean =>
-    piece.application === APPLICATION || (piece.application === '' && piece.bytes === 0 && !unreadable.has(piece));
-  const placed: [string, { key: string; piece: TokenObject }][] = [];
-  for (const piece of pieces) {
-    piece.bytes = piece.value?.length ?? 0;
-    const place = placeOf(piece.label);
-    if (place) placed.push([place.path, { key: place.key, piece }]);
-    else if (!piece.label && isAbandoned(piece)) found.debris.push(piece);
+  const isAbandoned = (object: TokenObject): boolean =>
+    object.application === APPLICATION || (object.application === '' && object.bytes === 0 && !unreadable.has(object));
+  const placed: [string, { key: string; object: TokenObject }][] = [];
+  for (const object of objects) {
+    object.bytes = object.value?.length ?? 0;
+    const place = placeOf(object.label);
+    if (place) placed.push([place.path, { key: place.key, object }]);
+    else if (!object.label && isAbandoned(object)) found.orphanChunks.push(object);
   }
-  for (const [path, objects] of grouped(placed)) {
-    const read = objects.flatMap(({ key, piece: { value } }) => (value ? [{ key, value }] : []));
+  for (const [path, keys] of grouped(placed)) {
+    const read = keys.flatMap(({ key, object: { value } }) => (value ? [{ key, value }] : []));
     const record = upstreamRecord(path, read);
-    const head = read.length < objects.length ? { ...record.head, damaged: true } : record.head;
-    found.upstream.set(path, { head, record, pieces: objects.map(({ piece }) => piece), upstream: true });
+    const head = read.length < keys.length ? { ...record.head, damaged: true } : record.head;
+    found.upstream.set(path, { head, record, objects: keys.map(({ object }) => object), upstream: true });
   }
 }
 
-async function takeStock(session: Session, handles: Set<Handle>, options: ScanOptions): Promise<Inventory> {
-  const pieces = await piecesOf(session, handles, options);
-  if (pieces.some(({ label }) => isFromNewerRelease(label))) {
+async function readInventory(session: Session, handles: Set<Handle>, options: ScanOptions): Promise<Inventory> {
+  const objects = await describeObjects(session, handles, options);
+  if (objects.some(({ label }) => isFromNewerRelease(label))) {
     throw new Fault('TokenFailed', `token ${session.slot.serial} was written by a newer release; upgrade to read it`);
   }
   const found = new Inventory();
   const chunks: [Label, TokenObject][] = [];
   const others: TokenObject[] = [];
-  for (const piece of pieces) {
-    const label = parseLabel(piece.label);
-    if (label) chunks.push([label, piece]);
-    else others.push(piece);
+  for (const object of objects) {
+    const label = parseLabel(object.label);
+    if (label) chunks.push([label, object]);
+    else others.push(object);
   }
   await takeRecords(session, chunks, options.previous, found);
   await takeOthers(session, others, options, found);
-  for (const piece of pieces) found.addPiece(piece);
+  for (const object of objects) found.addObject(object);
   return found;
 }
 
@@ -193,9 +197,10 @@ async function takeStock(session: Session, handles: Set<Handle>, options: ScanOp
 export async function scan(session: Session, options: ScanOptions): Promise<Inventory> {
   const { previous, handlesHold } = options;
   const handles = await listHandles(session, options);
-  const found = handlesHold && previous.accountsFor(handles) ? previous : await takeStock(session, handles, options);
-  const { objects, bytes } = session.profile.limits;
-  if (Math.min(objects, bytes) < Infinity) found.otherObjects = (await session.find('keys')).length;
+  const found =
+    handlesHold && previous.accountsFor(handles) ? previous : await readInventory(session, handles, options);
+  const { limits } = session.profile;
+  if (Math.min(limits.objects, limits.bytes) < Infinity) found.otherObjects = (await session.find('keys')).length;
   await session.confirm();
   return found;
 }

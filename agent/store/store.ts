@@ -13,7 +13,7 @@ import { RecordWriter } from './record-writer.ts';
 import { isMetadata, isUpstreams, mayBeUpstreams } from './upstream.ts';
 
 /** Chunks without a first one may be another process's write under way. */
-const DEBRIS_AGE_MS = 600_000;
+const ORPHAN_AGE_MS = 600_000;
 /** A write first looks for other programs' changes, unless that would take over a twentieth of the time. */
 const RESCAN_SHARE = 20;
 
@@ -34,21 +34,21 @@ export class Store {
   /** Each path's newest version. */
   readonly heads: ReadonlyMap<string, Head> = this.#catalog.heads;
   readonly #session: Session;
-  readonly #shelf: RecordWriter;
+  readonly #writer: RecordWriter;
   readonly #options: StoreOptions;
-  readonly #debrisSince = new Map<string, number>();
+  readonly #orphanedSince = new Map<string, number>();
   #salt = '';
   #lastScan = { at: 0, tookMs: 0 };
 
   constructor(session: Session, options: StoreOptions) {
     this.#session = session;
     this.#options = options;
-    this.#shelf = new RecordWriter(session, () => this.#publishAll());
+    this.#writer = new RecordWriter(session, () => this.#publishAll());
   }
 
   /** Reads the token for the first time. */
   open(): Promise<void> {
-    return this.#shelf.exclusively(() => Promise.resolve());
+    return this.#writer.exclusively(() => Promise.resolve());
   }
 
   /** Fails unless the token is still there. One that was pulled out may have been written to elsewhere. */
@@ -71,11 +71,11 @@ export class Store {
 
   /** Looks for what other programs have changed. */
   rescan(): Promise<void> {
-    return this.#shelf.exclusively(async () => {
+    return this.#writer.exclusively(async () => {
       const started = this.#options.world.now();
       // No other program changes a claimed token, but a write of ours may have left the cache wrong.
       if (!this.#options.claimed || this.#session.module.changed) await this.#session.dropCache();
-      await this.#shelf.scan(true);
+      await this.#writer.scan(true);
       const at = this.#options.world.now();
       this.#lastScan = { at, tookMs: Math.abs(at - started) };
     });
@@ -100,18 +100,18 @@ export class Store {
 
   /** Reads a whole version, the newest unless an id is given. */
   fetch(path: string, id?: string): Promise<SecretRecord> {
-    return this.#shelf.exclusively(async () => {
+    return this.#writer.exclusively(async () => {
       for (let attempt = 0; ; attempt++) {
         const versions = this.#versions(path);
-        const held = id === undefined ? versions[0] : versions.find(({ head }) => head.id === id);
-        if (held?.head.damaged) throw damagedFault(held.head);
-        if (!held || attempt > 1) throw new Fault('Superseded', `"${path}" changed while it was read; try again`);
-        const read = held.record ?? (await readRecord(this.#session, held.pieces));
+        const stored = id === undefined ? versions[0] : versions.find(({ head }) => head.id === id);
+        if (stored?.head.damaged) throw damagedFault(stored.head);
+        if (!stored || attempt > 1) throw new Fault('Superseded', `"${path}" changed while it was read; try again`);
+        const read = stored.record ?? (await readRecord(this.#session, stored.objects));
         // A stale handle can name another path's record.
-        if ('head' in read && read.head.path === path && read.head.id === held.head.id) return read;
+        if ('head' in read && read.head.path === path && read.head.id === stored.head.id) return read;
         // It was replaced by another program, or it is damaged. A scan that no longer trusts it finds out which.
-        held.suspect = true;
-        await this.#shelf.scan(false);
+        stored.suspect = true;
+        await this.#writer.scan(false);
       }
     });
   }
@@ -150,28 +150,28 @@ export class Store {
       const [tombstone] = this.#versions(path);
       if (tombstone?.head.id !== id || !tombstone.head.deleted) return;
       // Another program's objects would become the path's value.
-      if (this.#shelf.inventory.upstream.get(path)?.pieces.every(isUpstreams) === false) return;
-      await this.#shelf.removeForCertain(path, this.#beneath(path));
+      if (this.#writer.inventory.upstream.get(path)?.objects.every(isUpstreams) === false) return;
+      await this.#writer.removeForCertain(path, this.#beneath(path));
       const [last] = this.#versions(path);
-      if (last?.head.id === id && this.#beneath(path).length === 0) await this.#shelf.remove(path, last.pieces);
+      if (last?.head.id === id && this.#beneath(path).length === 0) await this.#writer.remove(path, last.objects);
     });
   }
 
-  /** Destroys debris that has lain long enough. */
+  /** Destroys orphan chunks that are too old to be part of a write under way. */
   async sweep(): Promise<void> {
     const isOld = ({ label, stuck }: TokenObject): boolean =>
-      !stuck && this.#options.world.now() - (this.#debrisSince.get(label) ?? Infinity) >= DEBRIS_AGE_MS;
-    if (!this.#shelf.inventory.debris.some(isOld)) return;
+      !stuck && this.#options.world.now() - (this.#orphanedSince.get(label) ?? Infinity) >= ORPHAN_AGE_MS;
+    if (!this.#writer.inventory.orphanChunks.some(isOld)) return;
     await this.#changing('', async () => {
-      await this.#shelf.scan(false);
-      await this.#shelf.remove('', this.#shelf.inventory.debris.filter(isOld));
+      await this.#writer.scan(false);
+      await this.#writer.remove('', this.#writer.inventory.orphanChunks.filter(isOld));
     });
   }
 
   usage(): Usage {
     const { objects, bytes } = this.#session.profile.limits;
     const { secrets } = this.#catalog;
-    return { secrets, ...usedBy(this.#shelf.inventory), maxObjects: finite(objects), maxBytes: finite(bytes) };
+    return { secrets, ...usedBy(this.#writer.inventory), maxObjects: finite(objects), maxBytes: finite(bytes) };
   }
 
   conflicts(): Conflict[] {
@@ -181,30 +181,30 @@ export class Store {
   /** The paths whose newest version is damaged, and the labels of damaged records whose path is not known. */
   damaged(): string[] {
     const heads = [...this.#catalog.damaged];
-    const { damaged } = this.#shelf.inventory;
+    const { damaged } = this.#writer.inventory;
     if (damaged.length === 0) return heads;
-    const named = new Set([...this.heads.keys()].flatMap((path) => this.#versions(path).map(({ pieces }) => pieces)));
-    return [...heads, ...damaged.filter(({ pieces }) => !named.has(pieces)).map(({ label }) => label.record)];
+    const named = new Set([...this.heads.keys()].flatMap((path) => this.#versions(path).map(({ objects }) => objects)));
+    return [...heads, ...damaged.filter(({ objects }) => !named.has(objects)).map(({ label }) => label.record)];
   }
 
   #versions(path: string): StoredVersion[] {
-    return this.#shelf.inventory.versions(path, this.#salt);
+    return this.#writer.inventory.versions(path, this.#salt);
   }
 
   /** What is left of upstream's objects once a record has replaced them. */
   #leftovers(path: string): TokenObject[] {
-    const held = this.#shelf.inventory.upstream.get(path);
-    return held && !this.#versions(path).includes(held) ? held.pieces : [];
+    const stored = this.#writer.inventory.upstream.get(path);
+    return stored && !this.#versions(path).includes(stored) ? stored.objects : [];
   }
 
   /** Everything that would show if the path's newest version went, the oldest first. */
   #beneath(path: string): TokenObject[] {
     const earlier = this.#versions(path).slice(1).toReversed();
-    return [...this.#leftovers(path), ...earlier.flatMap(({ pieces }) => pieces)];
+    return [...this.#leftovers(path), ...earlier.flatMap(({ objects }) => objects)];
   }
 
   #changing(path: string, work: () => Promise<void>): Promise<void> {
-    return this.#shelf.exclusively(work).finally(() => this.#publish([path]));
+    return this.#writer.exclusively(work).finally(() => this.#publish([path]));
   }
 
   #full(why: string): Fault {
@@ -212,7 +212,7 @@ export class Store {
     return new Fault('NoRoom', `token ${serial} is full: ${why}; delete a secret, or use a larger token`);
   }
 
-  /** What can go when room is short: debris, then history, the oldest first, then the losers of conflicts. */
+  /** What can go when room is short: orphan chunks, then history, the oldest first, then the losers of conflicts. */
   #spare(): Spare[] {
     const earlier = [...this.heads.values()]
       .filter(({ damaged }) => !damaged)
@@ -220,22 +220,22 @@ export class Store {
       .filter(({ upstream }) => !upstream);
     const lost = ({ head }: StoredVersion): number => Number(this.#catalog.conflicts.has(head.path));
     const ordered = earlier.toSorted((a, b) => lost(a) - lost(b) || a.head.writtenAt.localeCompare(b.head.writtenAt));
-    const { debris, upstream } = this.#shelf.inventory;
+    const { orphanChunks, upstream } = this.#writer.inventory;
     return [
-      { path: '', pieces: debris },
-      ...[...upstream.keys()].map((path) => ({ path, pieces: this.#leftovers(path).filter(isUpstreams) })),
-      ...ordered.map(({ head, pieces }) => ({ path: head.path, pieces })),
+      { path: '', objects: orphanChunks },
+      ...[...upstream.keys()].map((path) => ({ path, objects: this.#leftovers(path).filter(isUpstreams) })),
+      ...ordered.map(({ head, objects }) => ({ path: head.path, objects })),
     ]
-      .map(({ path, pieces }) => ({ path, pieces: pieces.filter(({ stuck }) => !stuck) }))
-      .filter(({ pieces }) => pieces.length > 0);
+      .map(({ path, objects }) => ({ path, objects: objects.filter(({ stuck }) => !stuck) }))
+      .filter(({ objects }) => objects.length > 0);
   }
 
   #plan(demand: Demand): Spare[] | string {
-    return makeRoom(this.#session.profile.limits, usedBy(this.#shelf.inventory), demand, () => this.#spare());
+    return makeRoom(this.#session.profile.limits, usedBy(this.#writer.inventory), demand, () => this.#spare());
   }
 
   async #drop(spare: Spare[]): Promise<void> {
-    for (const { path, pieces } of spare) await this.#shelf.remove(path, pieces);
+    for (const { path, objects } of spare) await this.#writer.remove(path, objects);
     this.#publish(spare.map(({ path }) => path));
   }
 
@@ -256,7 +256,7 @@ export class Store {
   /** Adds a record, and resolves to whether the token had room for it. */
   async #fits(record: SecretRecord): Promise<boolean> {
     try {
-      await this.#shelf.add(record, this.#salt, this.#options.world.newId());
+      await this.#writer.add(record, this.#salt, this.#options.world.newId());
       return true;
     } catch (error) {
       if (!isFault(error, 'NoRoom')) throw error;
@@ -270,11 +270,11 @@ export class Store {
    */
   async #addInPlace(tombstone: SecretRecord, full: Fault): Promise<void> {
     const { path } = tombstone.head;
-    if (this.#shelf.inventory.upstream.get(path)?.pieces.every(mayBeUpstreams) === false) throw full;
-    const current = (): TokenObject[] => this.#versions(path)[0]?.pieces ?? [];
-    await this.#shelf.removeForCertain(path, [...this.#beneath(path), ...current().filter(isMetadata)]);
+    if (this.#writer.inventory.upstream.get(path)?.objects.every(mayBeUpstreams) === false) throw full;
+    const current = (): TokenObject[] => this.#versions(path)[0]?.objects ?? [];
+    await this.#writer.removeForCertain(path, [...this.#beneath(path), ...current().filter(isMetadata)]);
     if (await this.#fits(tombstone)) return;
-    await this.#shelf.remove(path, current());
+    await this.#writer.remove(path, current());
     if (!(await this.#fits(tombstone)) && current().length > 0) throw full;
   }
 
@@ -291,17 +291,17 @@ export class Store {
   async #prune(path: string, replacedUpstream: boolean): Promise<void> {
     const versions = this.#versions(path);
     const kept = isSystemPath(path) ? [] : keptOf(versions, this.#options.history);
-    const earlier = versions.slice(1).filter((held) => !held.upstream && !kept.includes(held));
-    for (const { pieces } of earlier) await this.#shelf.remove(path, pieces);
-    await this.#shelf.remove(path, this.#leftovers(path).filter(replacedUpstream ? mayBeUpstreams : isUpstreams));
+    const earlier = versions.slice(1).filter((stored) => !stored.upstream && !kept.includes(stored));
+    for (const { objects } of earlier) await this.#writer.remove(path, objects);
+    await this.#writer.remove(path, this.#leftovers(path).filter(replacedUpstream ? mayBeUpstreams : isUpstreams));
   }
 
   #publishAll(): void {
-    const debris = new Set(this.#shelf.inventory.debris.map(({ label }) => label));
-    for (const label of this.#debrisSince.keys()) if (!debris.has(label)) this.#debrisSince.delete(label);
-    for (const label of debris)
-      if (!this.#debrisSince.has(label)) this.#debrisSince.set(label, this.#options.world.now());
-    this.#publish([...new Set([...this.heads.keys(), ...this.#shelf.inventory.paths()])]);
+    const orphanChunks = new Set(this.#writer.inventory.orphanChunks.map(({ label }) => label));
+    for (const label of this.#orphanedSince.keys()) if (!orphanChunks.has(label)) this.#orphanedSince.delete(label);
+    for (const label of orphanChunks)
+      if (!this.#orphanedSince.has(label)) this.#orphanedSince.set(label, this.#options.world.now());
+    this.#publish([...new Set([...this.heads.keys(), ...this.#writer.inventory.paths()])]);
   }
 
   #publish(paths: string[]): void {

@@ -32,18 +32,18 @@ function quorumOf(token: Token, opened: Opened): Quorum {
 }
 
 /** A token that is a pool's only one has nobody to tell of a deletion, so its tombstones can go when room is short. */
-async function dropTombstones({ keeper }: Opened): Promise<boolean> {
-  const { id: token, epoch, roster } = keeper.membership;
-  const tombstones = [...keeper.store.heads.values()].filter(({ deleted, damaged }) => deleted && !damaged);
+async function dropTombstones({ tokenReplica }: Opened): Promise<boolean> {
+  const { id: token, epoch, roster } = tokenReplica.membership;
+  const tombstones = [...tokenReplica.store.heads.values()].filter(({ deleted, damaged }) => deleted && !damaged);
   if (tombstones.length === 0 || roster?.members.some(({ id }) => id !== token)) return false;
   const floor = tombstones.reduce((highest, { version }) => Math.max(highest, version), 0);
-  if (roster) await keeper.calls.advance({ token, epoch, roster, floor });
-  await keeper.calls.purge({ token, tombstones, epoch });
+  if (roster) await tokenReplica.calls.advance({ token, epoch, roster, floor });
+  await tokenReplica.calls.purge({ token, tombstones, epoch });
   return true;
 }
 
-function tokensOf(token: Token, { keeper }: Opened): PoolToken[] {
-  const { id, roster } = keeper.membership;
+function tokensOf(token: Token, { tokenReplica }: Opened): PoolToken[] {
+  const { id, roster } = tokenReplica.membership;
   const { serial, pin, usage, info, damaged = [] } = token.state();
   const others = (roster?.members ?? []).filter((member) => member.id !== id);
   const member = others.length < (roster?.members.length ?? 0);
@@ -73,7 +73,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
   }
   async function openToWrite(): Promise<[Token, Opened]> {
     const [token, opened] = await open();
-    await opened.keeper.identify(token.serial);
+    await opened.tokenReplica.identify(token.serial);
     return [token, opened];
   }
   const quorum = async (): Promise<Quorum> => quorumOf(...(await open()));
@@ -93,7 +93,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
       const write = parse(Write, input, 'the write');
       const [token, opened] = await openToWrite();
       const attempt = (): Promise<Written> =>
-        commit({ quorum: quorumOf(token, opened), epoch: opened.keeper.membership.epoch, direct: true }, write);
+        commit({ quorum: quorumOf(token, opened), epoch: opened.tokenReplica.membership.epoch, direct: true }, write);
       const { keys, version, changed } = await attempt().catch(async (error: unknown) => {
         if (isFault(error, 'NoRoom') && (await dropTombstones(opened))) return attempt();
         throw error;

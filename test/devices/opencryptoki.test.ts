@@ -39,7 +39,7 @@ test('stays unlocked through 20 restarts with a wrong PIN, and heals when it is 
 
 test('keeps its last try for a person, and its secrets through a lockout and the SO-PIN', async () => {
   const cluster = new Cluster(real.pin);
-  const { data } = await agent(cluster, (token) => write(token.opened.keeper.store, 'app', { key: 'kept' }));
+  const { data } = await agent(cluster, (token) => write(token.opened.tokenReplica.store, 'app', { key: 'kept' }));
   for (cluster.pin of ['wrong-1', 'wrong-2', 'wrong-3']) await states(cluster);
   assert.equal(await states(cluster), ['FinalTry', 'final']);
   await agent(cluster, (token) => fails(token.retryPin(true, true), 'PinRefused'));
@@ -47,7 +47,7 @@ test('keeps its last try for a person, and its secrets through a lockout and the
   assert.equal(await states(cluster), ['Locked', 'locked']);
   await agent(cluster, async (token) => {
     await token.unblock(OPENCRYPTOKI_SO_PIN, true);
-    assert.equal(await read(token.opened.keeper.store, 'app'), data);
+    assert.equal(await read(token.opened.tokenReplica.store, 'app'), data);
   });
 });
 

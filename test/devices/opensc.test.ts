@@ -179,7 +179,7 @@ whole('is found and served, through a crash of pcscd and a replug', async () => 
     eventually(async () => {
       const states = discovery.states().map(({ devicePath, fault }) => `${devicePath} ${fault?.message ?? 'open'}`);
       assert.equal(states, [`${node} open`]);
-      const { store } = discovery.tokens[0].opened.keeper;
+      const { store } = discovery.tokens[0].opened.tokenReplica;
       await store.rescan();
       return store;
     }, 20_000);

@@ -50,13 +50,13 @@ test('is provisioned, refuses a wrong PIN, and keeps its secrets through a rotat
   assert.is(await tended(first), 'Refused');
   cluster.pin = real.pin;
   await tended(first);
-  const { data } = await write(first.opened.keeper.store, 'app', { key: 'kept' });
+  const { data } = await write(first.opened.tokenReplica.store, 'app', { key: 'kept' });
   cluster.rotateTo('new-pin');
   assert.is(await tended(first), 'Accepted');
 
   const second = await new Cluster('new-pin').start(real.module());
   await tended(second);
-  assert.equal(await read(second.opened.keeper.store, 'app'), data);
+  assert.equal(await read(second.opened.tokenReplica.store, 'app'), data);
 });
 
 test.run(missing);

@@ -45,7 +45,7 @@ test('opens a token when it is plugged in, drops it when it is pulled, and follo
   await shows(discovery, `DENK0100001 ${first} Accepted`);
   const [{ membership, info }] = discovery.states();
   assert.equal([info['vendor-id'], info['product-id'], info.product], ['20a0', '4230', 'Nitrokey HSM']);
-  const { data } = await write(discovery.tokens[0].opened.keeper.store, 'app', { key: 'kept' });
+  const { data } = await write(discovery.tokens[0].opened.tokenReplica.store, 'app', { key: 'kept' });
 
   await bus.unplug();
   await shows(discovery);
@@ -53,7 +53,7 @@ test('opens a token when it is plugged in, drops it when it is pulled, and follo
   await shows(discovery, `DENK0100001 ${second} Accepted`);
   assert.is.not(second, first);
   assert.equal(
-    [discovery.states()[0].membership.id, await read(discovery.tokens[0].opened.keeper.store, 'app')],
+    [discovery.states()[0].membership.id, await read(discovery.tokens[0].opened.tokenReplica.store, 'app')],
     [membership.id, data],
   );
 });

@@ -34,7 +34,7 @@ function bayOn(library, ours) {
       scanner.loop.trigger();
       const open = [...scanner.tokens.values()].filter(({ opened }) => opened);
       assert.equal(open.map((token) => `${token.serial} ${token.state().devicePath.slice(-1)}`).toSorted(), expected);
-      return Object.fromEntries(open.map((token) => [token.serial, token.opened.keeper]));
+      return Object.fromEntries(open.map((token) => [token.serial, token.opened.tokenReplica]));
     });
 }
 

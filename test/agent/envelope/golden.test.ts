@@ -22,8 +22,8 @@ test.before(async (context) => {
   Object.assign(context, (await openToken(new FakeLibrary([token]).module(), { pin: FAKE_PIN })).opened);
 });
 
-test('its /token document gives its id, epoch, floor and roster', ({ keeper }) => {
-  assert.equal(keeper.membership, golden.membership);
+test('its /token document gives its id, epoch, floor and roster', ({ tokenReplica }) => {
+  assert.equal(tokenReplica.membership, golden.membership);
 });
 
 test('its key and its /identities document give the same recipients', ({ keyring }) => {

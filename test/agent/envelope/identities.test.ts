@@ -51,7 +51,7 @@ test('none passes to or from a token of another pool until it is added, and then
   const ours = await backupTo(member.keyring.identities);
 
   const stranger = await pool.start('b', travelling.module());
-  const [memberId, strangerId] = [member, stranger].map(({ keeper }) => keeper.membership.id);
+  const [memberId, strangerId] = [member, stranger].map(({ tokenReplica }) => tokenReplica.membership.id);
   await fails(member.calls.shareIdentities({ token: memberId, withToken: strangerId }), 'Superseded');
   await fails(member.calls.shareIdentities({ token: memberId, withToken: 'unknown' }), 'Superseded');
   await fails(stranger.calls.shareIdentities({ token: strangerId, withToken: memberId }), 'Superseded');
@@ -85,8 +85,8 @@ test('they leave only sealed, and a new pool that adopts them opens the old enve
 });
 
 test('the call that opens backups does not give out an identity', async ({ pool }) => {
-  const { calls, keeper } = await founder(pool, 'a', await softHsmToken());
-  const token = keeper.membership.id;
+  const { calls, tokenReplica } = await founder(pool, 'a', await softHsmToken());
+  const token = tokenReplica.membership.id;
   const [{ sealed: one }] = (await calls.shareIdentities({ token, withToken: token })).identities;
   const { sealed: all } = await calls.exportIdentities({ recipients: [] });
   for (const file of [one, all]) await fails(calls.openBackup({ file }), 'InvalidInput', /not a backup/);
@@ -105,7 +105,7 @@ test('a token that cannot make a key still mirrors secrets', async ({ pool }) =>
   await write(first, 'db');
   const keyless = await pool.start('b', without('C_GenerateKeyPair', 'B'), { pin: FAKE_PIN });
   await eventually(() => memberCount(first) === 2 && keyless.token.syncError === undefined);
-  assert.ok(keyless.keeper.store.heads.has('db'));
+  assert.ok(keyless.tokenReplica.store.heads.has('db'));
   assert.is(keyless.keyring.recipient, undefined);
 });
 

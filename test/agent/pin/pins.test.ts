@@ -137,14 +137,14 @@ for (const showsTries of [true, false]) {
     const { card, start } = scene(FAKE_PIN);
     const first = await start();
     await tended(first);
-    const { data } = await write(first.opened.keeper.store, 'app', { key: 'value' });
+    const { data } = await write(first.opened.tokenReplica.store, 'app', { key: 'value' });
     await fails(first.unblock(FAKE_SO_PIN, true), 'InvalidInput', /needs no unblocking/);
     Object.assign(card, { pin: 'forgotten', wrong: { user: 3, so: 0 } });
     const token = await start();
     assert.is(await tended(token), showsTries ? 'Locked' : 'Refused');
     await fails(token.unblock('not the SO-PIN', true), 'PinRefused', /refused the SO-PIN/);
     await token.unblock(FAKE_SO_PIN, true);
-    assert.equal([await read(token.opened.keeper.store, 'app'), card.wrong], [data, { user: 0, so: 0 }]);
+    assert.equal([await read(token.opened.tokenReplica.store, 'app'), card.wrong], [data, { user: 0, so: 0 }]);
   });
 
   test.run();

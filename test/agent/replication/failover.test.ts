@@ -155,7 +155,7 @@ test('a half-filled newcomer is never read, even as the only token', async () =>
   const pool = await Cluster.of([a]);
   for (let n = 0; n < 30; n++) await pool.write(`app/${n}`, replace({ n }));
   pool.plug(b, pool.nodes[1]);
-  await pool.until(() => pool.mountOf(b).keeper?.store.heads.size === 10);
+  await pool.until(() => pool.mountOf(b).tokenReplica?.store.heads.size === 10);
   await pool.pull(a);
   assert.ok(pool.storeOf(b).heads.size < 30);
   for (const path of ['app/0', 'app/29']) await fails(pool.read(path, pool.agent(1)), 'NoToken');

@@ -22,10 +22,10 @@ async function everywhere({ start }) {
 
 test('it is one member, with one id and one key', async (context) => {
   const nodes = await everywhere(context);
-  for (const { coordinator, keeper, keyring } of nodes) {
+  for (const { coordinator, tokenReplica, keyring } of nodes) {
     const { roster, members, joining, foreign } = coordinator.view();
     assert.equal([roster.members.length, members.length, joining.length, foreign.length], [1, 1, 0, 0]);
-    assert.equal([keeper.membership.id, keyring.recipient], [roster.members[0].id, nodes[0].keyring.recipient]);
+    assert.equal([tokenReplica.membership.id, keyring.recipient], [roster.members[0].id, nodes[0].keyring.recipient]);
   }
   assert.is(context.hsm.labels().filter((label) => label.includes('envelope')).length, 2);
 });
@@ -37,7 +37,7 @@ test('what is written through one node is read through each, and outlives the fi
   assert.is((await nodes[2].calls.write({ path: 'db', change: merge({ last: 1 }) })).version, 4);
   for (const { calls } of nodes.slice(1))
     assert.equal(Object.keys(decoded((await calls.read({ path: 'db' })).record.data)), ['0', '1', '2', 'last']);
-  await eventually(() => nodes[2].keeper.store.heads.get('db')?.version === 4);
+  await eventually(() => nodes[2].tokenReplica.store.heads.get('db')?.version === 4);
 });
 
 test('each node opens envelopes with the key that another made', async (context) => {
@@ -52,7 +52,7 @@ test('nodes that find it blank at the same moment agree on its id', async () => 
     const [pool, hsm] = [new Cluster({ seed }), tokenOf('HSM')];
     for (const { agent } of pool.nodes) agent.mount(hsm);
     await pool.settle();
-    const ids = pool.nodes.map(({ agent }) => agent.mounts.get(hsm).keeper.membership.id);
+    const ids = pool.nodes.map(({ agent }) => agent.mounts.get(hsm).tokenReplica.membership.id);
     assert.equal(
       [...new Set(ids)],
       pool.view().roster.members.map(({ id }) => id),
@@ -74,7 +74,7 @@ test('nodes that cannot reach each other both write to it, and of two writes at 
       coordinator.primary.write({ path: 'db', change: merge({ [at]: 1 }) }),
     );
     await pool.run(Promise.all(writes));
-    await pool.run(agents[0].mounts.get(hsm).keeper.store.rescan());
+    await pool.run(agents[0].mounts.get(hsm).tokenReplica.store.rescan());
     const keys = Object.keys(await pool.values('db', agents[0])).length;
     outcomes.add(`${keys} of 2 keys: ${(await pool.revisions('db', agents[0])).join(', ')}`);
   }

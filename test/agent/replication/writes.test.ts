@@ -157,7 +157,7 @@ test('a creation above a floor that only one token has reached does not beat a l
   await pool.write('old', DELETE);
   pool.network.drops = (name, { floor, claim }) => name === 'advance' && claim && floor > 0;
   for (const node of pool.nodes) node.skew += 2 * DAY_MS;
-  await pool.until(() => pool.mountOf(a).keeper.membership.floor > 0);
+  await pool.until(() => pool.mountOf(a).tokenReplica.membership.floor > 0);
   for (const node of pool.nodes) node.skew -= 2 * DAY_MS;
   await pool.settle();
   await strand(pool, a, 'db', replace({ n: 'unconfirmed' }));

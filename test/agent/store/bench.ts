@@ -1,4 +1,4 @@
-// A store on any module, without the PIN gate, and the records and foreign objects that tests put on it.
+// A store on any module, without the login guard, and the records and foreign objects that tests put on it.
 import { createHash } from 'node:crypto';
 import { profileOf } from '../../../agent/pkcs11/profile.ts';
 import { Session, slotsByKey } from '../../../agent/pkcs11/session.ts';

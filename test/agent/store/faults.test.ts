@@ -165,7 +165,7 @@ for (const caches of [false, true]) {
     }
   });
 
-  test('loses nothing over long random histories, and leaves no debris for good', async () => {
+  test('loses nothing over long random histories, and leaves no orphan chunks for good', async () => {
     for (let seed = 0; seed < Number(process.env.SEEDS ?? 12); seed++) {
       const { below, pick } = seededRandom(seed);
       const options = { history: below(3), capacity: { ...CAPACITY, objects: pick([14, 100]) } };

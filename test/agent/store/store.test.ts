@@ -23,7 +23,7 @@ storeContract('SoftHSM', async () => withReusedWorkers(await softHsmToken())).ru
 const test = suite('an object whose value gives an error');
 const spoil = (object) => object.set(pkcs11.CKA_SENSITIVE, true);
 
-test('damages its own path, hides no other, and is not taken for debris', async () => {
+test('damages its own path, hides no other, and is not taken for orphan chunks', async () => {
   const token = new FakeToken();
   for (const label of ['theirs/key', '']) spoil(token.plant(label, 'value'));
   const writer = await openStore(new FakeLibrary([token]).module());

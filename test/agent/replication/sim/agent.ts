@@ -26,7 +26,7 @@ export function worldOf(scheduler, clock) {
   };
 }
 
-/** The real session, store and keeper on a fake token. `before` may delay or fail each call to it. */
+/** The real session, store and replica on a fake token. `before` may delay or fail each call to it. */
 export async function openKeeper(
   token,
   { world, history, onChange = () => undefined, before = async () => undefined },
@@ -41,15 +41,15 @@ export async function openKeeper(
   if (!slot) throw new Fault('NoToken', 'the token is gone');
   const login = (_slot, handle) => module.call('login', handle, 'user', FAKE_PIN);
   const session = new Session(module, slotKey(slot), slot, profileOf('SoftHSM', slot, token.capacity ?? {}), login);
-  const keeper = new TokenReplica(new Store(session, { history, world, onChange }), world);
-  await keeper.open();
-  return keeper;
+  const tokenReplica = new TokenReplica(new Store(session, { history, world, onChange }), world);
+  await tokenReplica.open();
+  return tokenReplica;
 }
 
 /** One run of a node's agent: the product's pool code, wired as `runAgent` and `TokenMaintenance` wire it, in simulated time. */
 export class Agent {
   alive = true;
-  /** By token. A mount has a keeper while its token is open. */
+  /** By token. A mount has a replica while its token is open. */
   mounts = new Map();
   /** What it has streamed to its peers, oldest first. */
   stream = [];
@@ -86,7 +86,7 @@ export class Agent {
 
   /** The calls of the open token with this id. */
   callsOf(id) {
-    const mount = [...this.mounts.values()].find(({ keeper }) => keeper?.membership.id === id);
+    const mount = [...this.mounts.values()].find(({ tokenReplica }) => tokenReplica?.membership.id === id);
     if (!mount) throw new Fault('NoToken', 'the token is no longer open on this node');
     return mount.calls;
   }
@@ -96,7 +96,7 @@ export class Agent {
     this.mounts.set(token, mount);
     void this.#repeat(
       () => !mount.pulled,
-      () => (mount.keeper ? this.#tend(mount) : this.#open(mount)),
+      () => (mount.tokenReplica ? this.#tend(mount) : this.#open(mount)),
     );
   }
 
@@ -120,18 +120,18 @@ export class Agent {
       if (mount.pulled && operation !== 'initialise') throw new TokenError(operation, 'CKR_DEVICE_REMOVED');
       if (changes) cluster.busyFor(0);
     };
-    const onChange = () => mount.keeper && this.#publish();
-    const keeper = await openKeeper(mount.token, { world, history: cluster.history, onChange, before });
-    await keeper.identify(mount.token.serial);
+    const onChange = () => mount.tokenReplica && this.#publish();
+    const tokenReplica = await openKeeper(mount.token, { world, history: cluster.history, onChange, before });
+    await tokenReplica.identify(mount.token.serial);
     const observed = ([name, call]) => [name, (input) => cluster.observe(mount.token, name, input, call(input))];
-    Object.assign(mount, { keeper, calls: Object.fromEntries(Object.entries(keeper.calls).map(observed)) });
+    Object.assign(mount, { tokenReplica, calls: Object.fromEntries(Object.entries(tokenReplica.calls).map(observed)) });
     this.#publish();
   }
 
   async #tend(mount) {
     const before = mount.syncError;
     try {
-      while (await this.coordinator.catchUp(mount.keeper.membership.id));
+      while (await this.coordinator.catchUp(mount.tokenReplica.membership.id));
       mount.syncError = undefined;
     } catch (error) {
       if (isFault(error, 'Superseded', 'AgentUnreachable', 'NoToken')) return;
@@ -152,8 +152,8 @@ export class Agent {
 
   #replicas() {
     return [...this.mounts.values()]
-      .filter(({ keeper }) => keeper)
-      .map(({ token: { serial }, keeper: { membership, store }, syncError, calls }) => ({
+      .filter(({ tokenReplica }) => tokenReplica)
+      .map(({ token: { serial }, tokenReplica: { membership, store }, syncError, calls }) => ({
         node: this.node.name,
         state: { serial, syncError },
         membership,

@@ -181,7 +181,7 @@ export class Cluster {
   }
 
   storeOf(token) {
-    return this.mountOf(token).keeper.store;
+    return this.mountOf(token).tokenReplica.store;
   }
 
   write(path, change, { ifVersion, agent = this.primary() } = {}) {
@@ -216,9 +216,9 @@ export class Cluster {
   /** Writes to an unplugged token as direct mode does, on a machine whose clock is off by `skew`. */
   async writeDirectly(token, path, change, skew = 0) {
     const world = worldOf(this.scheduler, { skew });
-    const keeper = await openKeeper(token, { world, history: this.history });
-    await this.run(keeper.identify(token.serial));
-    const { membership, store, calls } = keeper;
+    const tokenReplica = await openKeeper(token, { world, history: this.history });
+    await this.run(tokenReplica.identify(token.serial));
+    const { membership, store, calls } = tokenReplica;
     const members = [{ node: '', state: { serial: token.serial }, membership, heads: store.heads, calls }];
     const quorum = { members, need: 1, roster: undefined, world };
     return commit({ quorum, epoch: membership.epoch, direct: true }, { path, change });

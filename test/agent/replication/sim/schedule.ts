@@ -303,7 +303,7 @@ class Schedule {
     const roomy = mounts.filter(({ syncError }) => !syncError?.includes('is full'));
     const settled = roomy.filter(({ token }) => !crowded || members.includes(token.serial));
     const liveIds = ({ heads }) => paths.map((path) => (heads.get(path)?.deleted ? '' : (heads.get(path)?.id ?? '')));
-    const states = settled.map(({ keeper }) => `${liveIds(keeper.store)}`);
+    const states = settled.map(({ tokenReplica }) => `${liveIds(tokenReplica.store)}`);
     if (new Set(states).size > 1) witness.violate('no convergence', states.join(' | '));
     if (!crowded && members.length < mounts.length) witness.violate('no convergence', `only ${members} are members`);
     if (!crowded && this.#tombstones() > 0) witness.violate('no convergence', 'tombstones were never collected');
