@@ -2,6 +2,7 @@
 import * as assert from 'uvu/assert';
 import { bytesOf } from '../agent/store/bench.ts';
 import { realToken } from '../agent/store/real-token.ts';
+import { succeed } from '../command.ts';
 import { eventually } from '../suite.ts';
 import { command, FILES, INS, logIn, readFile, selectApplet, SW, tlv, twoBytes, writeFile } from './apdu.ts';
 import { OPENSC, picoSuites, PIN, SO_PIN } from './pico-rig.ts';
@@ -31,11 +32,11 @@ picoSuites('a Pico HSM', import.meta.url, (test, rig) => {
   }
   const identities = () =>
     withModule(async (module) =>
-      (await module.call('slots')).map(({ label, manufacturer, model, serial, initialised, pinSet }) => [
+      (await module.call('slots')).map(({ label, manufacturer, model, serial, moduleSerial, initialised, pinSet }) => [
         label.replace(' (UserPIN)', ''),
         manufacturer,
         model,
-        serial,
+        moduleSerial ?? serial,
         initialised,
         pinSet,
       ]),
@@ -134,30 +135,37 @@ picoSuites('a Pico HSM', import.meta.url, (test, rig) => {
     assert.is(await shares(), 1);
   });
 
-  test('has a key pair of its own, and gets the counts and faults of the relay', async () => {
+  test('has a key pair of its own', async () => {
+    await card.initialise();
+    await card.plug();
+    const keys = await withModule(async (module) => {
+      const session = await module.call('open', (await module.call('slots'))[0].handle);
+      await module.call('login', session, 'user', PIN);
+      return module.call('find', session, 'keys');
+    });
+    // OpenSC 0.23 shows both halves, which take two of its 128 places. 0.26 shows neither.
+    assert.ok([2, 0].includes(keys.length));
+  });
+
+  test('gets the faults of its relay, which counts what it is sent', async () => {
     await card.initialise();
     await card.plug();
     const value = bytesOf(1, 100);
-    await withModule(async (module) => {
-      const session = await module.call('open', (await module.call('slots'))[0].handle);
-      await module.call('login', session, 'user', PIN);
-      // OpenSC 0.23 shows both halves, which take two of its 128 places. 0.26 shows neither.
-      assert.ok([2, 0].includes((await module.call('find', session, 'keys')).length));
-      assert.equal([card.logins, other.apdus], [1, 0]);
-      // Whether a failed write is reported is not asked here: from 0.24, OpenSC hides it.
-      async function written() {
-        card.resetCounts();
-        await module.call('create', session, 'label', value).catch(() => undefined);
-        const { file } = card.commands.find(({ ins, file: id }) => ins === INS.update && id >> 8 === FILES.value);
-        return dataOf(readFile(file));
-      }
-      assert.equal(await written(), value);
-      card.truncateNextWrite();
-      assert.equal(await written(), value.subarray(0, 50));
-      card.refuseNextWrite(SW.full);
-      assert.equal([(await written()).length, card.faultPending], [0, false]);
-      card.full = true;
-      assert.is((await written()).length, 0);
-    });
+    async function written(file) {
+      const sent = [logIn(PIN), writeFile(file, value)].flatMap((each) => ['--send-apdu', each.toString('hex')]);
+      const { output } = await succeed('opensc-tool', sent);
+      const [, sw1, sw2] = [...output.matchAll(/SW1=0x(..), SW2=0x(..)/g)].at(-1);
+      await statuses(selectApplet(), logIn(PIN));
+      return [Number.parseInt(sw1 + sw2, 16), await dataOf(readFile(file))];
+    }
+    assert.equal(await written(0xcd00), [SW.ok, value]);
+    card.truncateNextWrite();
+    assert.equal(await written(0xcd01), [SW.ok, value.subarray(0, 50)]);
+    card.refuseNextWrite(SW.denied, FILES.descriptor);
+    assert.equal(await written(0xcd02), [SW.ok, value]);
+    assert.equal(await written(0xc902), [SW.denied, Buffer.alloc(0)]);
+    card.full = true;
+    assert.equal(await written(0xcd03), [SW.full, Buffer.alloc(0)]);
+    assert.equal([card.logins, card.faultPending, other.apdus], [5, false, 0]);
   });
 });
