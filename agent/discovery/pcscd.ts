@@ -1,22 +1,23 @@
 import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { Fault } from '../../api/fault.ts';
 import { pause, within } from '../../platform/schedule.ts';
+import { confined, linkUsbNodes } from './usb-nodes.ts';
 
 export interface PcscdFolders {
   /** Where the host's /dev is mounted. */
   hostDev: string;
-  /** The Pod's own, empty /dev/bus/usb. */
+  /** Where libusb looks for devices. It may hold any of the host's device nodes, or be the host's own folder. */
   usbNodes: string;
   /** The Pod's own /run/pcscd. */
   pcscdRun: string;
 }
 
 /**
- * The Pod's own pcscd. Its /dev/bus/usb is an empty folder with links to just the claimed devices, so it leaves every
- * other smart card, and every other HSMDevice's tokens, alone.
+ * The Pod's own pcscd. Its /dev/bus/usb has just the claimed devices, so it leaves every other smart card, and every
+ * other HSMDevice's tokens, alone.
  */
 export class Pcscd {
   readonly #folders: PcscdFolders;
@@ -47,13 +48,17 @@ export class Pcscd {
     await this.stop();
     this.#nodes = nodes.join();
     if (nodes.length === 0) return;
-    this.#expose(nodes);
+    linkUsbNodes(this.#folders, nodes);
     const { pcscdRun } = this.#folders;
     const socket = join(pcscdRun, 'pcscd.comm');
     for (const stale of [socket, join(pcscdRun, 'pcscd.pid')]) rmSync(stale, { force: true });
-    this.#child = spawn('pcscd', this.#flags, { stdio: ['ignore', 'inherit', 'inherit'] }).on('error', () => undefined);
+    const args = await confined(this.#folders, nodes, ['pcscd', ...this.#flags]);
+    this.#child = spawn('unshare', args, { stdio: ['ignore', 'inherit', 'inherit'] }).on('error', () => undefined);
     for (let waited = 0; waited < 100 && this.#running() && !existsSync(socket); waited++) await pause(50);
-    if (!this.#running()) throw new Fault('ModuleFailed', "pcscd stopped at once; see the agent's log");
+    if (!this.#running()) {
+      const needs = "it needs root's privileges, and unshare and mount from util-linux";
+      throw new Fault('ModuleFailed', `pcscd stopped at once; ${needs}; see the log of the agent or plugin`);
+    }
   }
 
   async stop(): Promise<void> {
@@ -67,17 +72,5 @@ export class Pcscd {
 
   #running(): boolean {
     return this.#child?.exitCode === null && this.#child.signalCode === null;
-  }
-
-  #expose(nodes: string[]): void {
-    const { hostDev, usbNodes } = this.#folders;
-    for (const entry of readdirSync(usbNodes, { recursive: true, withFileTypes: true })) {
-      if (entry.isSymbolicLink()) rmSync(join(entry.parentPath, entry.name));
-    }
-    for (const node of nodes) {
-      const link = node.replace('/dev/bus/usb', usbNodes);
-      mkdirSync(dirname(link), { recursive: true });
-      symlinkSync(node.replace('/dev', hostDev), link);
-    }
   }
 }

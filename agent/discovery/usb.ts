@@ -21,7 +21,7 @@ export interface Match {
 }
 
 /** Nitrokey HSM and older Pico HSM, Pico HSM under its own and its unregistered ids, and the SmartCard-HSM's USB sticks. */
-const KNOWN_HSMS = ['20a0:4230', '2e8a:10fd', 'feff:fcfd', '04e6:5816', '04e6:5817'];
+export const KNOWN_HSMS = ['20a0:4230', '2e8a:10fd', 'feff:fcfd', '04e6:5816', '04e6:5817'];
 
 const hex = (id: number): string => id.toString(16).padStart(4, '0');
 const threeDigits = (number: number | string): string => String(Number(number)).padStart(3, '0');

@@ -3,7 +3,7 @@ import type { UsbMatch } from '../../api/kinds/hsm-device.ts';
 import { DEFAULT_PIN_FILE } from '../../api/names.ts';
 import { dirOption } from '../encryption/node-paths.ts';
 
-function usbMatch(text: string, earlier: UsbMatch[] = []): UsbMatch[] {
+export function usbMatch(text: string, earlier: UsbMatch[] = []): UsbMatch[] {
   const [, vendorId, productId = '', serialNumber] =
     /^((?:0x)?[0-9a-f]{0,4}):((?:0x)?[0-9a-f]{0,4})(?::(.*))?$/i.exec(text) ?? [];
   if (vendorId === undefined) throw new InvalidArgumentError('Write it as 20a0:4230, or as 20a0:4230:SERIAL.');
@@ -29,7 +29,7 @@ export function addKmsPlugin(program: Command): void {
     .option('--device-path <glob>', 'take the devices behind these device nodes')
     .option('--auto-discovery', 'take every known HSM on USB; the default for OpenSC')
     .option('--host-dev <folder>', "where the host's /dev is mounted", '/host/dev')
-    .option('--usb-nodes <folder>', 'an empty folder at /dev/bus/usb, for pcscd', '/dev/bus/usb')
+    .option('--usb-nodes <folder>', 'where pcscd looks for USB devices', '/dev/bus/usb')
     .option('--pcscd-run <folder>', "pcscd's folder", '/run/pcscd')
     .option('--claim-folder <folder>', "the folder in which the node's agents claim USB devices", '/run/hsm-secrets')
     .action(async (options) => (await import('../encryption/start-plugin.ts')).startPlugin(options));
