@@ -12,14 +12,6 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod +x dist/cli/
 FROM ${BASE}
 RUN apt-get update && apt-get install -y --no-install-recommends libccid opensc pcscd \
   && rm -rf /var/lib/apt/lists/*
-# libccid drives only the USB ids on its list, which before 1.8 lacks those of current Pico HSM firmware.
-RUN list=/etc/libccid_Info.plist \
-  && for id in 0x2E8A:0x10FD 0xFEFF:0xFCFD; do \
-    sed -i -e "/<key>ifdVendorID</{n;a <string>${id%:*}</string>" -e '}' \
-      -e "/<key>ifdProductID</{n;a <string>${id#*:}</string>" -e '}' \
-      -e "/<key>ifdFriendlyName</{n;a <string>Pico HSM</string>" -e '}' "$list"; \
-  done \
-  && test "$(grep -c -e '^<string>0x2E8A<' -e '^<string>0x10FD<' -e '^<string>Pico HSM<' "$list")" = 4
 WORKDIR /opt/hsm-secrets
 COPY --from=build /opt/hsm-secrets/node_modules node_modules
 COPY --from=build /opt/hsm-secrets/dist dist
@@ -27,7 +19,8 @@ COPY package.json LICENSE ./
 COPY metacontroller metacontroller
 COPY hooks/web/page hooks/web/page
 RUN ln -s "$PWD/dist/cli/hsm-secrets.js" /usr/local/bin/hsm-secrets \
-  && ln -s "$PWD/dist/cli/kubectl-hsm.js" /usr/local/bin/kubectl-hsm
+  && ln -s "$PWD/dist/cli/kubectl-hsm.js" /usr/local/bin/kubectl-hsm \
+  && hsm-secrets libccid --add
 ENV NODE_ENV=production
 USER 65532:65532
 ENTRYPOINT ["hsm-secrets"]

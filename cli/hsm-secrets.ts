@@ -5,6 +5,7 @@ import { version } from '../platform/package.ts';
 import { addDevCommands } from './commands/dev.ts';
 import { addEncryptionAgent } from './commands/encryption-agent.ts';
 import { addKmsPlugin } from './commands/kms-plugin.ts';
+import { addLibccid } from './commands/libccid.ts';
 import { objectName } from './options.ts';
 import { run } from './run.ts';
 
@@ -50,7 +51,7 @@ program
   .addOption(fromPod('--pod-name <name>', 'POD_NAME', 'this Pod'))
   .addOption(fromPod('--pod-ip <address>', 'POD_IP', 'the address to listen on'))
   .option('--host-dev <folder>', "where the host's /dev is mounted", '/host/dev')
-  .option('--usb-nodes <folder>', 'an empty folder at /dev/bus/usb, for pcscd', '/dev/bus/usb')
+  .option('--usb-nodes <folder>', 'where pcscd looks for USB devices', '/dev/bus/usb')
   .option('--pcscd-run <folder>', "pcscd's folder", '/run/pcscd')
   .option('--claim-folder <folder>', 'a folder that all agents of the node share', '/run/hsm-secrets')
   .option('--node-pin-file <file>', "the PIN file of this node's KMS plugin, with which the tokens are shared")
@@ -63,6 +64,7 @@ program
 
 addEncryptionAgent(program);
 addKmsPlugin(program);
+addLibccid(program);
 addDevCommands(program.command('dev').description('run a local cluster with SoftHSM tokens, to try the operator'));
 
 await run(program);

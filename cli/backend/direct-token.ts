@@ -11,6 +11,7 @@ import { Token } from '../../agent/discovery/token.ts';
 import { REAL_WORLD } from '../../agent/world.ts';
 import { Fault } from '../../api/fault.ts';
 import { DEFAULT_HISTORY } from '../../api/wire/agent-settings.ts';
+import { checkLibccid } from '../doctor/libccid.ts';
 import { refusalLedger } from './refusals.ts';
 
 export const NODE = 'direct';
@@ -29,6 +30,18 @@ async function modulesOf(library: string, name: string | undefined): Promise<Mod
   // A card that is named by its USB serial number is found without a word to the others.
   const named = sources.filter(({ readers }) => name && readers?.some((reader) => usbSerialIn(reader) === name));
   return (named.length > 0 ? named : sources).map((source) => new Module(library, () => new WorkerChannel(source)));
+}
+
+const slotsOf = async (module: Module): Promise<ChosenSlot[]> =>
+  [...slotsByKey(await module.exclusively(() => module.call('slots')))].map(([key, slot]) => ({ module, key, slot }));
+
+export async function countTokens(library: string): Promise<number> {
+  const modules = await modulesOf(libraryOf(library), undefined);
+  try {
+    return (await Promise.all(modules.map(slotsOf))).flat().length;
+  } finally {
+    await Promise.all(modules.map((module) => module.close()));
+  }
 }
 
 function theOne(slots: ChosenSlot[], name: string | undefined, what: string): ChosenSlot {
@@ -50,11 +63,11 @@ export async function chooseSlot(
   fits: (slot: Slot) => boolean,
 ): Promise<ChosenSlot> {
   const modules = await modulesOf(libraryOf(library), name);
-  const slotsOf = async (module: Module): Promise<ChosenSlot[]> =>
-    [...slotsByKey(await module.exclusively(() => module.call('slots')))].map(([key, slot]) => ({ module, key, slot }));
   let chosen: ChosenSlot | undefined;
   try {
     const slots = (await Promise.all(modules.map(slotsOf))).flat().filter(({ slot }) => fits(slot));
+    // "Plug one in" is no help with a token that is plugged in, and that this machine's pcscd ignores.
+    if (slots.length === 0 && isOpenSc(library)) await checkLibccid();
     return (chosen = theOne(slots, name, what));
   } finally {
     await Promise.all(modules.filter((module) => module !== chosen?.module).map((module) => module.close()));

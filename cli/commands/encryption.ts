@@ -37,6 +37,12 @@ export function addEncryptionCommands(plugin: Plugin): void {
     );
 
   encryption
+    .command('pull-credential')
+    .description("print a kubelet's config.json, with the agents' pull credential for the static Pod's image alone")
+    .option('--image <image>', "the static Pod's image; the default is the agents'")
+    .action(async ({ image }) => (await import('../encryption/setup.ts')).printPullCredential(image, plugin.opts()));
+
+  encryption
     .command('recover')
     .description('on a node, with no cluster: open its keys with --identity or --module, and hand them to its plugin')
     .addOption(dirOption())

@@ -57,7 +57,9 @@ export function addStatusCommands(plugin: Plugin): void {
 
   plugin
     .command('doctor')
-    .description('check everything from the CRDs to your access, and print the fix for the first thing that is broken')
+    .description(
+      'check everything from the CRDs to your access, or with --module this machine, and print the first fix',
+    )
     .action(async () => (await import('../doctor/doctor.ts')).doctor(plugin.opts()));
 
   plugin

@@ -1,6 +1,6 @@
 // The two ways to run the KMS plugin with no API server. Both find and open tokens as the HSMDevice's agent does.
 import { dirname, join } from 'node:path';
-import type { HSMDeviceSpec } from '../../api/kinds/hsm-device.ts';
+import type { HSMDeviceSpec, UsbMatch } from '../../api/kinds/hsm-device.ts';
 import { APP_NAME } from '../../api/names.ts';
 import { sortedEntries } from '../../api/secret.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
@@ -15,12 +15,13 @@ export interface NodePlan {
   spec: HSMDeviceSpec;
 }
 
+export const usbFlagOf = ({ vendorId, productId, serialNumber }: UsbMatch): string =>
+  `--usb=${vendorId}:${productId}${serialNumber ? `:${serialNumber}` : ''}`;
+
 function argumentsOf({ dir, pinFile, spec }: NodePlan): string[] {
   const { libraryPath, tokenLabel, slots, usb, autoDiscovery, devicePath } = settingsOf(spec);
   const onUsb = [
-    ...usb.map(
-      ({ vendorId, productId, serialNumber: serial }) => `--usb=${vendorId}:${productId}${serial ? `:${serial}` : ''}`,
-    ),
+    ...usb.map(usbFlagOf),
     ...(devicePath ? [`--device-path=${devicePath}`] : []),
     ...(autoDiscovery ? ['--auto-discovery'] : []),
   ];

@@ -1,16 +1,17 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { isOpenSc } from '../../agent/discovery/modules.ts';
-import { Fault, parse } from '../../api/fault.ts';
+import { Fault, isFault, parse } from '../../api/fault.ts';
 import { HSMDevice, Pkcs11 } from '../../api/kinds/hsm-device.ts';
-import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES } from '../../api/kube/resource.ts';
-import { daemonSetName, DEFAULT_PIN_FILE, keyOf } from '../../api/names.ts';
+import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_DEVICES, PODS } from '../../api/kube/resource.ts';
+import { appLabels, daemonSetName, DEFAULT_PIN_FILE, keyOf, type ObjectName } from '../../api/names.ts';
 import { chooseDevice, deviceRefOf } from '../../hooks/providers/hsm/access.ts';
 import { Kube } from '../../platform/kube/client.ts';
-import { print } from '../output.ts';
+import { emit, print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { findOperator } from '../backend/tunnel.ts';
 import { isInside } from './node-paths.ts';
+import { fetchPullCredential } from './pull-credential.ts';
 import { type SetupPlan, stepsOf, textOf } from './steps.ts';
 
 export interface SetupOptions {
@@ -20,11 +21,15 @@ export interface SetupOptions {
   systemd: boolean;
 }
 
-type Found = Pick<SetupPlan, 'spec' | 'device' | 'image' | 'encrypted'>;
+type Found = Pick<SetupPlan, 'spec' | 'device' | 'image' | 'encrypted'> & { pullSecrets: ObjectName[] };
 
-const Agents = z.object({
-  spec: z.object({ template: z.object({ spec: z.object({ containers: z.array(z.object({ image: z.string() })) }) }) }),
+const Pod = z.object({
+  spec: z.object({
+    containers: z.array(z.object({ image: z.string() })),
+    imagePullSecrets: z.array(z.object({ name: z.string() })).default([]),
+  }),
 });
+const Agents = z.object({ spec: z.object({ template: Pod }) });
 
 async function inCluster(globals: Globals): Promise<Found> {
   const kube = new Kube(globals);
@@ -37,7 +42,15 @@ async function inCluster(globals: Globals): Promise<Found> {
   if (!agents)
     throw new Fault('NoAgent', `HSMDevice ${keyOf(metadata)} has no agents; see its Ready, or choose with --device`);
   const encrypted = (await kube.list(CLUSTER_ENCRYPTIONS, z.unknown())).length > 0;
-  return { spec, device: metadata, image: agents.spec.template.spec.containers[0]?.image, encrypted };
+  const { template } = agents.spec;
+  // A Pod also gets pull Secrets from its ServiceAccount, and from admission.
+  const labelSelector = Object.entries(appLabels('discovery', metadata.name))
+    .map((label) => label.join('='))
+    .join();
+  const pods = [template, ...(await kube.list(PODS, Pod, { namespace, labelSelector }))];
+  const names = new Set(pods.flatMap((pod) => pod.spec.imagePullSecrets.map(({ name }) => name)));
+  const pullSecrets = [...names].map((name) => ({ namespace, name }));
+  return { spec, device: metadata, image: template.spec.containers[0]?.image, encrypted, pullSecrets };
 }
 
 const withoutCluster = (libraryPath: string, tokenLabel: string | undefined): Found => ({
@@ -49,7 +62,30 @@ const withoutCluster = (libraryPath: string, tokenLabel: string | undefined): Fo
   device: undefined,
   image: undefined,
   encrypted: false,
+  pullSecrets: [],
 });
+
+async function needsCredential(globals: Globals, { pullSecrets }: Found, image: string | undefined): Promise<boolean> {
+  if (!image || pullSecrets.length === 0) return false;
+  try {
+    return (await fetchPullCredential(new Kube(globals), pullSecrets, image)) !== undefined;
+  } catch (error) {
+    // Someone who may not read the Secrets still gets the steps.
+    if (isFault(error, 'Forbidden')) return true;
+    throw error;
+  }
+}
+
+export async function printPullCredential(chosen: string | undefined, globals: Globals): Promise<void> {
+  const { pullSecrets, image: agentImage = '' } = await inCluster(globals);
+  const image = chosen ?? agentImage;
+  const config = await fetchPullCredential(new Kube(globals), pullSecrets, image);
+  if (!config) {
+    const fix = "if the image is private, write its credential into the kubelet's config.json yourself";
+    throw new Fault('NotFound', `no pull Secret of the agents has a credential for ${image}; ${fix}`);
+  }
+  await emit(`${JSON.stringify(config, undefined, 2)}\n`);
+}
 
 /** Prints what a control-plane node needs. It changes nothing. */
 export async function setup(
@@ -70,6 +106,7 @@ export async function setup(
   const asUnit = options.systemd || distribution === 'k3s';
   const image = asUnit ? undefined : (options.image ?? found.image);
   if (!asUnit && !image) throw new Fault('InvalidInput', 'with no cluster to ask, give --image, or --systemd');
-  const steps = stepsOf({ ...found, distribution, dir, pinFile, image });
+  const privateImage = await needsCredential(globals, found, image);
+  const steps = stepsOf({ ...found, distribution, dir, pinFile, image, privateImage });
   await print(globals, { steps }, textOf(steps));
 }

@@ -1,14 +1,19 @@
 import { dirname } from 'node:path';
-import type { ObjectName } from '../../api/names.ts';
+import { isOpenSc } from '../../agent/discovery/modules.ts';
+import { keyOf, type ObjectName } from '../../api/names.ts';
+import { settingsOf } from '../../api/wire/agent-settings.ts';
 import { configPath, keysFolder, socketsFolder } from '../../api/wire/kms-node.ts';
 import { quoted } from '../../platform/shell.ts';
 import { yamlOf } from '../yaml.ts';
-import { moduleFilesOf, type NodePlan, PLUGIN_NAME, staticPodOf, unitOf } from './plugin-runners.ts';
+import { moduleFilesOf, type NodePlan, PLUGIN_NAME, staticPodOf, unitOf, usbFlagOf } from './plugin-runners.ts';
+import { repositoryOf } from './pull-credential.ts';
 
 export interface SetupPlan extends NodePlan {
   distribution: 'kubeadm' | 'k3s';
   /** The static Pod's image. Without one, the plugin is a systemd unit. */
   image: string | undefined;
+  /** The agents pull that image with a Secret. */
+  privateImage: boolean;
   /** Nothing, where there is no cluster to ask. */
   device: ObjectName | undefined;
   /** The cluster has a ClusterEncryption, so stored data may need keys. */
@@ -16,13 +21,17 @@ export interface SetupPlan extends NodePlan {
 }
 
 export interface Step {
-  name: 'device' | 'files' | 'plugin' | 'server' | 'kubeadm';
+  name: 'device' | 'files' | 'registry' | 'plugin' | 'server' | 'kubeadm';
   text: string;
   /** Commands, which may be run again. */
   shell?: string;
   /** A file's content, or a part of it. */
   yaml?: string;
 }
+
+const KUBELET_CREDENTIALS = '/var/lib/kubelet/config.json';
+/** The kubelet reads only the first of its credential files that exists. */
+const LATER_CREDENTIALS = ['/config.json', '/root/.docker/config.json', '/.docker/config.json'];
 
 const IDENTITY_CONFIG = {
   apiVersion: 'apiserver.config.k8s.io/v1',
@@ -101,22 +110,44 @@ function filesStep(plan: SetupPlan): Step {
   return { name: 'files', text: text.join(' '), shell };
 }
 
-function pluginStep(plan: SetupPlan): Step {
-  const { image } = plan;
-  if (image) {
-    const text =
-      'On the same nodes, start the plugin. Its image must stay on the node, and a static Pod cannot use a pull Secret.';
-    const shell = script(writing(`/etc/kubernetes/manifests/${PLUGIN_NAME}.yaml`, yamlOf(staticPodOf(plan, image))));
-    return { name: 'plugin', text, shell };
-  }
+function registryStep({ image, privateImage, device }: SetupPlan): Step[] {
+  if (!image || !privateImage || !device) return [];
+  const text = [
+    `The agents pull ${image} with a Secret, which a static Pod cannot use.`,
+    'From Kubernetes 1.35 it may then not run the image, even if that is on the node, so the kubelet needs the credential.',
+    `From anywhere, write it to a file. Copy that to ${KUBELET_CREDENTIALS} on each control-plane node, delete your copy, and restart the kubelet.`,
+    `The kubelet reads one such file: if the node has that one already, or one of ${LATER_CREDENTIALS.join(', ')}, add the entry there instead.`,
+  ];
+  const command = `kubectl hsm --device ${quoted(keyOf(device))} encryption pull-credential --image ${quoted(image)}`;
+  return [{ name: 'registry', text: text.join(' '), shell: script(`${command} >kubelet-config.json`) }];
+}
+
+function staticPodStep(plan: SetupPlan, image: string): Step {
+  const [registry = ''] = repositoryOf(image).split('/');
+  const advice = `the kubelet has no credential for ${registry}: do the step before this one`;
+  const files = [KUBELET_CREDENTIALS, ...LATER_CREDENTIALS].join(' ');
+  const shell = script(
+    ...(plan.privateImage ? [`grep -qsF ${quoted(registry)} ${files} || { echo ${quoted(advice)} >&2; exit 1; }`] : []),
+    writing(`/etc/kubernetes/manifests/${PLUGIN_NAME}.yaml`, yamlOf(staticPodOf(plan, image))),
+  );
   const text =
-    "On the same nodes, install Node.js, this package and the token's module (for USB: opensc, pcscd and libccid, with the node's own pcscd disabled), and start the plugin.";
-  const unit = writing(`/etc/systemd/system/${PLUGIN_NAME}.service`, unitOf(plan));
-  return {
-    name: 'plugin',
-    text,
-    shell: script(unit, 'systemctl daemon-reload', `systemctl enable --now ${PLUGIN_NAME}`),
-  };
+    'On each control-plane node, start the plugin. Its image must stay on the node, and a static Pod cannot use a pull Secret.';
+  return { name: 'plugin', text, shell };
+}
+
+function unitStep(plan: SetupPlan): Step {
+  const { libraryPath, slots, usb } = settingsOf(plan.spec);
+  const check = ['hsm-secrets', 'libccid', ...(slots ? [] : ['--own-pcscd', ...usb.map(usbFlagOf)])];
+  const text =
+    "On the same nodes, install Node.js, this package and the token's module (for USB: opensc, pcscd and libccid, with the node's own pcscd disabled), plug the token in, and start the plugin.";
+  const shell = script(
+    // While an agent runs, the plugin leaves the token to it. So nothing else would show this before a cold start.
+    ...(isOpenSc(libraryPath) ? [check.map(quoted).join(' ')] : []),
+    writing(`/etc/systemd/system/${PLUGIN_NAME}.service`, unitOf(plan)),
+    'systemctl daemon-reload',
+    `systemctl enable --now ${PLUGIN_NAME}`,
+  );
+  return { name: 'plugin', text, shell };
 }
 
 function serverSteps({ dir, distribution }: SetupPlan): Step[] {
@@ -128,7 +159,12 @@ function serverSteps({ dir, distribution }: SetupPlan): Step[] {
   if (distribution === 'k3s') {
     const file = '/etc/rancher/k3s/config.yaml.d/hsm-secrets.yaml';
     const content = yamlOf({ 'kube-apiserver-arg+': flags.map((flag) => flag.join('=')) });
-    const text = `${oneByOne}. First remove secrets-encryption and any encryption-provider-config from k3s's own options.`;
+    // k3s lets kube-apiserver-arg override the file that its secrets-encryption names.
+    const text = [
+      `${oneByOne}. First remove any encryption-provider-config from k3s's own options.`,
+      'Leave secrets-encryption as it is, on every server: one with disable-etcd does not start if it differs from the others.',
+      'From now on, do not run `k3s secrets-encrypt`.',
+    ].join(' ');
     const ready = `test -s ${quoted(configPath(dir))}`;
     const shell = script(ready, `mkdir -p ${dirname(file)}`, writing(file, content), 'systemctl restart k3s');
     return [{ name: 'server', text, shell }];
@@ -158,7 +194,8 @@ function serverSteps({ dir, distribution }: SetupPlan): Step[] {
 export const stepsOf = (plan: SetupPlan): Step[] => [
   ...deviceStep(plan),
   filesStep(plan),
-  pluginStep(plan),
+  ...registryStep(plan),
+  plan.image ? staticPodStep(plan, plan.image) : unitStep(plan),
   ...serverSteps(plan),
 ];
 

@@ -3,10 +3,12 @@ import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { staticPodOf, unitOf } from '../../cli/encryption/plugin-runners.ts';
+import { credentialFor, repositoryOf } from '../../cli/encryption/pull-credential.ts';
 import { stepsOf } from '../../cli/encryption/steps.ts';
 import { Node } from '../agent/kms-plugin/node.ts';
 import { execute, plugin } from '../command.ts';
 import { scratch, suite } from '../suite.ts';
+import { k3sServerOf } from './k3s-rules.ts';
 
 const test = suite('kubectl hsm encryption setup');
 const [DIR, PIN_FILE] = ['/var/lib/hsm-secrets/encryption', '/var/lib/hsm-secrets/token/pin'];
@@ -14,18 +16,22 @@ const CONFIG = `${DIR}/config.yaml`;
 const MANIFEST = '/etc/kubernetes/manifests/kube-apiserver.yaml';
 const PLAN = { dir: DIR, pinFile: PIN_FILE, spec: {}, distribution: 'kubeadm', device: { namespace: 'a', name: 'b' } };
 
-/** Runs the step that makes a node's files, on a scratch folder that stands for the node's root. */
-async function prepared(plan, files = {}) {
+/** Runs a step on a scratch folder that stands for the node's root. `programs` are FAKE, and exit with these codes. */
+async function prepared(plan, files = {}, step = 'files', programs = { systemctl: 0 }) {
   const root = scratch();
-  const rooted = (text) => text.replaceAll(/\/(etc|var\/lib)\//g, `${root}$&`);
+  mkdirSync(join(root, 'bin'));
+  for (const [name, code] of Object.entries(programs))
+    writeFileSync(join(root, 'bin', name), `#!/bin/sh\necho ${name} "$@"\nexit ${code}\n`, { mode: 0o755 });
+  const rooted = (text) => text.replaceAll(/\/(etc|var\/lib|root\/\.docker)\//g, `${root}$&`);
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(root + path), { recursive: true });
     writeFileSync(root + path, rooted(content));
   }
-  const { shell } = stepsOf({ ...PLAN, ...plan }).find(({ name }) => name === 'files');
-  const { code, errors } = await execute('sh', ['-c', rooted(shell)]);
+  const { shell } = stepsOf({ ...PLAN, ...plan }).find(({ name }) => name === step);
+  const env = { PATH: `${root}/bin:${process.env.PATH}` };
+  const { code, output, errors } = await execute('sh', ['-c', rooted(shell)], { env });
   const read = (path) => (existsSync(root + path) ? readFileSync(root + path, 'utf8') : undefined);
-  return { code, errors, read, mode: (path) => (statSync(root + path).mode & 0o777).toString(8) };
+  return { root, code, output, errors, read, mode: (path) => (statSync(root + path).mode & 0o777).toString(8) };
 }
 
 test('a new node gets an identity-only configuration, and files for root alone', async () => {
@@ -76,6 +82,66 @@ test('the API server is changed last, and is not given the PIN', () => {
   );
   const { extraArgs, extraVolumes } = parse(steps[3].yaml).apiServer;
   assert.equal([extraArgs[0].value, extraVolumes.map(({ hostPath }) => hostPath)], [CONFIG, [DIR]]);
+});
+
+test('a k3s server with disable-etcd loads our file, and still agrees with servers that have not been changed', async () => {
+  const options = 'disable-etcd: true\nsecrets-encryption: true\nkube-apiserver-arg: [audit-log-maxage=3]\n';
+  const files = { '/etc/rancher/k3s/config.yaml': options, [CONFIG]: 'keys' };
+  const before = k3sServerOf((await prepared({ distribution: 'k3s' }, files)).root);
+  const { root, output } = await prepared({ distribution: 'k3s' }, files, 'server');
+  const after = k3sServerOf(root);
+  assert.is(output, 'systemctl restart k3s\n');
+  assert.match(before.apiServerFlags['encryption-provider-config'], 'cred/encryption-config.json');
+  assert.equal(after.apiServerFlags, { ...before.apiServerFlags, 'encryption-provider-config': root + CONFIG });
+  assert.equal(after.mustAgree, before.mustAgree);
+  const { text } = stepsOf({ ...PLAN, distribution: 'k3s' }).at(-1);
+  assert.equal(text.match(/\w+ secrets-encryption/g), ['Leave secrets-encryption']);
+});
+
+test("the unit is not installed on a node whose libccid fails its check, and a vendor's module needs none", async () => {
+  const UNIT = '/etc/systemd/system/hsm-secrets-kms.service';
+  const usb = { vendorId: '1209', productId: '0001' };
+  for (const [spec, code, first] of [
+    [{ discovery: { slots: true } }, 1, 'hsm-secrets libccid'],
+    [{ discovery: { usb } }, 1, 'hsm-secrets libccid --own-pcscd --usb=1209:0001'],
+    [{ discovery: { usb }, pkcs11: { libraryPath: '/opt/vendor.so' } }, 0, 'systemctl daemon-reload'],
+  ]) {
+    const ran = await prepared({ spec }, { [`${dirname(UNIT)}/k3s.service`]: '' }, 'plugin', {
+      systemctl: 0,
+      'hsm-secrets': 1,
+    });
+    assert.equal([ran.code, ran.output.split('\n')[0], ran.read(UNIT) !== undefined], [code, first, code === 0]);
+  }
+});
+
+test('a static Pod with a private image is not installed until the kubelet has a credential for its registry', async () => {
+  const plan = { image: 'registry.example.com/team/hsm-secrets:1', privateImage: true };
+  const auths = (registry) => JSON.stringify({ auths: { [registry]: { auth: 'YTpi' } } });
+  for (const [files, code] of [
+    [{}, 1],
+    [{ '/var/lib/kubelet/config.json': auths('other.example.com') }, 1],
+    [{ '/var/lib/kubelet/config.json': auths('registry.example.com/team/hsm-secrets') }, 0],
+    [{ '/root/.docker/config.json': auths('registry.example.com') }, 0],
+  ]) {
+    const ran = await prepared(plan, { [MANIFEST]: '', ...files }, 'plugin');
+    assert.equal([ran.code, ran.read(`${dirname(MANIFEST)}/hsm-secrets-kms.yaml`) !== undefined], [code, code === 0]);
+  }
+});
+
+test('the pull credential is the one that a kubelet would try first', () => {
+  for (const [image, repository, keys, chosen] of [
+    ['r.io/a/b:1', 'r.io/a/b', ['r.io', 'r.io/a', 'r.io/c'], 'r.io/a'],
+    ['r.io/a/b:1@sha256:00', 'r.io/a/b', ['https://r.io/v2/', 'other.io'], 'https://r.io/v2/'],
+    ['r.io:5000/b', 'r.io:5000/b', ['r.io', 'http://r.io:5000/'], 'http://r.io:5000/'],
+    ['eu.r.io/b:1', 'eu.r.io/b', ['*.io', '*.r.io'], '*.r.io'],
+    ['localhost/b:1', 'localhost/b', ['', 'https://index.docker.io/v1/'], undefined],
+    ['a/b:1', 'docker.io/a/b', ['r.io', 'https://index.docker.io/v1/'], 'https://index.docker.io/v1/'],
+    ['b', 'docker.io/library/b', ['index.docker.io', 'docker.io'], 'docker.io'],
+  ]) {
+    assert.is(repositoryOf(image), repository);
+    const configs = keys.map((key) => ({ [key]: { username: key } }));
+    assert.is(credentialFor(repository, configs)?.username, chosen);
+  }
 });
 
 test("the plugin takes the static Pod's arguments, and an HSMDevice's text stays text", async () => {

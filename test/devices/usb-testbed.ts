@@ -16,7 +16,31 @@ export function withoutUmockdev() {
 
 const sysfsPath = (port) => `/devices/pci0000:00/0000:00:14.0/usb1/1-${port}`;
 
-function recordOf({ vendorId, productId, manufacturer, product, serial }, port, address) {
+/** A device's files in sysfs. */
+export const attributesOf = ({ vendorId, productId, manufacturer, product, serial }, port, address) => ({
+  busnum: 1,
+  devnum: address,
+  devpath: port,
+  idVendor: vendorId,
+  idProduct: productId,
+  bcdDevice: '0101',
+  version: ' 2.00',
+  bDeviceClass: '00',
+  bDeviceSubClass: '00',
+  bDeviceProtocol: '00',
+  bConfigurationValue: 1,
+  speed: 12,
+  manufacturer,
+  product,
+  serial,
+});
+
+/** pcscd looks only at a device's interfaces. */
+const interfaceRecordOf = (port) =>
+  `P: ${sysfsPath(port)}/1-${port}:1.0\nE: SUBSYSTEM=usb\nE: DEVTYPE=usb_interface\nA: bInterfaceNumber=00\n`;
+
+function recordOf(device, port, address) {
+  const { vendorId, productId } = device;
   const littleEndian = (id) => id.slice(2) + id.slice(0, 2);
   const ids = littleEndian(vendorId) + littleEndian(productId);
   const descriptors =
@@ -29,23 +53,7 @@ function recordOf({ vendorId, productId, manufacturer, product, serial }, port, 
     BUSNUM: '001',
     DEVNUM: node.slice(-3),
   };
-  const attributes = {
-    busnum: 1,
-    devnum: address,
-    devpath: port,
-    idVendor: vendorId,
-    idProduct: productId,
-    bcdDevice: '0101',
-    version: ' 2.00',
-    bDeviceClass: '00',
-    bDeviceSubClass: '00',
-    bDeviceProtocol: '00',
-    bConfigurationValue: 1,
-    speed: 12,
-    manufacturer,
-    product,
-    serial,
-  };
+  const attributes = attributesOf(device, port, address);
   const lines = (kind, values) =>
     Object.keys(values).flatMap((name) => (values[name] === undefined ? [] : `${kind}: ${name}=${values[name]}`));
   const head = [`P: ${sysfsPath(port)}`, `N: ${node}=${descriptors}`];
@@ -81,6 +89,9 @@ export async function startUsbTestbed() {
       await order('add', record);
       return node;
     },
+    /** Lets pcscd find the device at this port. libccid then fails to open it, since nothing answers. */
+    addInterface: (port = 1) => order('add', interfaceRecordOf(port)),
+    removeInterface: (port = 1) => order('remove', `/sys${sysfsPath(port)}/1-${port}:1.0`),
     unplug: (port = 1) => order('remove', `/sys${sysfsPath(port)}`),
     close: () => void driver.stdin.end(),
   };
