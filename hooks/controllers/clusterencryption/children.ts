@@ -46,6 +46,8 @@ export function agentsOf({ spec }: ClusterEncryption, install: AgentInstall): Ma
       readOnlyRootFilesystem: true,
       allowPrivilegeEscalation: false,
       capabilities: { drop: ['ALL'] },
+      // The kubelet never relabels a hostPath, and SELinux keeps an ordinary container out of the node's /var/lib.
+      seLinuxOptions: { type: 'spc_t' },
     },
     volumeMounts: [{ name: 'encryption', mountPath: dir }],
   };
