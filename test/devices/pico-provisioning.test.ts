@@ -67,6 +67,13 @@ picoSuites('provisioning', import.meta.url, (test, rig) => {
       assert.equal(states, Array(count).fill('Accepted'));
     });
 
+  const refusalBy = (discovery) =>
+    eventually(() => {
+      const [{ fault }] = discovery.states();
+      assert.is(fault.reason, 'TokenBlank');
+      return fault.message;
+    });
+
   /** Lists the one card, and gives the function that provisions it. */
   async function listed(notes = cluster.context().notes) {
     const module = realToken({ library: OPENSC }, PIN).module();
@@ -120,9 +127,9 @@ picoSuites('provisioning', import.meta.url, (test, rig) => {
   test('an agent provisions no card that its tokenLabel would then not match', async () => {
     await card.plug();
     const refusing = agent({ tokenLabel: 'mine' });
-    const { reason, message } = await eventually(() => refusing.states()[0].fault);
+    const message = await refusalBy(refusing);
     await refusing.close();
-    assert.equal([reason, initialisations(card)], ['TokenBlank', 0]);
+    assert.is(initialisations(card), 0);
     assert.match(message, /cannot be labelled "mine".*remove pkcs11.tokenLabel/);
     await opens(agent({ tokenLabel: 'Pico-HSM' }), 1);
   });
@@ -153,7 +160,7 @@ picoSuites('provisioning', import.meta.url, (test, rig) => {
     await commandLine().hsm.refused('init --so-pin-file so-pin', 5, 'has been initialised before');
     cluster.pin = THEIR_PIN;
     const discovery = agent();
-    assert.match((await eventually(() => discovery.states()[0].fault)).message, 'has been initialised before');
+    assert.match(await refusalBy(discovery), 'has been initialised before');
     await card.unplug();
     card.onCommand = undefined;
     await card.plug();

@@ -45,8 +45,6 @@ export class PicoRig {
       return `FRIENDLYNAME "${reader}"\nDEVICENAME /dev/null:${port}\nLIBPATH ${copy}\nCHANNELID ${port}\n`;
     });
     writeFileSync(join(READERS, 'vpcd'), readers.join('\n'));
-    // OpenSC may cache a card's files there, by a serial number that every Pico HSM shares.
-    process.env.XDG_CACHE_HOME = scratch();
   }
 
   /** The host's pcscd. Under USB discovery the agent starts its own instead. */
