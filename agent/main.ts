@@ -25,7 +25,7 @@ import { Fleet } from '../platform/pool/fleet.ts';
 import { idOf, type Replica } from '../platform/pool/view.ts';
 import type { Job } from '../platform/jobs/job.ts';
 import { pause, terminated, within } from '../platform/schedule.ts';
-import type { PcscdFolders } from './discovery/pcscd.ts';
+import type { PcscdFolders } from './discovery/usb-nodes.ts';
 import { TokenDiscovery, type DiscoveryOptions } from './discovery/token-discovery.ts';
 import { handlersOf } from './server/handlers.ts';
 import { PluginKeyServer } from './kms-plugin/key-server.ts';

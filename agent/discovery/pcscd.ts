@@ -4,16 +4,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Fault } from '../../api/fault.ts';
 import { pause, within } from '../../platform/schedule.ts';
-import { confined, linkUsbNodes } from './usb-nodes.ts';
-
-export interface PcscdFolders {
-  /** Where the host's /dev is mounted. */
-  hostDev: string;
-  /** Where libusb looks for devices. It may hold any of the host's device nodes, or be the host's own folder. */
-  usbNodes: string;
-  /** The Pod's own /run/pcscd. */
-  pcscdRun: string;
-}
+import { confined, linkUsbNodes, type PcscdFolders } from './usb-nodes.ts';
 
 /**
  * The Pod's own pcscd. Its /dev/bus/usb has just the claimed devices, so it leaves every other smart card, and every

@@ -7,10 +7,11 @@ import { WorkerChannel } from '../pkcs11/worker-channel.ts';
 import type { Token } from './token.ts';
 import { ModuleScanner, type ScannerContext } from './module-scanner.ts';
 import { isSoftHsm, libraryOf, type ModuleInstance, moduleInstances } from './modules.ts';
-import { Pcscd, type PcscdFolders } from './pcscd.ts';
+import { Pcscd } from './pcscd.ts';
 import type { Bus, Unusable } from './selection.ts';
 import { beingOpened } from './readers.ts';
 import { UsbBus } from './usb-bus.ts';
+import type { PcscdFolders } from './usb-nodes.ts';
 
 const POLL_MS = 500;
 

@@ -3,8 +3,16 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { LibccidList, usbIdOf } from './libccid.ts';
-import type { PcscdFolders } from './pcscd.ts';
 import { listUsb } from './usb.ts';
+
+export interface PcscdFolders {
+  /** Where the host's /dev is mounted. */
+  hostDev: string;
+  /** Where libusb looks for devices. It may hold any of the host's device nodes, or be the host's own folder. */
+  usbNodes: string;
+  /** The Pod's own /run/pcscd. */
+  pcscdRun: string;
+}
 
 const USB_NODES = '/dev/bus/usb';
 

@@ -4,7 +4,7 @@ import { Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
 import { isSoftHsm } from '../discovery/modules.ts';
-import type { PcscdFolders } from '../discovery/pcscd.ts';
+import type { PcscdFolders } from '../discovery/usb-nodes.ts';
 import { TokenDiscovery } from '../discovery/token-discovery.ts';
 import type { ProvisioningNotes } from '../pin/provision.ts';
 import { REAL_WORLD } from '../world.ts';
