@@ -5,7 +5,7 @@ import { readyOf } from '../../api/kinds/kind.ts';
 import { CLUSTER_ENCRYPTIONS, LEASES, SECRETS } from '../../api/kube/resource.ts';
 import { entryName, SERVER_LEASES } from '../../api/wire/encryption.ts';
 import { hashOf } from '../../api/wire/encryption-file.ts';
-import { isRenewed, observe, wishOf } from '../../hooks/entry/encryption.ts';
+import { desiredStateOf, isRenewed, observe } from '../../hooks/entry/encryption.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { print, table, warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
@@ -74,7 +74,7 @@ export async function rotate(globals: Globals, reason = `asked for at ${new Date
 export async function forget(globals: Globals, node: string): Promise<void> {
   const kube = new Kube(globals);
   const [parent, namespace] = [await find(kube), globals.namespace ?? (await findOperator(kube))];
-  const { world, stateSecret } = await observe(kube, namespace, parent, wishOf(parent.spec), new Date());
+  const { world, stateSecret } = await observe(kube, namespace, parent, desiredStateOf(parent.spec), new Date());
   const { reports } = world.state;
   const others = [...reports].flatMap(([name, { server }]) => (name === node ? [] : [server?.id]));
   const own = reports.get(node)?.server?.id ?? reports.get(node)?.lastServerId;

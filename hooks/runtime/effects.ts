@@ -13,7 +13,7 @@ type EventEffect = Extract<Effect, { effect: 'event' }>;
 
 export type EffectApi = Pick<Kube, 'create' | 'patch' | 'delete'>;
 
-/** The Event for a change of `Ready`. Passing through Unknown is not news. */
+/** The Event for a change of `Ready`. A change to Unknown gets none. */
 export function transitionOf(before: Parent['status'], after: Parent['status']): EventEffect[] {
   const [was, is] = [readyOf(before), readyOf(after)];
   if (!is || is.status === 'Unknown' || (was?.status === is.status && was.reason === is.reason)) return [];

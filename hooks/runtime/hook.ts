@@ -9,14 +9,14 @@ import { covers, findChild, guard } from './children.ts';
 import type { Controller, Decision, Parent } from './controller.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
 import { NoChangeCache } from './no-change-cache.ts';
-import { ration } from './rate.ts';
+import { tokenBuckets } from './rate.ts';
 
-/** Every change is pushed, so this only bounds how long a lost wake-up could matter. */
+/** Every change requeues its parents, so this only bounds how long a lost requeue could matter. */
 const IDLE_SECONDS = 6 * 3600;
 const EFFECT_RETRY_SECONDS = 2;
 /** Events that repeat a change of `Ready`, for each kind and type. Past this, a change shows in the status alone. */
 const EVENT_LIMIT = { perSecond: 2, burst: 200 };
-/** Parents that were turned away come back at about this rate, and each within this time. */
+/** Parents whose `fetch` was rate-limited come back at about this rate, and each within this time. */
 const RETURNS = { perSecond: 10, seconds: 30 };
 
 export type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
@@ -46,9 +46,9 @@ export function hookOf<P extends Parent, Inputs, Write>(
   const announced = new LRUCache<string, string>({ max: 4096 });
 
   const noChange = new NoChangeCache();
-  const takeEvent = ration(EVENT_LIMIT);
-  /** By uid, the parents whose `fetch` was refused for now. */
-  const turnedAway = new LRUCache<string, true>({
+  const takeEvent = tokenBuckets(EVENT_LIMIT);
+  /** By uid, the parents that have yet to come back from a RateLimited fault. */
+  const rateLimited = new LRUCache<string, true>({
     max: RETURNS.perSecond * RETURNS.seconds,
     ttl: 2000 * RETURNS.seconds,
   });
@@ -58,15 +58,15 @@ export function hookOf<P extends Parent, Inputs, Write>(
     const remembered = noChange.recall(request);
     if (remembered) return { code: 429, retryAfter: remembered };
     const parent = parse(schema, request.parent ?? request.object, `the ${resource.kind}`);
-    turnedAway.delete(parent.metadata.uid);
+    rateLimited.delete(parent.metadata.uid);
     // Its children are the garbage collector's now.
     if (parent.metadata.deletionTimestamp) return { code: 429, retryAfter: IDLE_SECONDS };
     try {
       return await answer(request, parent);
     } catch (error) {
       if (!isFault(error, 'RateLimited')) throw error;
-      turnedAway.purgeStale();
-      const { size } = turnedAway.set(parent.metadata.uid, true);
+      rateLimited.purgeStale();
+      const { size } = rateLimited.set(parent.metadata.uid, true);
       return {
         code: 429,
         retryAfter: Math.ceil(Math.min(RETURNS.seconds, size / RETURNS.perSecond) * (1 - Math.random())),
@@ -99,29 +99,29 @@ export function hookOf<P extends Parent, Inputs, Write>(
     const { uid } = parent.metadata;
     const { reason, message } = readyOf(status) ?? {};
     const verdict = `${reason} ${message}`;
-    const news = leave || announced.get(uid) === verdict ? [] : transitionOf(parent.status, status);
+    const events = leave || announced.get(uid) === verdict ? [] : transitionOf(parent.status, status);
     const done = await runEffects(
       kube,
-      [...effects, ...news.filter(({ type }) => takeEvent(type))],
+      [...effects, ...events.filter(({ type }) => takeEvent(type))],
       controller.resourceOf?.(parent) ?? resource,
       parent,
       now,
     );
-    if (done && news.length > 0) announced.set(uid, verdict);
-    // A write is looked at again, since it may have met an object that no watch of ours sees.
+    if (done && events.length > 0) announced.set(uid, verdict);
+    // A create does nothing if the object exists, and no watch of ours may see that object, so sync again.
     const again = leave || !done || effects.some(({ effect }) => effect === 'create');
     const recheck = again
       ? Math.min(decision.recheckSeconds ?? Infinity, EFFECT_RETRY_SECONDS)
       : decision.recheckSeconds;
 
-    const settled =
+    const childrenMatch =
       observed.length === children.length &&
       // Once the engine has changed to server-side apply, it removes this copy only when it is given the child.
       !observed.some(({ metadata }) => LAST_APPLIED in metadata.annotations) &&
       kept.every((child) => findChild(observed, child)) &&
       written.every((child) => covers(findChild(observed, child), child));
-    // A 429 is Metacontroller's only way to hear "leave it". Without a whole number of seconds it retries in a loop.
-    if (leave || !decision.status || (settled && sameJson(status, parent.status))) {
+    // A 429 is Metacontroller's only way to hear "change nothing". Without a whole number of seconds it retries in a loop.
+    if (leave || !decision.status || (childrenMatch && sameJson(status, parent.status))) {
       const retryAfter = Math.ceil((recheck ?? IDLE_SECONDS) * (0.8 + 0.2 * Math.random()));
       if (recheck === undefined && effects.length === 0) noChange.remember(request, retryAfter);
       return { code: 429, retryAfter };

@@ -7,7 +7,10 @@ export interface Rate {
 }
 
 /** A token bucket for each key. The function that it gives takes one token, and says whether there was one. */
-export function ration({ perSecond, burst }: Rate, now = (): number => performance.now()): (key: string) => boolean {
+export function tokenBuckets(
+  { perSecond, burst }: Rate,
+  now = (): number => performance.now(),
+): (key: string) => boolean {
   const buckets = new LRUCache<string, { tokens: number; at: number }>({ max: 10_000 });
   return (key) => {
     const { tokens, at } = buckets.get(key) ?? { tokens: burst, at: now() };
@@ -19,7 +22,7 @@ export function ration({ perSecond, burst }: Rate, now = (): number => performan
 
 /** The same, where the lack of a token fails with RateLimited. */
 export function rateLimit(rate: Rate, what: string, now?: () => number): (key: string) => void {
-  const take = ration(rate, now);
+  const take = tokenBuckets(rate, now);
   return (key) => {
     if (take(key)) return;
     throw new Fault('RateLimited', `${key} is past its limit of ${rate.perSecond} ${what} a second; wait a second`);

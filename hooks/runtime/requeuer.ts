@@ -10,7 +10,7 @@ import { within } from '../../platform/schedule.ts';
 
 const CONCURRENCY = 8;
 /** More parents than this at once are a bulk requeue, which keeps at most this many in Metacontroller's queue. */
-export const BULK_SIZE = 32;
+const BULK_SIZE = 32;
 /** How long a parent of a bulk requeue counts as queued, if Metacontroller does not get to it. */
 const QUEUED_MS = 2000;
 const RETRY_MS = 1000;

@@ -17,10 +17,6 @@ export class JobRunner<T extends Task> {
     this.#name = name;
   }
 
-  keys(): string[] {
-    return [...this.#running.keys()];
-  }
-
   get(key: string): T | undefined {
     return this.#running.get(key)?.task;
   }
@@ -47,6 +43,6 @@ export class JobRunner<T extends Task> {
   }
 
   async stopAll(): Promise<void> {
-    await Promise.all(this.keys().map((key) => this.stop(key)));
+    await Promise.all([...this.#running.keys()].map((key) => this.stop(key)));
   }
 }

@@ -10,6 +10,7 @@ import {
   SECRETS,
   STATEFUL_SETS,
 } from '../../api/kube/resource.ts';
+import { Watch } from '../../platform/kube/watch.ts';
 import { eventually } from '../suite.ts';
 import { encoded, hsmSecret, manifest, MARKER } from './cluster.ts';
 import { onStack } from './stack.ts';
@@ -58,16 +59,40 @@ const all = () =>
   Promise.all(
     Object.entries({ ...WORKLOADS, ...BYSTANDERS }).map(([name, [resource]]) => stack.get(resource, `default/${name}`)),
   );
-const restarts = async () =>
+const restartEvents = async () =>
   Promise.all(
     Object.keys({ ...WORKLOADS, ...BYSTANDERS }).map(
       async (name) => (await stack.events(`default/${name}`)).filter(({ reason }) => reason === 'Restarting').length,
     ),
   );
-const stamps = async () => (await all()).map(({ spec }) => spec.template.metadata.annotations?.['hsm.j5t.io/restart']);
-const restarted = (times) =>
-  eventually.passes(async () => assert.equal(await restarts(), [...Object.keys(WORKLOADS).map(() => times), 0, 0]));
+const stampOf = ({ spec }) => spec.template.metadata.annotations?.['hsm.j5t.io/restart'];
+const stamps = async () => (await all()).map(stampOf);
 
+/** By workload, every stamp that its Pod template has had. An Event can be lost, and a watch misses no change. */
+const history = new Map(Object.keys({ ...WORKLOADS, ...BYSTANDERS }).map((name) => [name, []]));
+const watches = [];
+async function recordStamps() {
+  for (const resource of [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, ROLLOUTS]) {
+    const onChange = (current, previous) => {
+      const stamp = current && stampOf(current);
+      if (stamp !== (previous && stampOf(previous))) history.get((current ?? previous).metadata.name).push(stamp);
+    };
+    watches.push(new Watch(stack.kube, { resource, schema: z.any(), namespace: 'default', onChange }));
+  }
+  await Promise.all(watches.map(({ synced }) => synced));
+}
+
+/** Each user has been restarted exactly this often, and still has once the operator has gone quiet. */
+async function restarted(times) {
+  const expected = [...Object.keys(WORKLOADS).map(() => times), 0, 0];
+  const counts = () => [...history.values()].map(({ length }) => length);
+  await eventually(() => counts().every((count, at) => count >= expected[at]));
+  await stack.assertSilent();
+  assert.equal(counts(), expected);
+  assert.equal(await restartEvents(), expected);
+}
+
+test.after(() => watches.forEach((watch) => watch.stop()));
 test.before(async () => {
   // Only the kind: Argo's own controller does not run here.
   const version = {
@@ -88,6 +113,7 @@ test.before(async () => {
   hooks();
   await eventually(() => stack.kubectl('get decoratorcontroller hsm-secrets-restart-rollouts'));
   engine();
+  await recordStamps();
 
   await stack.deliver('default/app', { key: MARKER });
   await stack.deliver('default/other', { key: MARKER });
@@ -127,7 +153,6 @@ test('a burst of changes restarts each user once, with the last value, however i
 });
 
 test('a repair, a resync, a version with the same data, and restarts of the operator restart nothing', async () => {
-  const before = await stamps();
   await stack.patch(SECRETS, 'default/app', { data: encoded({ key: 'edited' }) });
   await stack.holds('default/app', { key: '333' });
   await stack.kubectl('annotate hsmsecret app hsm.j5t.io/force-sync=now');
@@ -140,8 +165,7 @@ test('a repair, a resync, a version with the same data, and restarts of the oper
     async () => (await stack.reaches('default/app', 'InSync')).secretChecksum !== secretChecksum,
     60_000,
   );
-  await stack.assertSilent();
-  assert.equal(await stamps(), before);
+  await restarted(1);
 });
 
 test('a change whose restart was due when the hooks died still restarts, once', async () => {

@@ -4,7 +4,7 @@ import type { Condition } from '../../../api/kinds/kind.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { keysIn } from '../../../api/wire/encryption-rules.ts';
 import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
-import { counts, migrationOf, type Plan } from './plan.ts';
+import { isCurrent, migrationOf, type Plan } from './plan.ts';
 import type { World } from './world.ts';
 
 /** How long an agent may take to start, a plugin to open a key, or a Secret to go, before that is a failure. */
@@ -43,20 +43,20 @@ function blockersOf({ parent, world, plan }: Judged): Fault[] {
 }
 
 function migrationFaultsOf({ world, plan }: Judged): Fault[] {
-  return (plan.migrate ?? []).flatMap((job) => {
-    const record = world.state.migrating.get(job.resource);
-    return counts(record, job) && record.fault ? [new Fault('MigrationFailed', record.fault.message)] : [];
+  return (plan.migrate ?? []).flatMap((migration) => {
+    const record = world.state.migrating.get(migration.resource);
+    return isCurrent(record, migration) && record.fault ? [new Fault('MigrationFailed', record.fault.message)] : [];
   });
 }
 
-function aggregatedIn({ wish, state }: World): Fault | undefined {
-  const names = wish.resources.filter((name) => state.migrated.get(name)?.aggregated).join(', ');
+function aggregatedIn({ desired, state }: World): Fault | undefined {
+  const names = desired.resources.filter((name) => state.migrated.get(name)?.aggregated).join(', ');
   const cause = `an aggregated API server stores ${names}, so kube-apiserver cannot encrypt that`;
   return names ? new Fault('ResourceAggregated', `${cause}; remove it from spec.resources`) : undefined;
 }
 
-function unservedIn({ wish, state }: World): Fault | undefined {
-  const names = wish.resources.filter((name) => state.migrated.get(name)?.served === false).join(', ');
+function unservedIn({ desired, state }: World): Fault | undefined {
+  const names = desired.resources.filter((name) => state.migrated.get(name)?.served === false).join(', ');
   const fix = 'check its spelling in spec.resources, or rotate once its CRD is installed';
   return names ? new Fault('ResourceNotServed', `this cluster does not serve ${names}; ${fix}`) : undefined;
 }
@@ -69,7 +69,7 @@ function encryptedOf({ parent, world, plan: { loaded, servers } }: Judged): Verd
     const { status, reason, message } = before ?? unknown;
     return { status, reason, message };
   }
-  const { type, resources } = world.wish;
+  const { type, resources } = world.desired;
   const not = (reason: string, message: string): Verdict => ({ status: 'False', reason, message });
   const migrated = (name: string): boolean => {
     const rule = loaded.get(name);

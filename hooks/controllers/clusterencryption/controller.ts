@@ -13,7 +13,7 @@ import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
-import { migration } from './migration.ts';
+import { Migrator } from './migration.ts';
 import { desiredStateIn, observe, versionOf } from './observe.ts';
 import { plan } from './plan.ts';
 import { type EncryptionInputs, syncEncryption } from './sync.ts';
@@ -52,8 +52,9 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
     namespace: install.operator.namespace,
     labelSelector: ENCRYPTION_LABEL,
   });
-  const migrations = new ParentJobs('migrating', (job: JobContext<ClusterEncryption>) =>
-    migration(kube, install.operator, job),
+  const migrations = new ParentJobs(
+    'migrating',
+    (job: JobContext<ClusterEncryption>) => new Migrator(kube, install.operator, job),
   );
   for (const informer of [parents, secrets])
     informer.subscribe(() => parents.items.forEach((_parent, key) => migrations.trigger(key)));
@@ -71,8 +72,8 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
     decide: syncEncryption,
     async fetch(parent, children, now) {
       const recipients = parent.spec.type === 'kms' ? await recipientsOf(dependencies, parent) : [];
-      const wish = desiredStateIn(parent, recipients instanceof Fault ? [] : recipients);
-      const observation = await observe(kube, install.operator.namespace, parent, wish, now);
+      const desired = desiredStateIn(parent, recipients instanceof Fault ? [] : recipients);
+      const observation = await observe(kube, install.operator.namespace, parent, desired, now);
       const planned = plan(observation.world);
       const material =
         planned.newKey && (recipients instanceof Fault ? recipients : await mint(dependencies, planned.newKey));

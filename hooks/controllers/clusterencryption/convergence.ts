@@ -35,14 +35,17 @@ function fileIn(report: NodeReport | undefined): ConfigFile | Fault | undefined 
 }
 
 function obstacleOf(
-  { leases, state, now, wish }: World,
+  { leases, state, now, desired }: World,
   { node, report, file }: Pick<Server, 'node' | 'report'> & { file: ConfigFile | Fault | undefined },
   head: ConfigFile | undefined,
 ): Fault | undefined {
   const at = (reason: Reason, text: string): Fault => new Fault(reason, `node ${node}: ${text}`);
   if (!report) return at('AgentSilent', 'its agent has not reported; see its Pod, or delete a Node that is gone');
   if (file instanceof Fault)
-    return at('ConfigurationRefused', `${file.message}; repair ${wish.dir}/config.yaml before the API server restarts`);
+    return at(
+      'ConfigurationRefused',
+      `${file.message}; repair ${desired.dir}/config.yaml before the API server restarts`,
+    );
   const { server, fault } = report;
   if (fault?.reason === 'APIServerSilent')
     return at(fault.reason, `${fault.message}; start it, or ${forgetting(node)}`);
@@ -55,7 +58,7 @@ function obstacleOf(
 
   const known = [head?.hash, ...(head?.lineage?.parents ?? [])];
   if (server.hash ? !file && !known.includes(server.hash) : server.encrypts) {
-    const fix = `copy its file to ${wish.dir}/config.yaml, and start it as \`kubectl hsm encryption setup\` says`;
+    const fix = `copy its file to ${desired.dir}/config.yaml, and start it as \`kubectl hsm encryption setup\` says`;
     return at('APIServerNotConfigured', `its API server has an encryption configuration from elsewhere; ${fix}`);
   }
   if (!server.hash && file)
@@ -79,12 +82,12 @@ function obstacleOf(
   if (server.hash === file?.hash) return undefined;
   if (server.reloadFailed) return at('ConfigurationRefused', 'its API server fails to load the file; its log says why');
   // Pointing the server at this folder would lose the keys of the file that it runs, if they are not in this one.
-  const flags = `if this lasts, it runs a file from elsewhere: copy that to ${wish.dir}/config.yaml, then point it there`;
+  const flags = `if this lasts, it runs a file from elsewhere: copy that to ${desired.dir}/config.yaml, then point it there`;
   return at('APIServerRevisionNotConverged', `its API server has yet to load the file, which takes a minute; ${flags}`);
 }
 
 /** A server that no agent speaks for could be running anything. One with no file does not say who it is. */
-function strangersIn({ leases, state }: World): Fault[] {
+function unknownServersIn({ leases, state }: World): Fault[] {
   const ids = [...state.reports.values()].map(({ server, lastServerId }) => server?.id ?? lastServerId);
   const unclaimed = leases.filter(({ name }) => !ids.includes(hashOf(name)));
   if (unclaimed.length <= ids.filter((id) => id === undefined).length) return [];
@@ -115,7 +118,7 @@ export function survey(world: World): Survey {
     file: file instanceof Fault ? undefined : file,
     obstacle: obstacleOf(world, { ...server, file }, head),
   }));
-  const obstacles = [...servers.flatMap(({ obstacle }) => obstacle ?? []), ...strangersIn(world)];
+  const obstacles = [...servers.flatMap(({ obstacle }) => obstacle ?? []), ...unknownServersIn(world)];
   if (servers.length === 0) {
     const fix = 'label the nodes that run API servers, or set spec.nodeSelector. A managed control plane has none';
     obstacles.unshift(new Fault('NoAgent', `no control-plane node was found; ${fix}`));

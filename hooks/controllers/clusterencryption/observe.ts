@@ -15,7 +15,7 @@ import {
 import { type ConfigFile, parseFile } from '../../../api/wire/encryption-file.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import { keyIdIn, storedKeyIn } from './key-secret.ts';
-import { type Wish, wishOf, type World } from './world.ts';
+import { type DesiredState, desiredStateOf, type World } from './world.ts';
 
 const Named = z.object({ metadata: ObjectMeta });
 const Lease = Named.extend({ spec: z.object({ renewTime: z.string().optional() }) });
@@ -44,9 +44,9 @@ function publishedIn(secret: Secret | undefined): ConfigFile | undefined {
   }
 }
 
-export function desiredStateIn({ spec }: ClusterEncryption, recipients: string[] = []): Wish {
+export function desiredStateIn({ spec }: ClusterEncryption, recipients: string[] = []): DesiredState {
   // The local stack's API servers have no mounts, so they see a node's folder at another path.
-  return wishOf({ ...spec, directory: process.env['HSM_SECRETS_SERVER_DIR'] ?? spec.directory }, recipients);
+  return desiredStateOf({ ...spec, directory: process.env['HSM_SECRETS_SERVER_DIR'] ?? spec.directory }, recipients);
 }
 
 /** Reads everything live. Nothing that Metacontroller has cached decides a step, but for the spec. */
@@ -54,7 +54,7 @@ export async function observe(
   kube: Pick<Kube, 'get' | 'list'>,
   namespace: string,
   { spec }: ClusterEncryption,
-  wish: Wish,
+  desired: DesiredState,
   now: Date,
 ): Promise<Observation> {
   // The reports come first, so that every key and file in them is also in what is read next.
@@ -67,7 +67,7 @@ export async function observe(
   ]);
   const keySecrets = labelled.filter((secret) => keyIdIn(secret));
   const world: World = {
-    wish,
+    desired,
     nodes: nodes.map(({ metadata }) => metadata.name),
     leases: leases.map(({ metadata, spec: { renewTime } }) => ({
       name: metadata.name,

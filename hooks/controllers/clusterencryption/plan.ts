@@ -1,4 +1,4 @@
-// The one function from what the servers have loaded, the keys and the wish to the next step. No phase is stored.
+// The one function from what the servers have loaded, the keys and the spec to the next step. No phase is stored.
 //
 // 1. No server writes with a key until every server can read it.
 // 2. There is one step for each converged rollout, computed from what is loaded and never from what was published.
@@ -25,7 +25,7 @@ import {
 import { merged, sameRules, successor, trimmed, withReadKeys, withWriteKey } from './steps.ts';
 import type { World } from './world.ts';
 
-export interface Job {
+export interface Migration {
   resource: string;
   epoch: string;
   key: number;
@@ -37,7 +37,7 @@ interface Step {
   next?: ConfigFile;
   newKey?: NewKey;
   waiting?: Fault[];
-  migrate?: Job[];
+  migrate?: Migration[];
   prune?: number[];
   rotationDue?: Date;
 }
@@ -51,11 +51,11 @@ export interface Plan extends Step {
   sealed: Map<number, string>;
 }
 
-/** A server that has joined since could have written with an older file. */
-export const counts = <T extends Migrated | Migrating>(
+/** Whether a record still proves anything. A server that has joined since could have written with an older file. */
+export const isCurrent = <T extends Migrated | Migrating>(
   record: T | undefined,
-  job: Omit<Job, 'resource' | 'key'>,
-): record is T => record?.epoch === job.epoch && job.nodes.every((node) => record.nodes.includes(node));
+  migration: Omit<Migration, 'resource' | 'key'>,
+): record is T => record?.epoch === migration.epoch && migration.nodes.every((node) => record.nodes.includes(node));
 
 export function migrationOf(
   { state }: World,
@@ -64,7 +64,7 @@ export function migrationOf(
   { epoch }: Rule,
 ): Migrated | undefined {
   const record = state.migrated.get(resource);
-  return counts(record, { epoch, nodes: servers.map(({ node }) => node) }) ? record : undefined;
+  return isCurrent(record, { epoch, nodes: servers.map(({ node }) => node) }) ? record : undefined;
 }
 
 /** A provider that does not answer makes an API server unready, so a kms key is named only once every node has it. */
@@ -79,12 +79,12 @@ function unopened(keys: StoredKey[], servers: Server[]): Fault[] {
     );
 }
 
-function importFaultOf({ wish }: World, { files }: Survey): Fault | undefined {
+function importFaultOf({ desired }: World, { files }: Survey): Fault | undefined {
   if (files.some(({ marked }) => marked)) return undefined;
   if (files.length > 1)
     return new Fault('ImportRefused', "the nodes' hand-written files differ; make them identical, byte for byte");
   const unlisted = [...(files[0]?.rules ?? [])].filter(
-    ([name, { writer }]) => writer && !wish.resources.includes(name),
+    ([name, { writer }]) => writer && !desired.resources.includes(name),
   );
   if (unlisted.length === 0) return undefined;
   const names = unlisted.map(([name]) => name).join(', ');
@@ -95,9 +95,9 @@ const publishing = (file: ConfigFile | Fault): Step => (file instanceof Fault ? 
 
 /** From a file of ours that every server runs: read key, then write key, then migration, then trimming. */
 function advance(world: World, found: Survey, head: ConfigFile, latest: StoredKey): Step {
-  const { wish, now } = world;
+  const { desired, now } = world;
   const { rules } = head;
-  for (const next of [withReadKeys(rules, [latest], wish), withWriteKey(rules, latest, wish)])
+  for (const next of [withReadKeys(rules, [latest], desired), withWriteKey(rules, latest, desired)])
     if (!sameRules(next, rules)) return publishing(successor(next, [head]));
 
   const nodes = found.servers.map(({ node }) => node);
@@ -123,7 +123,7 @@ function stepOf(world: World, found: Survey, needed: StoredKey[]): Step {
   const [latest] = world.keys;
   const closed = unopened(needed, servers);
   if (!head && needed.length > 0 && closed.length === 0)
-    return publishing(successor(withReadKeys(merged(files), needed, world.wish), files));
+    return publishing(successor(withReadKeys(merged(files), needed, world.desired), files));
 
   const lost = reasonToReplace(rules, world, found);
   if (lost) return { newKey: newKey(world, found, lost) };

@@ -6,10 +6,12 @@ import { Fault, isFault, parseJson } from '../../../api/fault.ts';
 import { pathOf, type Resource } from '../../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../../api/names.ts';
 import { networkCause } from '../../../platform/http/client.ts';
+import { delayAfter } from '../../../platform/jobs/backoff.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import { pause } from '../../../platform/schedule.ts';
 
 const [WORKERS, MAX_PAGE, ATTEMPTS] = [10, 100, 4];
+const RETRY = { firstMs: 200, longestMs: 800 };
 
 const Listed = z.object({
   metadata: z.object({ continue: z.string().default(''), remainingItemCount: z.int().optional() }).prefault({}),
@@ -60,7 +62,7 @@ async function rewriteOne(kube: RewriteApi, resource: Resource, object: ObjectNa
       if (!(error instanceof Fault)) throw error;
       if (attempt === ATTEMPTS || error.reason === 'Forbidden')
         throw new Fault(error.reason, `${keyOf(object)} cannot be written: ${error.message.slice(0, 500)}`);
-      await pause(100 * 2 ** attempt);
+      await pause(delayAfter(attempt, RETRY));
     }
   }
 }

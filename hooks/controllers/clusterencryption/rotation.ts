@@ -12,28 +12,28 @@ const idsOnNodes = ({ files, servers }: Survey): number[] => [
 
 /** Its id is above every one that etcd or a node knows, since a restore makes etcd forget the latest. */
 export function newKey(world: World, found: Survey, internalReason: string, abandons?: number): NewKey {
-  const { wish, keys, invalidKeys, published } = world;
+  const { desired, keys, invalidKeys, published } = world;
   const ids = [
     ...keys.map(({ id }) => id),
     ...invalidKeys,
     ...(published ? idsIn(published.rules) : []),
     ...idsOnNodes(found),
   ];
-  const recipients = wish.type === 'kms' ? wish.recipients : [];
+  const recipients = desired.type === 'kms' ? desired.recipients : [];
   return {
     id: 1 + Math.max(0, ...ids),
-    mode: wish.type,
+    mode: desired.type,
     internalReason,
-    externalReason: wish.reason,
+    externalReason: desired.reason,
     recipients,
     abandons,
   };
 }
 
 /** Whether some node knows another key by this one's id. */
-export function isContested(key: StoredKey, rules: Rules, { wish }: World, { servers }: Survey): boolean {
+export function isContested(key: StoredKey, rules: Rules, { desired }: World, { servers }: Survey): boolean {
   const named = [...rules].some(([resource, { keys }]) =>
-    keys.some((other) => idOf(other) === key.id && !sameKey(other, keyFor(key, resource, wish.dir))),
+    keys.some((other) => idOf(other) === key.id && !sameKey(other, keyFor(key, resource, desired.dir))),
   );
   const files = servers.flatMap(({ report }) => report?.keys ?? []);
   return named || files.some(({ id, sealed }) => id === key.id && sealed !== key.material);
@@ -45,27 +45,28 @@ export function reasonToReplace(rules: Rules, world: World, found: Survey): stri
   const [invalid, named] = [Math.max(0, ...world.invalidKeys), Math.max(0, ...idsIn(rules))];
   if (invalid > (latest?.id ?? 0)) return `key-secret-${invalid}-is-invalid`;
   if (named > (latest?.id ?? 0)) return `encryption-config-key-${named}-not-backed-by-secret`;
-  if (!latest) return world.wish.type === 'identity' && keysIn(rules).length === 0 ? undefined : 'key-does-not-exist';
+  if (!latest)
+    return world.desired.type === 'identity' && keysIn(rules).length === 0 ? undefined : 'key-does-not-exist';
   return isContested(latest, rules, world, found)
     ? `encryption-config-key-${latest.id}-not-backed-by-secret`
     : undefined;
 }
 
 /** Why the spec asks for another key than this one. */
-export function reasonToChange(latest: StoredKey, rules: Rules, { wish }: World): string | undefined {
-  if (latest.mode !== wish.type) return 'encryption-mode-changed';
-  if (wish.type === 'kms' && wish.recipients.length > 0 && wish.recipients.join() !== latest.recipients.join())
+export function reasonToChange(latest: StoredKey, rules: Rules, { desired }: World): string | undefined {
+  if (latest.mode !== desired.type) return 'encryption-mode-changed';
+  if (desired.type === 'kms' && desired.recipients.length > 0 && desired.recipients.join() !== latest.recipients.join())
     return 'kms-recipients-changed';
   // With encryption off, a rotation drops the last real key, and with it the need for the plugin.
-  const useful = wish.type !== 'identity' || keysIn(rules).some(encrypts);
-  return useful && wish.reason && wish.reason !== latest.externalReason ? 'external-reason-changed' : undefined;
+  const useful = desired.type !== 'identity' || keysIn(rules).some(encrypts);
+  return useful && desired.reason && desired.reason !== latest.externalReason ? 'external-reason-changed' : undefined;
 }
 
 /** The interval counts from the end of the write key's first migration. */
-export function rotationDue(rules: Rules, { wish, state }: World): Date | undefined {
-  if (wish.type === 'identity' || wish.intervalSeconds === 0) return undefined;
+export function rotationDue(rules: Rules, { desired, state }: World): Date | undefined {
+  if (desired.type === 'identity' || desired.intervalSeconds === 0) return undefined;
   const ends = [...rules.keys()].map((resource) => Date.parse(state.migrated.get(resource)?.at ?? '') || 0);
-  return new Date(Math.min(...ends) + wish.intervalSeconds * 1000);
+  return new Date(Math.min(...ends) + desired.intervalSeconds * 1000);
 }
 
 export function keysToPrune(rules: Rules, { keys }: World): number[] {
@@ -74,8 +75,8 @@ export function keysToPrune(rules: Rules, { keys }: World): number[] {
 }
 
 /** The keys that stored data may need, when a file of unknown history is all that the nodes have. */
-export function keysSinceMigration({ keys, state, wish }: World): StoredKey[] {
-  const floor = Math.min(...wish.resources.map((resource) => state.migrated.get(resource)?.key ?? 0));
+export function keysSinceMigration({ keys, state, desired }: World): StoredKey[] {
+  const floor = Math.min(...desired.resources.map((resource) => state.migrated.get(resource)?.key ?? 0));
   const used = keys.filter(({ id }) => !keys.some(({ abandons }) => abandons === id));
   return used.slice(0, used.filter(({ id }) => id >= floor).length + 1);
 }

@@ -4,7 +4,7 @@ import { type ConfigFile, hashOf, renderFile } from '../../../api/wire/encryptio
 import { flawOf } from '../../../api/wire/encryption-providers.ts';
 import { encrypts, holds, idsIn, ranked, type Rule, type Rules, sameKey } from '../../../api/wire/encryption-rules.ts';
 import { keyFor, type StoredKey } from './key-secret.ts';
-import type { Wish } from './world.ts';
+import type { DesiredState } from './world.ts';
 
 /** An empty epoch is given a new one when the file is written. */
 const PLAIN: Rule = { writer: undefined, keys: [], epoch: '', leaving: false };
@@ -16,7 +16,7 @@ const mapped = (rules: Rules, change: (rule: Rule, resource: string) => Rule | u
   new Map([...rules].flatMap(([resource, rule]) => [change(rule, resource) ?? []].flat().map((to) => [resource, to])));
 
 /** Every wanted resource can read these keys. One that is wanted again stops leaving before it is written with any. */
-export function withReadKeys(rules: Rules, keys: StoredKey[], { resources, dir }: Wish): Rules {
+export function withReadKeys(rules: Rules, keys: StoredKey[], { resources, dir }: DesiredState): Rules {
   const next = new Map(rules);
   for (const resource of resources) {
     const rule = rules.get(resource) ?? PLAIN;
@@ -27,7 +27,7 @@ export function withReadKeys(rules: Rules, keys: StoredKey[], { resources, dir }
 }
 
 /** Wanted resources are written with this key, and the others in plaintext. */
-export function withWriteKey(rules: Rules, key: StoredKey, { resources, dir }: Wish): Rules {
+export function withWriteKey(rules: Rules, key: StoredKey, { resources, dir }: DesiredState): Rules {
   return mapped(rules, (rule, resource) => {
     const leaving = !resources.includes(resource);
     const writer = leaving || key.mode === 'identity' ? undefined : keyFor(key, resource, dir);

@@ -15,7 +15,7 @@ import { conditionsOf } from './conditions.ts';
 import { eventsOf } from './events.ts';
 import { keyIdIn, keySecretOf } from './key-secret.ts';
 import type { Observation } from './observe.ts';
-import { counts, migrationOf, type Plan } from './plan.ts';
+import { isCurrent, migrationOf, type Plan } from './plan.ts';
 
 /** Nothing announces a change of the Nodes, of the servers' Leases or of the pool's recipients. */
 const [WAITING_SECONDS, IDLE_SECONDS] = [10, 60];
@@ -75,7 +75,7 @@ function detailsOf({ world, plan, version }: EncryptionInputs): ClusterEncryptio
     })),
     resources: byResource(config?.rules ?? new Map()).map(([name, rule]) => {
       const [done, running] = [migrationOf(world, servers, name, rule), world.state.migrating.get(name)];
-      const progress = counts(running, { epoch: rule.epoch, nodes }) ? running : undefined;
+      const progress = isCurrent(running, { epoch: rule.epoch, nodes }) ? running : undefined;
       return {
         name,
         writeKey: labelOf(rule.writer),

@@ -4,7 +4,7 @@ import type { State } from '../../../api/wire/encryption.ts';
 import type { ConfigFile } from '../../../api/wire/encryption-file.ts';
 import type { StoredKey } from './key-secret.ts';
 
-export interface Wish {
+export interface DesiredState {
   type: Mode;
   resources: string[];
   /** Zero is never. */
@@ -24,7 +24,7 @@ export interface ServerLease {
 
 /** Everything that the next step is computed from. Any part of it may be out of date. */
 export interface World {
-  wish: Wish;
+  desired: DesiredState;
   /** The Nodes that should run an agent. */
   nodes: string[];
   leases: ServerLease[];
@@ -46,7 +46,7 @@ const secondsIn = (duration: string): number =>
     0,
   );
 
-export const wishOf = (spec: ClusterEncryptionSpec, recipients: string[] = []): Wish => ({
+export const desiredStateOf = (spec: ClusterEncryptionSpec, recipients: string[] = []): DesiredState => ({
   type: spec.type,
   resources: [...new Set(spec.resources ?? ['secrets'])],
   intervalSeconds: secondsIn(spec.rotationInterval ?? '7d'),

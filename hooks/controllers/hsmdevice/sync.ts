@@ -14,7 +14,7 @@ import { beingWritten, conflictIn, unwrittenOf } from '../../runtime/named-child
 import type { AgentInstall } from './agent-pod.ts';
 import { childrenOf } from './children.ts';
 
-/** Nothing announces that the state Secret was deleted. */
+/** The state Secret is not a child, so no watch reports its deletion. */
 const RECHECK_SECONDS = 60;
 
 export interface DeviceInputs {

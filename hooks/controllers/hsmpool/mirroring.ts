@@ -5,7 +5,7 @@ import type { PoolState } from '../../providers/hsm/pool-client.ts';
 
 type Standing = Pick<AggregatedDevice, 'role' | 'health' | 'message' | 'lag'>;
 
-/** What keeps a token out that has no fault of its own. */
+/** Why a token that has no fault of its own has not joined the pool yet. */
 function awaitedBy({ quorate, roster }: PoolView): string {
   if (!quorate) return 'it joins once a majority of the pool is present';
   if (roster && roster.members.length >= MAX_MEMBERS)

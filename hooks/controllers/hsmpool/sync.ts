@@ -94,6 +94,6 @@ export function syncPool(inputs: PoolInputs): Decision<HSMPoolStatus> {
   };
   if (sameJson(status, pool.status)) return { status };
   const known = pool.status?.conflicts ?? [];
-  const news = (status.conflicts ?? []).filter((conflict) => !known.some((other) => sameJson(other, conflict)));
-  return { status: { ...status, lastAggregationTime: timestampOf(now) }, effects: news.map(conflictEvent) };
+  const added = (status.conflicts ?? []).filter((conflict) => !known.some((other) => sameJson(other, conflict)));
+  return { status: { ...status, lastAggregationTime: timestampOf(now) }, effects: added.map(conflictEvent) };
 }

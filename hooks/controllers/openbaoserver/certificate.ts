@@ -4,9 +4,9 @@ import { Fault } from '../../../api/fault.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { membersDomain, serviceHost, tlsName, workloadName } from '../../../api/wire/openbao-names.ts';
-import { base64Of, cachedSecret, changeSecret, createSecret, liveSecret, ownSecret, textOf } from './kept.ts';
+import { base64Of, cachedSecret, changeSecret, createSecret, liveSecret, ownSecret, textOf } from './secrets.ts';
 import { type Shares, sharesKeyOf } from './shares.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { poolOf, type Round } from './round.ts';
 
 function hostsOf({ metadata, spec }: OpenBaoServer): string[] {
   const [short, long] = [workloadName(metadata.name), [serviceHost(metadata), `*.${membersDomain(metadata)}`]];

@@ -3,7 +3,7 @@ import type { Manifest } from '../../../api/kube/object.ts';
 import { SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS } from '../../../api/kube/resource.ts';
 import { configName, membersName, OPENBAO_PORT, RAFT_PORT, workloadName } from '../../../api/wire/openbao-names.ts';
 import type { NamedChild } from '../../runtime/named-children.ts';
-import { base64Of } from './kept.ts';
+import { base64Of } from './secrets.ts';
 import { labelsOf, metadataOf } from './marks.ts';
 import { CONFIG, CONFIG_FILE, DATA_VOLUME, podOf } from './pod.ts';
 

@@ -12,11 +12,11 @@ import { certificateIn } from './certificate.ts';
 import { CHILDREN } from './children.ts';
 import { isMarked } from './marks.ts';
 import { statusOf } from './status.ts';
-import { MemberPod } from './supplies.ts';
+import { MemberPod, type ServerDependencies } from './round.ts';
 import { type ServerInputs, syncServer } from './sync.ts';
-import { type Findings, Tender } from './tender.ts';
+import { type Findings, ServerReconciler } from './reconciler.ts';
 
-/** The hook only reports, and returns children. Whatever talks to a server runs in the background, where the engine leads. */
+/** The hook only reports status and returns children. Every call to a server is made by that server's background job. */
 export function openBaoServerController(dependencies: Dependencies): Controller<OpenBaoServer, ServerInputs> {
   const { kube, informers, pools, digest } = dependencies;
   const servers = informers.get({ resource: OPENBAO_SERVERS, schema: OpenBaoServer });
@@ -29,25 +29,26 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
     return secret && isMarked(secret, server) ? certificateIn(secret)?.fingerprint256 : undefined;
   }
 
-  const tenders = new ParentJobs('reconciling an OpenBaoServer', (job: JobContext<OpenBaoServer>) => {
-    const tender = new Tender(
-      { kube, secrets: secrets.items, pods: pods.items, choose: (ref) => pools.choose(ref) },
-      () => (job.stopped() ? undefined : job.parent()),
-      job.trigger,
-      job.changed,
-    );
-    return { tender, schedule: { everyMs: 2000 }, run: () => tender.round() };
-  });
+  const shared: ServerDependencies = {
+    kube,
+    secrets: secrets.items,
+    pods: pods.items,
+    choose: (ref) => pools.choose(ref),
+  };
+  const reconcilers = new ParentJobs(
+    'reconciling an OpenBaoServer',
+    (job: JobContext<OpenBaoServer>) => new ServerReconciler(shared, job),
+  );
   function findingsOf(server: OpenBaoServer): Findings | undefined {
-    const findings = tenders.get(server)?.tender.findings;
+    const findings = reconcilers.get(server)?.findings;
     return findings?.generation === server.metadata.generation ? findings : undefined;
   }
-  const touched = (_key: string, current: Stored | undefined, previous: Stored | undefined): void => {
+  const triggerOwner = (_key: string, current: Stored | undefined, previous: Stored | undefined): void => {
     const { namespace = '', labels = {} } = (current ?? previous)?.metadata ?? {};
-    tenders.trigger(keyOf({ namespace, name: labels[SERVER_LABEL] ?? '' }));
+    reconcilers.trigger(keyOf({ namespace, name: labels[SERVER_LABEL] ?? '' }));
   };
-  secrets.subscribe(touched);
-  pods.subscribe(touched);
+  secrets.subscribe(triggerOwner);
+  pods.subscribe(triggerOwner);
 
   return {
     name: 'openbaoserver',
@@ -64,7 +65,7 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
       );
     },
     recordedFingerprint: ({ status }) => jsonFingerprint(status),
-    jobs: [tenders],
+    jobs: [reconcilers],
     decide: syncServer,
     async fetch(server, children, now) {
       const occupants = await occupantsOf(kube, server, CHILDREN, children);

@@ -5,10 +5,10 @@ import { accountSubject, keyOf } from '../../../api/names.ts';
 import type { AppRoleLogin } from '../../../api/wire/openbao.ts';
 import { workloadName } from '../../../api/wire/openbao-names.ts';
 import { isAllowed } from '../../rest/review.ts';
-import { base64Of, createSecret, liveSecret, textOf } from './kept.ts';
+import { base64Of, createSecret, liveSecret, textOf } from './secrets.ts';
 import type { Up } from './members.ts';
 import type { Shares } from './shares.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { poolOf, type Round } from './round.ts';
 
 /** With any of these, the server does not review tokens as its own ServiceAccount. */
 const OTHER_REVIEWER = ['kubernetes_host', 'token_reviewer_jwt', 'disable_local_ca_jwt'];

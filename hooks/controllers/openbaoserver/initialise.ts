@@ -1,10 +1,10 @@
 import { Fault } from '../../../api/fault.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
 import { SHARES_KEY } from '../../../api/wire/openbao-names.ts';
-import { base64Of, changeSecret } from './kept.ts';
+import { base64Of, changeSecret } from './secrets.ts';
 import type { Up } from './members.ts';
 import { loadShares, recoveryOf, type Shares } from './shares.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { poolOf, type Round } from './round.ts';
 
 async function store(round: Round, from: Shares, sealed: string, recovery?: string[]): Promise<void> {
   const { secret, envelope, stored } = await loadShares(round);
@@ -18,8 +18,8 @@ async function store(round: Round, from: Shares, sealed: string, recovery?: stri
 }
 
 /**
- * The note is the lock, taken by compare-and-set. Whoever finds it and no shares may try again, since the server answers
- * only one `sys/init`. Nothing is unsealed here: that is done from the stored shares, which proves them.
+ * The Secret's `initializing` key is set first, by compare-and-set. A round that finds that key and no shares may try
+ * again, since a server accepts only one `sys/init`. Unsealing comes later, from the stored shares, which proves them.
  */
 export async function initialise(round: Round, shares: Shares, { ip }: Up): Promise<void> {
   const { client } = poolOf(round);

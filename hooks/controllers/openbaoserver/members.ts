@@ -3,7 +3,7 @@ import type { MemberState } from '../../../api/kinds/openbao-server.ts';
 import { keyOf } from '../../../api/names.ts';
 import { workloadName } from '../../../api/wire/openbao-names.ts';
 import { type Health, Member } from '../../../platform/openbao/member.ts';
-import type { Round } from './supplies.ts';
+import type { Round } from './round.ts';
 
 const PROBE_MS = 3000;
 
@@ -22,12 +22,12 @@ export interface Up {
   routed: boolean;
 }
 
-export type Seen = Down | Up;
+export type ProbedMember = Down | Up;
 
-export const isDown = (member: Seen): member is Down => member.state === 'Down';
-export const isUp = (member: Seen): member is Up => member.state !== 'Down';
-export const isUnsealed = ({ state }: Seen): boolean => state === 'Active' || state === 'Standby';
-export const activeOf = (members: Seen[]): Up | undefined =>
+export const isDown = (member: ProbedMember): member is Down => member.state === 'Down';
+export const isUp = (member: ProbedMember): member is Up => member.state !== 'Down';
+export const isUnsealed = ({ state }: ProbedMember): boolean => state === 'Active' || state === 'Standby';
+export const activeOf = (members: ProbedMember[]): Up | undefined =>
   members.filter(isUp).find(({ state }) => state === 'Active');
 
 export const about = (name: string, { reason, message }: Fault): Fault => new Fault(reason, `Pod ${name}: ${message}`);
@@ -38,7 +38,7 @@ function stateOf({ initialized, sealed, standby }: Health): Up['state'] {
   return standby ? 'Standby' : 'Active';
 }
 
-async function probe({ server, pods }: Round, name: string, ca: string): Promise<Seen> {
+async function probe({ server, pods }: Round, name: string, ca: string): Promise<ProbedMember> {
   const pod = pods.get(keyOf({ namespace: server.metadata.namespace, name }));
   const ip = pod?.metadata.deletionTimestamp ? undefined : pod?.status.podIP;
   try {
@@ -55,7 +55,7 @@ async function probe({ server, pods }: Round, name: string, ca: string): Promise
 }
 
 /** Asks each member, by its own address, what state it is in. */
-export function probeMembers(round: Round, ca: string): Promise<Seen[]> {
+export function probeMembers(round: Round, ca: string): Promise<ProbedMember[]> {
   const { metadata, spec } = round.server;
   const names = Array.from({ length: spec.replicas ?? 1 }, (_, at) => `${workloadName(metadata.name)}-${at}`);
   return Promise.all(names.map((name) => probe(round, name, ca)));

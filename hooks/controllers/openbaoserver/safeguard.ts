@@ -1,8 +1,8 @@
 import { keyOf } from '../../../api/names.ts';
 import { SHARES_KEY, sharesPath } from '../../../api/wire/openbao-names.ts';
-import { base64Of, changeSecret, textOf } from './kept.ts';
+import { base64Of, changeSecret, textOf } from './secrets.ts';
 import { recoveryOf, type Shares, sharesKeyOf } from './shares.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { poolOf, type Round } from './round.ts';
 import { writeCopy } from './token-copy.ts';
 
 /**

@@ -2,8 +2,8 @@ import { Fault } from '../../../api/fault.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { keyOf, type ObjectName } from '../../../api/names.ts';
 import { SHARES_KEY, sharesName, tlsName } from '../../../api/wire/openbao-names.ts';
-import { base64Of, cachedSecret, createSecret, liveSecret, ownSecret, textOf } from './kept.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { base64Of, cachedSecret, createSecret, liveSecret, ownSecret, textOf } from './secrets.ts';
+import { poolOf, type Round } from './round.ts';
 import { readCopy } from './token-copy.ts';
 
 /** The shares' Secret, as read. */
@@ -15,7 +15,7 @@ export interface Shares {
   stored: boolean;
   /** Whether `sys/init` may have been called. */
   attempted: boolean;
-  /** Good for asking after a member's health. The agent trusts only the copy inside the envelope. */
+  /** Used only for health checks. The agent trusts only the copy inside the envelope. */
   ca: string;
   clusterId: string | undefined;
 }
@@ -53,11 +53,11 @@ async function createShares(round: Round): Promise<void> {
 export async function loadShares(round: Round): Promise<Shares> {
   const server = nameOf(round);
   const cached = cachedSecret(round, sharesName(server.name));
-  // That there are no shares is never concluded from a cache.
+  // A cache can be behind, so only a live read may say that there are no shares.
   const secret = cached?.data[SHARES_KEY.shares] ? cached : await liveSecret(round, sharesName(server.name));
   if (!secret) return createShares(round).then(() => loadShares(round));
   const shares = secret.data[SHARES_KEY.shares];
-  // A restore by hand may have dropped the marks, and nobody should be told to delete the shares.
+  // A restore by hand may have dropped the owner annotation, and nobody should be told to delete the shares.
   if (!shares) ownSecret(round, secret);
   const [sealed, ca] = [shares || secret.data[SHARES_KEY.authority], textOf(secret, SHARES_KEY.ca)];
   if (!sealed || !ca) {

@@ -1,4 +1,4 @@
-import { Fault } from '../../../api/fault.ts';
+import { Fault, type Reason } from '../../../api/fault.ts';
 import type { Condition } from '../../../api/kinds/kind.ts';
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../../api/kinds/openbao-server.ts';
 import { OPENBAO_PORT, serviceHost, sharesName, tlsName } from '../../../api/wire/openbao-names.ts';
@@ -6,9 +6,22 @@ import { memberUrl } from '../../../platform/openbao/member.ts';
 import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import { deploying } from '../../runtime/named-children.ts';
 import { activeOf, isDown, isUnsealed, isUp } from './members.ts';
-import type { Findings } from './tender.ts';
+import type { Findings } from './reconciler.ts';
 
-const holds = (reason: string, message: string): Verdict => ({ status: 'True', reason, message });
+const STARTING = ['Starting', 'Initializing', 'Deploying', 'NoLeader'];
+const FAILED: string[] = [
+  'SharesMissing',
+  'SharesLost',
+  'SharesUnreadable',
+  'SharesRejected',
+  'InitRefused',
+  'StorageEmpty',
+  'ClusterChanged',
+  'WrongCertificate',
+  'Conflict',
+] satisfies Reason[];
+
+const passing = (reason: string, message: string): Verdict => ({ status: 'True', reason, message });
 const suspended = (what: string): Fault => new Fault('Suspended', `${what} while spec.suspend is set`);
 
 /** Why a member is not serving, the most telling cause first. */
@@ -36,15 +49,14 @@ function readyOf(server: OpenBaoServer, findings: Findings, synced: Verdict): Ve
   if (!unsealed.some(({ routed }) => routed))
     return failing(new Fault('Starting', `Pod ${active.name} is unsealed, and its readiness probe has yet to pass`));
   // So that whoever waits for Ready finds what was declared.
-  return synced.status === 'Unknown' ? deploying('spec.declared is being applied') : holds('Ready', count);
+  return synced.status === 'Unknown' ? deploying('spec.declared is being applied') : passing('Ready', count);
 }
 
 function phaseOf(server: OpenBaoServer, ready: Verdict, sealed: boolean | undefined): OpenBaoServerStatus['phase'] {
   if (server.spec.suspend) return 'Suspended';
   if (ready.status === 'True') return 'Ready';
-  if (['Starting', 'Initializing', 'Deploying', 'NoLeader'].includes(ready.reason)) return 'Starting';
-  if (/^Shares|^(InitRefused|StorageEmpty|ClusterChanged|WrongCertificate|Conflict)$/.test(ready.reason))
-    return 'Failed';
+  if (STARTING.includes(ready.reason)) return 'Starting';
+  if (FAILED.includes(ready.reason)) return 'Failed';
   return sealed ? 'Sealed' : 'Pending';
 }
 
@@ -62,27 +74,27 @@ export function statusOf({ server, findings, certificate, obstacle, now }: Statu
   const { members, shares, fault } = findings;
   const [up, active] = [members.filter(isUp), activeOf(members)];
 
-  /** A chore that has not ended since this process started is taken to stand as it did. */
+  /** Until an operation has its first result in this process, its condition stays as it was. */
   function outcome(type: string, result: Fault | Verdict | undefined, pending: string): Verdict {
     if (result) return result instanceof Fault ? failing(result) : result;
     const before = server.status?.conditions?.find((each) => each.type === type);
     if (!before || before.observedGeneration !== metadata.generation) return deploying(pending);
     return { status: before.status, reason: before.reason, message: before.message };
   }
-  const applied = findings.synced === true ? holds('InSync', 'spec.declared is applied') : findings.synced;
+  const applied = findings.synced === true ? passing('InSync', 'spec.declared is applied') : findings.synced;
   const synced = outcome('Synced', spec.suspend ? suspended('nothing is applied') : applied, 'it is not applied yet');
-  const kept =
-    typeof findings.recoverable === 'string' ? holds('SharesOpen', findings.recoverable) : findings.recoverable;
-  const recoverable = outcome('Recoverable', shares?.stored ? kept : fault, 'the shares have not been opened yet');
+  const opened =
+    typeof findings.recoverable === 'string' ? passing('SharesOpen', findings.recoverable) : findings.recoverable;
+  const recoverable = outcome('Recoverable', shares?.stored ? opened : fault, 'the shares have not been opened yet');
 
   const ready = obstacle ?? readyOf(server, findings, synced);
   const initialized = up.length > 0 ? up.some(({ state }) => state !== 'Empty') : undefined;
   const sealed = up.length > 0 ? !up.some(isUnsealed) : undefined;
   const unanswered: Verdict = { status: 'Unknown', reason: 'Health', message: 'no member answers' };
   const empty: Verdict = { status: 'False', reason: 'Health', message: 'no member has data' };
-  const filled = initialized ? holds('Health', 'a member has data') : empty;
+  const filled = initialized ? passing('Health', 'a member has data') : empty;
   const cause = sealedBecause(server, findings);
-  const unsealed = cause ? failing(fault ?? cause) : holds('Health', 'every member is unsealed');
+  const unsealed = cause ? failing(fault ?? cause) : passing('Health', 'every member is unsealed');
   const others = Object.entries({
     Initialized: up.length > 0 ? filled : unanswered,
     Unsealed: up.length > 0 ? unsealed : unanswered,

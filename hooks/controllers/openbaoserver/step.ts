@@ -1,5 +1,5 @@
 import { Fault } from '../../../api/fault.ts';
-import { activeOf, isDown, isUnsealed, isUp, type Seen, type Up } from './members.ts';
+import { activeOf, isDown, isUnsealed, isUp, type ProbedMember, type Up } from './members.ts';
 import { type Shares, sharesKeyOf } from './shares.ts';
 
 type Step =
@@ -16,7 +16,7 @@ const refuse = (...fault: ConstructorParameters<typeof Fault>): Step => ({
  * What to do next, from what is stored and what the members say. No phase is kept, so a crash has nothing to corrupt.
  * A server is initialised only if there are no shares and every one of its members says that it has no data.
  */
-export function nextStep(shares: Omit<Shares, 'secret' | 'ca'>, members: Seen[]): Step {
+export function nextStep(shares: Omit<Shares, 'secret' | 'ca'>, members: ProbedMember[]): Step {
   const secret = `Secret ${sharesKeyOf(shares.envelope.server)}`;
   const [down, up] = [members.find(isDown), members.filter(isUp)];
   const filled = up.find(({ state }) => state !== 'Empty');
@@ -43,11 +43,11 @@ export function nextStep(shares: Omit<Shares, 'secret' | 'ca'>, members: Seen[])
 
   const active = activeOf(members);
   const expected = shares.clusterId ?? active?.health.cluster_id;
-  const stranger = up.filter(isUnsealed).find(({ health }) => expected && (health.cluster_id ?? expected) !== expected);
-  if (stranger) {
+  const foreign = up.filter(isUnsealed).find(({ health }) => expected && (health.cluster_id ?? expected) !== expected);
+  if (foreign) {
     return refuse(
       'ClusterChanged',
-      `Pod ${stranger.name} is of cluster ${stranger.health.cluster_id}, not ${expected}; restore its volume, or accept it by removing the key "cluster-id" from ${secret}`,
+      `Pod ${foreign.name} is of cluster ${foreign.health.cluster_id}, not ${expected}; restore its volume, or accept it by removing the key "cluster-id" from ${secret}`,
     );
   }
   return {

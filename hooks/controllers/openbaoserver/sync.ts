@@ -8,7 +8,7 @@ import type { Digest } from '../../runtime/digest.ts';
 import { conflictIn, deploying, unwrittenOf } from '../../runtime/named-children.ts';
 import { childrenOf } from './children.ts';
 import { statusOf } from './status.ts';
-import type { Findings } from './tender.ts';
+import type { Findings } from './reconciler.ts';
 
 export interface ServerInputs {
   server: OpenBaoServer;

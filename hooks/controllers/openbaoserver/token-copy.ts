@@ -5,7 +5,7 @@ import type { SecretData } from '../../../api/secret.ts';
 import type { Reading } from '../../../api/wire/agent.ts';
 import { SHARES_KEY, sharesPath } from '../../../api/wire/openbao-names.ts';
 import { isGranted } from '../../providers/hsm/access.ts';
-import { poolOf, type Round } from './supplies.ts';
+import { poolOf, type Round } from './round.ts';
 
 const granted = (round: Round, write: boolean): boolean =>
   isGranted(poolOf(round).device, round.server.metadata.namespace, sharesPath(round.server.metadata), write);

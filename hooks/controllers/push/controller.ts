@@ -2,57 +2,64 @@ import { Fault, isFault, parse } from '../../../api/fault.ts';
 import { Secret } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
+import type { SecretRecord } from '../../../api/record.ts';
 import { Path } from '../../../api/secret.ts';
 import { writersOf } from '../../delivery/written.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { deviceRefOf } from '../../providers/hsm/access.ts';
 import type { Wanted } from '../../providers/hsm/hsm.ts';
-import { pushChange, type PushInputs, pushPath, pushRefusal, syncPush } from './sync.ts';
+import { type PushInputs, pushPath, pushRefusal, syncPush, type TokenWrite } from './sync.ts';
 
-export function pushController({ hsm, informers }: Dependencies): Controller<Secret, PushInputs> {
+/** The outcome of `work`, unless the pool is busy: that is nothing to report, and the hook has the Secret come back. */
+async function outcomeOf<T>(work: () => Promise<T>): Promise<T | Fault> {
+  try {
+    return await work();
+  } catch (error) {
+    if (isFault(error, 'RateLimited')) throw error;
+    return Fault.from(error);
+  }
+}
+
+function wantedBy(secret: Secret): Wanted {
+  const { namespace, annotations } = secret.metadata;
+  return {
+    namespace,
+    path: parse(Path, pushPath(secret), `the annotation ${ANNOTATION.push}`),
+    deviceRef: deviceRefOf(annotations[ANNOTATION.pushDevice], `the annotation ${ANNOTATION.pushDevice}`),
+  };
+}
+
+export function pushController({ hsm, informers }: Dependencies): Controller<Secret, PushInputs, TokenWrite> {
   /** A writer is `Kind/namespace/name`. */
   function exists(writer: string): boolean {
     const [kind = '', ...key] = writer.split('/');
     return informers.ofKind(kind)?.has(key.join('/')) ?? false;
   }
 
-  async function push(secret: Secret): Promise<number> {
+  async function fetchStored(secret: Secret): Promise<SecretRecord | undefined> {
     const refusal = pushRefusal(secret, writersOf(secret).find(exists));
     if (refusal) throw refusal;
-    const { namespace, annotations } = secret.metadata;
-    const path = parse(Path, pushPath(secret), `the annotation ${ANNOTATION.push}`);
-    const wanted = {
-      namespace,
-      path,
-      deviceRef: deviceRefOf(annotations[ANNOTATION.pushDevice], `the annotation ${ANNOTATION.pushDevice}`),
-    };
+    const wanted = wantedBy(secret);
     // Without the right to write, even "it is the same" would tell something of a value.
     hsm.requireWrite(wanted);
-    return hsm.inTurn(wanted.deviceRef, (turn) => store(secret, { ...wanted, turn }));
+    const { result } = await hsm.inTurn(wanted.deviceRef, (turn) => hsm.fetch({ ...wanted, turn }, 'fresh'));
+    if (!(result instanceof Fault)) return result.record;
+    if (result.reason !== 'PathNotFound') throw result;
+    return undefined;
   }
 
-  async function store(secret: Secret, wanted: Wanted): Promise<number> {
-    const { result } = await hsm.fetch(wanted, 'fresh');
-    if (result instanceof Fault && !isFault(result, 'PathNotFound')) throw result;
-    const held = result instanceof Fault ? undefined : result.record;
-    const change = pushChange(secret, held);
-    if (change instanceof Fault) throw change;
-    return change
-      ? (await hsm.write(wanted, change, held ? held.head.version || undefined : 0)).version
-      : (held?.head.version ?? 0);
+  async function store(secret: Secret, { change, ifVersion }: TokenWrite): Promise<number> {
+    const wanted = wantedBy(secret);
+    return (await hsm.inTurn(wanted.deviceRef, (turn) => hsm.write({ ...wanted, turn }, change, ifVersion))).version;
   }
 
   return {
     name: 'push',
     resource: SECRETS,
     schema: Secret,
+    fetch: async (secret) => ({ secret, stored: await outcomeOf(() => fetchStored(secret)) }),
     decide: syncPush,
-    async fetch(secret) {
-      const outcome = await push(secret).catch((error: unknown) => Fault.from(error));
-      // A busy pool is no news of this Secret. The shell has it come back.
-      if (isFault(outcome, 'RateLimited')) throw outcome;
-      return { secret, outcome };
-    },
+    write: async (write, inputs) => ({ ...inputs, written: await outcomeOf(() => store(inputs.secret, write)) }),
   };
 }

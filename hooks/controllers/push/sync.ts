@@ -8,7 +8,7 @@ import type { SecretRecord } from '../../../api/record.ts';
 import type { Change } from '../../../api/wire/agent.ts';
 import type { Decision } from '../../runtime/controller.ts';
 
-/** Nothing announces to a Secret that a token or a grant has come. */
+/** Pushed Secrets are not cached, so nothing requeues one when a token or a grant arrives. */
 const RETRY_SECONDS = 10;
 
 export function pushPath({ metadata }: Secret): string {
@@ -28,30 +28,46 @@ export function pushRefusal(secret: Secret, deliverer: string | undefined): Faul
 }
 
 /** The write that brings the token up to date, if one is needed. A record names the one Secret that may replace it. */
-export function pushChange(secret: Secret, held: SecretRecord | undefined): Change | Fault | undefined {
+function pushChange(secret: Secret, stored: SecretRecord | undefined): Change | Fault | undefined {
   const source = `Secret/${keyOf(secret.metadata)}/${secret.metadata.uid}`;
-  const [same, ours] = [isDeepStrictEqual(held?.data, secret.data), held?.metadata.source === source];
+  const [same, ours] = [isDeepStrictEqual(stored?.data, secret.data), stored?.metadata.source === source];
   // Two Secrets with equal data must not take a path from each other without end.
   const anothers =
-    held?.metadata.source?.startsWith('Secret/') &&
-    !held.metadata.source.startsWith(`Secret/${keyOf(secret.metadata)}/`);
+    stored?.metadata.source?.startsWith('Secret/') &&
+    !stored.metadata.source.startsWith(`Secret/${keyOf(secret.metadata)}/`);
   if (same && (ours || anothers)) return undefined;
-  if (held && !same && !ours)
+  if (stored && !same && !ours)
     return new Fault(
       'Conflict',
-      `"${held.head.path}" holds other data, which this Secret did not push; choose another path, or delete that one`,
+      `"${stored.head.path}" holds other data, which this Secret did not push; choose another path, or delete that one`,
     );
-  return { kind: 'replace', data: secret.data, metadata: { ...held?.metadata, source } };
+  return { kind: 'replace', data: secret.data, metadata: { ...stored?.metadata, source } };
+}
+
+export interface TokenWrite {
+  change: Change;
+  ifVersion: number | undefined;
 }
 
 export interface PushInputs {
   secret: Secret;
-  /** The version that holds the Secret's data. */
-  outcome: number | Fault;
+  /** What is at the path, if anything. A Fault if it cannot be read, or the Secret may not be pushed. */
+  stored: SecretRecord | Fault | undefined;
+  /** Once the write has been made: the version that it gave. */
+  written?: number | Fault;
 }
 
-/** A Secret has no status, so the outcome goes into an annotation. */
-export function syncPush({ secret, outcome }: PushInputs): Decision<never> {
+export function syncPush({ secret, stored, written }: PushInputs): Decision<never, TokenWrite> {
+  if (written !== undefined) return report(secret, written);
+  if (stored instanceof Fault) return report(secret, stored);
+  const change = pushChange(secret, stored);
+  if (!change || change instanceof Fault) return report(secret, change ?? stored?.head.version ?? 0);
+  // A record in upstream's layout may have no version to compare.
+  return { write: { change, ifVersion: stored ? stored.head.version || undefined : 0 } };
+}
+
+/** A Secret has no status, so the outcome goes into an annotation. A number is the version that holds its data. */
+function report(secret: Secret, outcome: number | Fault): Decision<never> {
   const { metadata } = secret;
   const { reason, message } =
     outcome instanceof Fault ? outcome : { reason: 'Pushed', message: `version ${outcome} of "${pushPath(secret)}"` };

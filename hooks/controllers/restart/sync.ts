@@ -44,7 +44,7 @@ export const currentOf = (delivered: Delivered[]): Baseline =>
 
 const keyIdOf = (checksum: string): string => checksum.slice(0, checksum.lastIndexOf(':'));
 
-/** The baseline is what the Pods started with. Whatever is new to it, or has a new key, only moves the baseline. */
+/** The baseline is what the Pods started with. A new source, or a new digest key, updates it and restarts nothing. */
 export function syncRestart({ workload, resource, delivered, now }: RestartInputs): Decision<never> {
   const { metadata } = workload;
   const [baseline, current] = [baselineOf(workload), currentOf(delivered)];
@@ -61,9 +61,9 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
       patch: { metadata: { annotations }, ...more },
     },
   ];
-  const settled = { [ANNOTATION.reloadBaseline]: JSON.stringify(current), [ANNOTATION.reloadPending]: null };
+  const upToDate = { [ANNOTATION.reloadBaseline]: JSON.stringify(current), [ANNOTATION.reloadPending]: null };
   const pending = metadata.annotations[ANNOTATION.reloadPending];
-  if (changed.length === 0) return sameJson(baseline, current) && !pending ? {} : { effects: patch(settled) };
+  if (changed.length === 0) return sameJson(baseline, current) && !pending ? {} : { effects: patch(upToDate) };
 
   const secondsSince = (time: string): number => (now.getTime() - Date.parse(time)) / 1000;
   // Times are cut to whole seconds.
@@ -79,7 +79,7 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
     .update(JSON.stringify([metadata.resourceVersion, current]))
     .digest('hex')
     .slice(0, 16);
-  const restart = patch(settled, {
+  const restart = patch(upToDate, {
     spec: { template: { metadata: { annotations: { [ANNOTATION.restart]: stamp } } } },
   });
   const message = `restarting, because the data of ${changed.map(({ name }) => name).join(', ')} changed (${stamp})`;

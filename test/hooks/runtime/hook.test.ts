@@ -9,7 +9,7 @@ import { hookOf } from '../../../hooks/runtime/hook.ts';
 import { fails, suite } from '../../suite.ts';
 import { meta, NOW } from '../objects.ts';
 
-const test = suite('the hook shell');
+const test = suite('a hook');
 const CHILD = { apiVersion: 'v1', kind: 'Secret', metadata: { namespace: 'shop', name: 'db' }, data: { key: '' } };
 const statusOf = (status, reason) => ({
   conditions: [condition({ metadata: meta('shop/db') }, 'Ready', { status, reason, message: '' }, NOW)],
@@ -96,7 +96,7 @@ test('a change of Ready is one Event, whichever older statuses the cache shows m
   assert.equal(created, ['InSync', 'NoToken', 'InSync']);
 });
 
-test('of a crowd that changes at once, only the first get Events, and those of one type use up no other', async () => {
+test('of many parents that change at once, only the first get Events, and those of one type use up no other', async () => {
   const created = [];
   let status = READY;
   const hook = hookOf(
@@ -111,7 +111,7 @@ test('of a crowd that changes at once, only the first get Events, and those of o
   assert.is(created.at(-1), 'Warning');
 });
 
-test('a parent that is turned away is left as it is, and comes back the later, the more there are', async () => {
+test('a parent whose fetch is rate-limited is left as it is, and comes back the later, the more there are', async () => {
   const fetch = () => Promise.reject(new Fault('RateLimited', ''));
   const hook = hookOf({ name: 'test', resource: HSM_SECRETS, schema: HSMSecret, fetch }, {});
   const answers = [];
@@ -134,7 +134,7 @@ test('a new parent keeps its first status while its child is created, but not fo
   assert.equal((await call({ status: failing }, { status: NEW_STATUS })).body.status.conditions, failing.conditions);
 });
 
-test('a request that was settled is answered from memory, until any object in it changes', async () => {
+test('a request that needed no change is answered from memory, until any object in it changes', async () => {
   let fetches = 0;
   let recheckSeconds;
   const controller = { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, childKinds: [SECRETS] };
@@ -162,6 +162,18 @@ test('an effect that fails is tried again soon', async () => {
     { status: READY, patch: () => Promise.reject(new Fault('Conflict', '')) },
   );
   assert.is(retryAfter, 2);
+});
+
+test('a controller that asks for a write again, or cannot make one, fails instead of looping', async () => {
+  let writes = 0;
+  const controller = { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, fetch: String };
+  const decide = () => ({ write: 'something' });
+  for (const write of [undefined, async () => writes++])
+    await fails(
+      hookOf({ ...controller, decide, write }, {}).sync({ parent: { metadata: meta('shop/db') } }),
+      'Internal',
+    );
+  assert.is(writes, 1);
 });
 
 test('a parent that is being deleted is left alone', async () => {

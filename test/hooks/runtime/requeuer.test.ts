@@ -6,79 +6,79 @@ import { Requeuer } from '../../../hooks/runtime/requeuer.ts';
 import { eventually, suite } from '../../suite.ts';
 import { meta } from '../objects.ts';
 
-const test = suite('waking parents');
+const test = suite('requeueing parents');
 
-function behind(count, refusals = 0) {
+function stale(count, refusals = 0) {
   const keys = Array.from({ length: count }, (_, at) => `shop/db-${at}`);
-  const parents = new Map(keys.map((key) => [key, { metadata: meta(key), news: 'new' }]));
-  const [woken, attempts] = [[], []];
+  const parents = new Map(keys.map((key) => [key, { metadata: meta(key), change: 'new' }]));
+  const [requeued, attempts] = [[], []];
   const patch = async (_resource, { namespace, name }) => {
     attempts.push(`${namespace}/${name}`);
     if (refusals-- > 0) throw new Fault('KubernetesFailed', 'refused by the test');
-    woken.push(`${namespace}/${name}`);
+    requeued.push(`${namespace}/${name}`);
   };
   const requeuer = new Requeuer({
     kube: { patch },
     resource: HSM_SECRETS,
     parents,
     leads: () => true,
-    pendingChange: ({ news }) => news,
+    pendingChange: ({ change }) => change,
   });
-  const catchUp = (key) => ((parents.get(key).news = undefined), requeuer.check([key]));
-  return { keys, parents, woken, attempts, requeuer, catchUp };
+  const catchUp = (key) => ((parents.get(key).change = undefined), requeuer.check([key]));
+  return { keys, parents, requeued, attempts, requeuer, catchUp };
 }
 
-test('a parent is woken once for each piece of news', async () => {
-  const { keys, parents, woken, requeuer } = behind(1);
-  for (const news of ['new', 'new', 'newer']) {
-    parents.get(keys[0]).news = news;
+test('a parent is requeued once for each change', async () => {
+  const { keys, parents, requeued, requeuer } = stale(1);
+  for (const change of ['new', 'new', 'newer']) {
+    parents.get(keys[0]).change = change;
     requeuer.check(keys);
     await turn();
   }
-  assert.is(woken.length, 2);
+  assert.is(requeued.length, 2);
 });
 
-test('a crowd is let in as it catches up, and a single change goes past it', async () => {
-  const { keys, woken, requeuer, catchUp } = behind(1000);
+test('a bulk requeue goes as fast as its parents are synced, and a single change goes past it', async () => {
+  const { keys, requeued, requeuer, catchUp } = stale(1000);
   requeuer.check(keys);
   await turn();
-  assert.equal(woken, keys.slice(0, 32));
+  assert.equal(requeued, keys.slice(0, 32));
   requeuer.check([keys.at(-1)]);
   await turn();
-  assert.is(woken.at(-1), keys.at(-1));
-  for (let served = 0; served < woken.length; served++) {
-    catchUp(woken[served]);
+  assert.is(requeued.at(-1), keys.at(-1));
+  for (let served = 0; served < requeued.length; served++) {
+    catchUp(requeued[served]);
     await turn();
-    assert.ok(woken.length - (served + 1) <= 32 + 1);
+    assert.ok(requeued.length - (served + 1) <= 32 + 1);
   }
-  assert.equal(woken.toSorted(), keys.toSorted());
+  assert.equal(requeued.toSorted(), keys.toSorted());
 });
 
-test('those of a crowd whose news has passed before their turn are never woken', async () => {
-  const { keys, woken, requeuer, catchUp } = behind(1000);
+test('parents that are up to date before their turn are never requeued', async () => {
+  const { keys, requeued, requeuer, catchUp } = stale(1000);
   requeuer.check(keys);
   await turn();
   for (const key of keys) catchUp(key);
   await turn();
-  assert.is(woken.length, 32);
+  assert.is(requeued.length, 32);
 });
 
-test('parents that never catch up do not keep the rest of a crowd out', async () => {
-  const { keys, woken, requeuer } = behind(40);
+test('parents that never catch up do not keep the rest of a bulk requeue out', async () => {
+  const { keys, requeued, requeuer } = stale(40);
   requeuer.check(keys);
-  await eventually(() => woken.length === 40);
-  assert.equal(woken, keys);
+  await eventually(() => requeued.length === 40);
+  assert.equal(requeued, keys);
 });
 
-test('a wake-up that the API server refuses is made again', async () => {
-  const { keys, woken, requeuer } = behind(1, 1);
+test('a requeue that the API server refuses is made again', async () => {
+  const { keys, requeued, requeuer } = stale(1, 1);
   requeuer.check(keys);
-  await eventually(() => woken.length > 0);
-  assert.equal(woken, keys);
+  await eventually(() => requeued.length > 0);
+  assert.equal(requeued, keys);
 });
 
-test('an API server that is down is asked for only a few of a crowd at a time', async () => {
-  const { keys, requeuer, attempts } = behind(1000, Infinity);
+test('an API server that is down is asked for only a few of many parents at a time', async () => {
+  const { keys, requeuer, attempts } = stale(1000, Infinity);
   requeuer.check(keys);
   await turn();
   assert.is(attempts.length, 32);

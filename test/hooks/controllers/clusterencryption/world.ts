@@ -1,7 +1,7 @@
 // Worlds for table tests. A rule is written as its providers, the writer first: "3,2,id", "id,3,z4", "k2,1,id".
 import { parse } from 'yaml';
 import { hashOf, parseFile, renderFile } from '../../../../api/wire/encryption-file.ts';
-import { wishOf } from '../../../../hooks/controllers/clusterencryption/world.ts';
+import { desiredStateOf } from '../../../../hooks/controllers/clusterencryption/world.ts';
 import { NOW } from '../../objects.ts';
 
 export const DIR = '/var/lib/hsm-secrets/encryption';
@@ -87,7 +87,7 @@ export function worldOf({ file, keys = '', spec, migrated = {}, open, recipients
     { epoch: 'now', nodes: ['a', 'b'], rewritten: 9, key: id, at: ago(age).toISOString(), served: true, ...mark },
   ]);
   return {
-    wish: wishOf({ type: 'aescbc', ...spec }, recipients),
+    desired: desiredStateOf({ type: 'aescbc', ...spec }, recipients),
     nodes: ['a', 'b'],
     leases: ['a', 'b'].map((name) => ({ name, host: name, renewedAt: NOW })),
     state: {

@@ -1,4 +1,4 @@
-// The tender and the agent's calls on a real server process and a real SoftHSM token. The API server is a fake.
+// The reconciler and the agent's calls on a real server process and a real SoftHSM token. The API server is a fake.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
@@ -15,7 +15,7 @@ import { newPodIp } from '../../../../dev/ports.ts';
 import { vaultPath } from '../../../../dev/programs.ts';
 import { CONFIG } from '../../../../hooks/controllers/openbaoserver/pod.ts';
 import { statusOf } from '../../../../hooks/controllers/openbaoserver/status.ts';
-import { Tender } from '../../../../hooks/controllers/openbaoserver/tender.ts';
+import { ServerReconciler } from '../../../../hooks/controllers/openbaoserver/reconciler.ts';
 import { Member } from '../../../../platform/openbao/member.ts';
 import { pause } from '../../../../platform/schedule.ts';
 import { LivePool } from '../../../agent/envelope/live-pool.ts';
@@ -80,6 +80,7 @@ export class Bench {
   outage = undefined;
   device = { metadata: { namespace: 'hsm-secrets', name: 'dev', generation: 1 }, spec: {} };
   #version = 1;
+  #reconcilers = [];
 
   constructor(node, name, spec = {}) {
     this.node = node;
@@ -99,10 +100,10 @@ export class Bench {
   }
 
   restartHooks() {
-    this.tender = this.newTender();
+    this.reconciler = this.newReconciler();
   }
 
-  newTender() {
+  newReconciler() {
     let dead = false;
     const step = async (name, work) => {
       const crash = (when) => {
@@ -148,10 +149,15 @@ export class Bench {
         { metadata: {}, status: { podIP: ip, conditions: [{ type: 'Ready', status: 'True' }] } },
       ]),
     );
-    const supplies = { kube, secrets: this.secrets, pods, choose: () => ({ device: this.device, client }) };
-    return new Tender(supplies, () => this.server, String, String);
+    const dependencies = { kube, secrets: this.secrets, pods, choose: () => ({ device: this.device, client }) };
+    const job = { parent: () => this.server, stopped: () => false, trigger: String, changed: String };
+    this.#reconcilers.push(new ServerReconciler(dependencies, job));
+    return this.#reconcilers.at(-1);
   }
 
+  /** Resolves once no operation is under way. */
+  idle = (reconcilers = [this.reconciler]) =>
+    eventually(() => !reconcilers.flatMap(({ operations }) => operations).some(({ busy }) => busy));
   keyOf = (suffix) => `${keyOf(this.name)}-${suffix}`;
   secret = (suffix) => this.secrets.get(this.keyOf(suffix));
   count = (name) => this.done.filter((each) => each === name).length;
@@ -182,18 +188,18 @@ export class Bench {
   reaches = (reason, type = 'Ready') =>
     eventually(async () => {
       this.startMembers();
-      const { tender, server } = this;
-      await tender.round();
+      const { reconciler, server } = this;
+      await reconciler.run();
       await pause(100);
-      assert.is(tender.findings?.generation, server.metadata.generation);
-      const status = statusOf({ server, findings: tender.findings, now: new Date() });
+      assert.is(reconciler.findings?.generation, server.metadata.generation);
+      const status = statusOf({ server, findings: reconciler.findings, now: new Date() });
       assert.match(conditionOf(status, type).reason, new RegExp(`^(${reason})$`), JSON.stringify(status.conditions));
       return { ...status, message: conditionOf(status, type).message };
     }, START_MS);
 
   async stop() {
     await Promise.all(this.members.map((member) => member.kill()));
-    await this.tender.settled();
+    await Promise.all(this.#reconcilers.flatMap(({ operations }) => operations.map((operation) => operation.stop())));
   }
 }
 

@@ -84,7 +84,7 @@ test('every kind of role is made, changed and deleted, and a mount stays', async
 
 test('a ledger of format 1 has its policies and roles deleted', async () => {
   const ledger = JSON.parse(readFileSync(packagePath('test/fixtures/openbao-1/ledger.json'), 'utf8'));
-  await bench.tender.settled();
+  await bench.idle();
   for (const path of ledger.paths) await admin.write(path, { policy: 'path "a" { capabilities = ["read"] }' });
   await admin.write('hsm-secrets/declared', ledger);
   await declare({});
@@ -126,7 +126,7 @@ test("deleting an AppRole's Secret rotates its login, and a Secret of someone el
     [200, 200, 400],
   );
 
-  await bench.tender.settled();
+  await bench.idle();
   const theirs = { metadata: { ...bench.name, name: 'bao-own' }, data: { 'role-id': btoa('my-role\r\n') } };
   bench.secrets.set(bench.keyOf('own'), theirs);
   const appRoles = [{ name: 'own', policies: [], secretName: 'bao-own' }];
@@ -145,7 +145,7 @@ test("the operator's own token reads no secret and unmounts nothing", async () =
 });
 
 test('without its role the operator is locked out and says so, and the server still serves', async () => {
-  await bench.tender.settled();
+  await bench.idle();
   await admin.delete('auth/hsm-secrets/role/operator');
   assert.is((await declare({}, 'LockedOut')).ready, true);
 });

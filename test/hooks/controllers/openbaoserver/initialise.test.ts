@@ -92,7 +92,7 @@ test.onBench(
     const bench = newBench();
     bench.crashAt = (point) => point === 'after openBaoInit' && (bench.outage = new Fault('NoToken', 'plug it in'));
     await eventually(async () => (await bench.reaches('NoToken')).initialized === true, START_MS);
-    await eventually(async () => (await bench.tender.round(), 'shares.age' in bench.secret('openbao-shares').data));
+    await eventually(async () => (await bench.reconciler.run(), 'shares.age' in bench.secret('openbao-shares').data));
     bench.outage = undefined;
     await bench.reaches('Ready');
   },
@@ -100,7 +100,7 @@ test.onBench(
 
 test.onBench('an attempt that fails before the server is asked is repeated without another write', async (newBench) => {
   const bench = newBench();
-  await bench.tender.round();
+  await bench.reconciler.run();
   bench.edit({ recoveryRecipients: [`age1${'q'.repeat(58)}`] });
   for (let round = 0; round < 3; round++) assert.is((await bench.reaches('InvalidInput')).initialized, false);
   assert.is(bench.count('set initializing'), 1);
@@ -110,16 +110,16 @@ test.onBench('an attempt that fails before the server is asked is repeated witho
 
 test.onBench('replicas of the hooks that race initialise it once', async (newBench) => {
   const bench = newBench();
-  const rivals = [bench.newTender(), bench.newTender()];
+  const rivals = [bench.newReconciler(), bench.newReconciler()];
   await eventually(async () => {
     bench.startMembers();
-    await Promise.all(rivals.map((rival) => rival.round()));
+    await Promise.all(rivals.map((rival) => rival.run()));
     return rivals.every(({ findings }) => findings?.synced === true);
   }, START_MS);
   assert.not.ok('initializing' in bench.secret('openbao-shares').data);
   await bench.members[0].kill();
   await bench.reaches('Ready');
-  await Promise.all(rivals.map((rival) => rival.settled()));
+  await bench.idle(rivals);
 });
 
 test.onBench(

@@ -61,7 +61,7 @@ test.onBench('a certificate is issued once for any names, and again when they ch
   const hosts = ['*.example.com', '192.0.2.1', '192.0.2.01', 'localhost', 'a', 'a'];
   const bench = newBench({ suspend: true, tls: { hosts } });
   const issued = async () => {
-    for (let round = 0; round < 3; round++) await bench.tender.round();
+    for (let round = 0; round < 3; round++) await bench.reconciler.run();
     return bench.count('openBaoCertify');
   };
   assert.is(await issued(), 1);

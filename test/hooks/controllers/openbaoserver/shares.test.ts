@@ -88,7 +88,7 @@ test.onBench(
     const split = { secret_shares: 3, secret_threshold: 2 };
     const { json: other } = await bench.member().ask('PUT', 'sys/init', { body: split, timeoutMs: 60_000 });
     await bench.reaches('SharesRejected');
-    await bench.tender.settled();
+    await bench.idle();
     for (const key of other.keys) await bench.member().ask('PUT', 'sys/unseal', { body: { key } });
     assert.is((await bench.reaches('ClusterChanged')).activeAddress, undefined);
     assert.equal([bench.count('openBaoInit'), sharesIn(bench)['shares.age']], [1, stored]);
@@ -139,7 +139,7 @@ test.onBench(
     await bench.members[0].kill();
     assert.match((await bench.reaches('SharesMissing')).message, 'has data');
     bench.secrets.set(bench.keyOf('openbao-shares'), { ...secret, metadata: { ...secret.metadata, annotations: {} } });
-    await bench.tender.round();
+    await bench.reconciler.run();
     await bench.members[0].kill();
     await bench.reaches('Ready');
     assert.is(bench.count('openBaoInit'), 1);
@@ -162,7 +162,7 @@ test.onBench(
     assert.match((await bench.reaches('SharesOpen', 'Recoverable')).message, `on the tokens at "${path}"`);
     assert.equal(await opens(), before);
 
-    await bench.tender.settled();
+    await bench.idle();
     bench.secrets.clear();
     await bench.members[0].kill();
     await bench.reaches('Ready');
@@ -174,7 +174,7 @@ test.onBench(
     await bench.reaches('SharesOpen', 'Recoverable');
     await fails(opens, 'SharesUnreadable', 'sealed to other keys');
 
-    await bench.tender.settled();
+    await bench.idle();
     const data = { key: btoa('value') };
     await bench.calls.write({ path, change: { kind: 'replace', data } });
     bench.restartHooks();

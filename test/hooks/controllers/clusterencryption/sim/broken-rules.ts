@@ -30,15 +30,15 @@ export const BROKEN_RULES = {
     /^unreadable/,
     [
       PLAN,
-      '[withReadKeys(rules, [latest], wish),',
-      '[withWriteKey(withReadKeys(rules, [latest], wish), latest, wish),',
+      '[withReadKeys(rules, [latest], desired),',
+      '[withWriteKey(withReadKeys(rules, [latest], desired), latest, desired),',
     ],
     UNGUARDED,
   ],
   'keys are trimmed with no migration': [/^unreadable/, [PLAN, 'if (migrate.length > 0)', 'if (false)']],
   'a migration of another epoch counts': [
     /^(unreadable|not migrated)/,
-    [PLAN, 'record?.epoch === job.epoch', 'record'],
+    [PLAN, 'record?.epoch === migration.epoch', 'record'],
   ],
   'an agent takes any file': [/^unreadable/, [GUARD, 'lineage.parents.includes(current.hash)', 'true'], UNGUARDED],
   'a resource is dropped before it is decrypted': [

@@ -6,7 +6,7 @@ import { CONFIG_KEY, entryName, entryOf, stateIn } from '../../../../../api/wire
 import { configSecretOf } from '../../../../../hooks/controllers/clusterencryption/children.ts';
 import { plan } from '../../../../../hooks/controllers/clusterencryption/plan.ts';
 import { afterPage, progressOf } from '../../../../../hooks/controllers/clusterencryption/progress.ts';
-import { wishOf } from '../../../../../hooks/controllers/clusterencryption/world.ts';
+import { desiredStateOf } from '../../../../../hooks/controllers/clusterencryption/world.ts';
 import { Crash, Node, PLAINTEXT } from './node.ts';
 
 export const RESOURCES = ['secrets', 'configmaps'];
@@ -59,7 +59,7 @@ export class Cluster {
   world(seen = () => this.etcd) {
     const published = seen().config[CONFIG_KEY];
     return {
-      wish: wishOf(seen().spec, ['age1pool']),
+      desired: desiredStateOf(seen().spec, ['age1pool']),
       nodes: this.nodes.map(({ name }) => name),
       // A Lease looks fresh for a while after its server has stopped, so here it always does.
       leases: this.nodes.map(({ name, lease }) => ({ name: lease, host: name, renewedAt: this.now })),

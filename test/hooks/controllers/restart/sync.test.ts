@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
-import { DEPLOYMENTS } from '../../api/kube/resource.ts';
-import { syncRestart } from '../../hooks/controllers/restart/sync.ts';
-import { suite } from '../suite.ts';
-import { meta, NOW } from './objects.ts';
+import { DEPLOYMENTS } from '../../../../api/kube/resource.ts';
+import { syncRestart } from '../../../../hooks/controllers/restart/sync.ts';
+import { suite } from '../../../suite.ts';
+import { meta, NOW } from '../../objects.ts';
 
 const test = suite('the restart hook');
 const ago = (seconds) => new Date(NOW.getTime() - seconds * 1000).toISOString();

@@ -7,7 +7,7 @@ import type { SecretData } from '../../../api/secret.ts';
 import { compareAndSet, isOvertaken, type SecretEdit } from '../../../platform/kube/compare-and-set.ts';
 import { taken } from '../../runtime/named-children.ts';
 import { isMarked, metadataOf } from './marks.ts';
-import type { Round } from './supplies.ts';
+import type { Round } from './round.ts';
 
 export const base64Of = (text: string): string => Buffer.from(text).toString('base64');
 export const textOf = ({ data }: Pick<Secret, 'data'>, key: string): string =>

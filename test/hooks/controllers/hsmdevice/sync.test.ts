@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
-import { AgentSettings } from '../../api/wire/agent-settings.ts';
-import { syncDevice } from '../../hooks/controllers/hsmdevice/sync.ts';
-import { suite } from '../suite.ts';
-import { device, digest, meta, NOW, readyOf } from './objects.ts';
+import { AgentSettings } from '../../../../api/wire/agent-settings.ts';
+import { syncDevice } from '../../../../hooks/controllers/hsmdevice/sync.ts';
+import { suite } from '../../../suite.ts';
+import { device, digest, meta, NOW, readyOf } from '../../objects.ts';
 
 const test = suite("HSMDevice's hook");
 const install = { image: 'localhost/hsm-secrets:test', operator: { namespace: 'hsm', name: 'hsm-secrets' } };

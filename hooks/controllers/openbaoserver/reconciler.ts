@@ -1,27 +1,31 @@
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import { SHARES_KEY } from '../../../api/wire/openbao-names.ts';
+import type { Task } from '../../../platform/jobs/runner.ts';
+import type { JobContext } from '../../runtime/parent-jobs.ts';
 import { ensureCertificate } from './certificate.ts';
-import { Chore, faultOf } from './chore.ts';
 import { applyDeclaration, requireReviewer, reviewsTokens } from './declaration.ts';
 import { collect, initialise } from './initialise.ts';
-import { base64Of, cachedSecret, changeSecret } from './kept.ts';
-import { about, probeMembers, type Seen, type Up } from './members.ts';
+import { base64Of, cachedSecret, changeSecret } from './secrets.ts';
+import { about, probeMembers, type ProbedMember, type Up } from './members.ts';
+import { faultOf, Operation } from './operation.ts';
 import { safeguard } from './safeguard.ts';
 import { loadShares, type Shares } from './shares.ts';
 import { nextStep } from './step.ts';
-import { poolOf, type Round, type Supplies } from './supplies.ts';
+import { poolOf, type Round, type ServerDependencies } from './round.ts';
 
-const UNSEAL_PACE = { repeatMs: 1000, retryMs: 5000 };
+/** Nothing announces that a server has been sealed. */
+const ROUND_MS = 2000;
+const UNSEAL_INTERVALS = { everyMs: 1000, longestRetryMs: 5000 };
 /** Nothing announces that someone has edited a policy or a role in the server. */
-const DECLARE_PACE = { repeatMs: 300_000, retryMs: 30_000 };
-const SAFEGUARD_PACE = { repeatMs: Infinity, retryMs: 30_000 };
+const DECLARE_INTERVALS = { everyMs: 300_000, longestRetryMs: 30_000 };
+const SAFEGUARD_INTERVALS = { everyMs: Infinity, longestRetryMs: 30_000 };
 
 /** What a round found. A result that is absent is not known yet. */
 export interface Findings {
   generation: number | undefined;
   shares?: Pick<Shares, 'ca' | 'clusterId' | 'stored'>;
-  members: Seen[];
+  members: ProbedMember[];
   /** What stopped the round. */
   fault?: Fault;
   /** Why members could not be unsealed. */
@@ -30,55 +34,55 @@ export interface Findings {
   recoverable?: string | Fault | undefined;
 }
 
-/** Looks after one server, a round at a time. All that it remembers is the results of its chores. */
-export class Tender {
+/**
+ * The background job of one server. Each round reads the shares, asks the members for their state, and takes the next
+ * step. It remembers only the results of its slow operations.
+ */
+export class ServerReconciler implements Task {
+  readonly schedule = { everyMs: ROUND_MS };
   findings: Findings | undefined;
-  readonly #supplies: Supplies;
-  readonly #latest: () => OpenBaoServer | undefined;
-  readonly #again: () => void;
-  readonly #found: () => void;
-  readonly #unsealing = new Map<string, Chore<unknown>>();
-  readonly #declaring: Chore<true>;
-  readonly #safeguarding: Chore<string>;
+  readonly #dependencies: ServerDependencies;
+  readonly #job: JobContext<OpenBaoServer>;
+  /** By the name of a member's Pod. */
+  readonly #unsealing = new Map<string, Operation<unknown>>();
+  readonly #declaring: Operation<true>;
+  readonly #safeguarding: Operation<string>;
   #mayReview = false;
 
-  /** `again` asks for another round at once, and `found` is told of new findings. */
-  constructor(supplies: Supplies, latest: () => OpenBaoServer | undefined, again: () => void, found: () => void) {
-    this.#supplies = supplies;
-    this.#latest = latest;
-    this.#again = again;
-    this.#found = found;
-    this.#declaring = new Chore(DECLARE_PACE, again);
-    this.#safeguarding = new Chore(SAFEGUARD_PACE, again);
+  constructor(dependencies: ServerDependencies, job: JobContext<OpenBaoServer>) {
+    this.#dependencies = dependencies;
+    this.#job = job;
+    this.#declaring = new Operation(DECLARE_INTERVALS, job.trigger);
+    this.#safeguarding = new Operation(SAFEGUARD_INTERVALS, job.trigger);
   }
 
-  async round(): Promise<void> {
-    const server = this.#latest();
-    if (!server) return;
+  get operations(): Operation<unknown>[] {
+    return [this.#declaring, this.#safeguarding, ...this.#unsealing.values()];
+  }
+
+  async run(): Promise<void> {
+    const server = this.#job.parent();
     const findings: Findings = { generation: server.metadata.generation, members: [], unsealing: [] };
     try {
-      if ((await this.#tend({ ...this.#supplies, server }, findings)) === 'again') return this.#again();
+      if ((await this.#reconcile({ ...this.#dependencies, server }, findings)) === 'again') return this.#job.trigger();
     } catch (error) {
-      // The write that overtook this round brings the next.
+      // Another write to a Secret came first, and that write brings the next round.
       if (isFault(error, 'Superseded')) return;
-      findings.fault = faultOf(error, 'tending an OpenBaoServer failed');
+      findings.fault = faultOf(error);
     }
     this.#publish(findings);
   }
 
-  /** Resolves once the chores under way have ended. */
-  async settled(): Promise<void> {
-    await Promise.all(
-      [this.#declaring, this.#safeguarding, ...this.#unsealing.values()].map((chore) => chore.settled()),
-    );
+  stop(): void {
+    for (const operation of this.operations) void operation.stop();
   }
 
   #publish(findings: Findings): void {
     this.findings = findings;
-    this.#found();
+    this.#job.changed();
   }
 
-  async #tend(round: Round, findings: Findings): Promise<'again' | undefined> {
+  async #reconcile(round: Round, findings: Findings): Promise<'again' | undefined> {
     const shares = (findings.shares = await loadShares(round));
     findings.members = await probeMembers(round, shares.ca);
     if (shares.stored) findings.recoverable = this.#safeguard(round, shares);
@@ -86,7 +90,7 @@ export class Tender {
     await ensureCertificate(round, shares);
 
     // Someone who suspends and then seals may have done both while the members were being asked.
-    if (this.#latest()?.metadata.generation !== findings.generation) return 'again';
+    if (this.#job.stopped() || this.#job.parent().metadata.generation !== findings.generation) return 'again';
     if (round.server.spec.suspend) return undefined;
     const next = nextStep(shares, findings.members);
     if (next.step === 'refuse') throw next.fault;
@@ -97,7 +101,8 @@ export class Tender {
       return initialise(round, shares, next.member).then(() => 'again');
     }
 
-    for (const [name, chore] of this.#unsealing) if (!next.unseal.some((each) => each.name === name)) chore.forget();
+    for (const [name, operation] of this.#unsealing)
+      if (!next.unseal.some((each) => each.name === name)) operation.forgetResult();
     findings.unsealing = next.unseal.flatMap((member) => this.#unseal(round, shares, member, next.active) ?? []);
     const clusterId = next.active?.health.cluster_id;
     if (!next.active || !clusterId) return undefined;
@@ -110,9 +115,9 @@ export class Tender {
   }
 
   #unseal(round: Round, shares: Shares, { name, ip }: Up, active: Up | undefined): Fault | undefined {
-    const chore = this.#unsealing.get(name) ?? new Chore<unknown>(UNSEAL_PACE, this.#again);
-    this.#unsealing.set(name, chore);
-    const result = chore.poll(ip, [...inputsOf(round, shares), active?.ip], async () =>
+    const operation = this.#unsealing.get(name) ?? new Operation(UNSEAL_INTERVALS, this.#job.trigger);
+    this.#unsealing.set(name, operation);
+    const result = operation.request(ip, [...inputsOf(round, shares), active?.ip], async () =>
       poolOf(round).client.call('openBaoUnseal', { ...shares.envelope, ip, leader: active?.ip }),
     );
     return result instanceof Fault ? about(`${name} stays sealed`, result) : undefined;
@@ -123,21 +128,25 @@ export class Tender {
     const logins = spec.declared?.appRoles?.map(
       ({ secretName = '' }) => cachedSecret(round, secretName)?.metadata.resourceVersion,
     );
-    return this.#declaring.poll(`${metadata.generation}`, [...inputsOf(round, shares), active.ip, logins], async () => {
-      await applyDeclaration(round, shares, active);
-      if (reviewsTokens(round.server) && !this.#mayReview)
-        await requireReviewer(round).then(() => (this.#mayReview = true));
-      return true;
-    });
+    return this.#declaring.request(
+      `${metadata.generation}`,
+      [...inputsOf(round, shares), active.ip, logins],
+      async () => {
+        await applyDeclaration(round, shares, active);
+        if (reviewsTokens(round.server) && !this.#mayReview)
+          await requireReviewer(round).then(() => (this.#mayReview = true));
+        return true;
+      },
+    );
   }
 
   #safeguard(round: Round, shares: Shares): Findings['recoverable'] {
     const inputs = [...inputsOf(round, shares), shares.secret.metadata.resourceVersion];
-    return this.#safeguarding.poll(`${round.server.metadata.generation}`, inputs, () => safeguard(round, shares));
+    return this.#safeguarding.request(`${round.server.metadata.generation}`, inputs, () => safeguard(round, shares));
   }
 }
 
-/** A change in any of these may end a chore's failure, or its success. */
+/** A change in any of these may end an operation's failure, or its success. */
 function inputsOf(round: Round, { envelope }: Shares): unknown[] {
   try {
     const { device, client } = poolOf(round);

@@ -22,16 +22,16 @@ export interface Pool {
   client: Pick<PoolClient, 'call' | 'callEach' | 'state'>;
 }
 
-/** What a server is tended with. The maps are caches of what has the server's label, by `namespace/name`. */
-export interface Supplies {
+/** What a server is reconciled with. The maps are caches of what has the server's label, by `namespace/name`. */
+export interface ServerDependencies {
   kube: Pick<Kube, 'get' | 'create' | 'request'>;
   secrets: ReadonlyMap<string, Secret>;
   pods: ReadonlyMap<string, MemberPod>;
   choose: (ref: DeviceRef | undefined) => Pool;
 }
 
-/** The supplies, and the object as it was when a round began. */
-export interface Round extends Supplies {
+/** One run of a server's job: the dependencies, and the object as it was when the run began. */
+export interface Round extends ServerDependencies {
   server: OpenBaoServer;
 }
 

@@ -1,9 +1,9 @@
 import * as assert from 'uvu/assert';
-import { DEPLOYMENTS } from '../../api/kube/resource.ts';
-import { Deliveries, singleReceipt } from '../../hooks/controllers/restart/deliveries.ts';
-import { currentOf, syncRestart } from '../../hooks/controllers/restart/sync.ts';
-import { suite } from '../suite.ts';
-import { meta, NOW } from './objects.ts';
+import { DEPLOYMENTS } from '../../../../api/kube/resource.ts';
+import { Deliveries, singleReceipt } from '../../../../hooks/controllers/restart/deliveries.ts';
+import { currentOf, syncRestart } from '../../../../hooks/controllers/restart/sync.ts';
+import { suite } from '../../../suite.ts';
+import { meta, NOW } from '../../objects.ts';
 
 const test = suite('deliveries to a workload');
 const place = { kind: 'Secret', namespace: 'shop', name: 'app' };

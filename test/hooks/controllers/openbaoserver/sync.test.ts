@@ -1,10 +1,10 @@
 import * as assert from 'uvu/assert';
-import { OpenBaoServer } from '../../api/kinds/openbao-server.ts';
-import { occupantsOf } from '../../hooks/runtime/named-children.ts';
-import { CHILDREN } from '../../hooks/controllers/openbaoserver/children.ts';
-import { syncServer } from '../../hooks/controllers/openbaoserver/sync.ts';
-import { suite } from '../suite.ts';
-import { digest, meta, NOW, ownedBy, readyOf } from './objects.ts';
+import { OpenBaoServer } from '../../../../api/kinds/openbao-server.ts';
+import { occupantsOf } from '../../../../hooks/runtime/named-children.ts';
+import { CHILDREN } from '../../../../hooks/controllers/openbaoserver/children.ts';
+import { syncServer } from '../../../../hooks/controllers/openbaoserver/sync.ts';
+import { suite } from '../../../suite.ts';
+import { digest, meta, NOW, ownedBy, readyOf } from '../../objects.ts';
 
 const test = suite("OpenBaoServer's hook");
 const server = OpenBaoServer.parse({ metadata: meta('shop/bao') });

@@ -1,9 +1,9 @@
 import * as assert from 'uvu/assert';
-import { HSMPoolStatus } from '../../api/kinds/hsm-pool.ts';
-import { syncPool } from '../../hooks/controllers/hsmpool/sync.ts';
-import { viewOf } from '../../platform/pool/view.ts';
-import { suite } from '../suite.ts';
-import { device, meta, NOW, outage, ownedBy, readyOf } from './objects.ts';
+import { HSMPoolStatus } from '../../../../api/kinds/hsm-pool.ts';
+import { syncPool } from '../../../../hooks/controllers/hsmpool/sync.ts';
+import { viewOf } from '../../../../platform/pool/view.ts';
+import { suite } from '../../../suite.ts';
+import { device, meta, NOW, outage, ownedBy, readyOf } from '../../objects.ts';
 
 const test = suite("HSMPool's hook");
 

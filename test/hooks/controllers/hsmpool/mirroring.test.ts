@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
-import { MAX_MEMBERS } from '../../api/roster.ts';
-import { standingOf } from '../../hooks/controllers/hsmpool/mirroring.ts';
-import { suite } from '../suite.ts';
+import { MAX_MEMBERS } from '../../../../api/roster.ts';
+import { standingOf } from '../../../../hooks/controllers/hsmpool/mirroring.ts';
+import { suite } from '../../../suite.ts';
 
 const test = suite('a token that is joining');
 
