@@ -1,3 +1,5 @@
+import { delayAfter } from '../../platform/jobs/backoff.ts';
+
 const WORKERS = 20;
 
 /** client-go's work queue: first in, first out, a key at most once, and never on two workers. */
@@ -47,7 +49,7 @@ export class Queue {
     await this.#work(key).catch(() => {
       const failures = this.#failures.get(key) ?? 0;
       this.#failures.set(key, failures + 1);
-      this.addAfter(key, Math.min(5 * 2 ** failures, 1_000_000));
+      this.addAfter(key, delayAfter(failures + 1, { firstMs: 5, longestMs: 1_000_000 }));
     });
     this.#active.delete(key);
     this.#dispatch();

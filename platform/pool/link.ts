@@ -16,6 +16,7 @@ import {
   WatchLine,
 } from '../../api/wire/agent.ts';
 import { exchange, type Exchange, linesOf, networkCause, send } from '../http/client.ts';
+import { delayAfter } from '../jobs/backoff.ts';
 import { pause } from '../schedule.ts';
 import type { Replica } from './view.ts';
 
@@ -144,7 +145,7 @@ export class Link {
       this.#agent.destroy();
       tried();
       if (changed && !signal.aborted) this.#onChange('everything');
-      await pause(Math.min(50 * 2 ** failures, 1000), signal);
+      await pause(delayAfter(failures + 1, { firstMs: 50, longestMs: 1000 }), signal);
     }
   }
 

@@ -11,7 +11,7 @@ export class FakeApiServer {
 
   request = async (_verb, _path, schema) => {
     this.lists++;
-    return schema.parse({ metadata: { resourceVersion: '1' }, items: await this.listed });
+    return schema.parse({ metadata: { resourceVersion: '1' }, items: await Promise.resolve(this.listed) });
   };
 
   stream = async (_path, signal) => {
