@@ -6,6 +6,7 @@ import { programPath } from '../../dev/programs.ts';
 import { DEV_PIN, initialiseToken, softHsmIn } from '../../dev/softhsm.ts';
 import { packagePath } from '../../platform/package.ts';
 import { Cluster, encoded, hsmDevice, manifest } from '../e2e/cluster.ts';
+import { eventually } from '../suite.ts';
 import { startNode } from './node.ts';
 
 export const dir = process.env.NODE_STATE;
@@ -43,9 +44,17 @@ export async function applyDevice(namespace) {
   return cluster.reaches(`${namespace}/soft`, 'Serving', HSM_DEVICES);
 }
 
+let processes;
+
+/** Ends a process of the node, which then starts again. */
+export async function restart(name) {
+  const pid = processes.pidOf(name);
+  process.kill(pid, 'SIGTERM');
+  await eventually(() => ![pid, undefined].includes(processes.pidOf(name)));
+}
+
 /** Gives a suite the node, and a token on it. */
 export function onNode(test) {
-  let processes;
   test.before(async () => {
     processes = await startNode(dir);
     cluster.patienceMs = 120_000;

@@ -54,9 +54,9 @@ function buildBase() {
 export function buildImages(folder, metacontroller, server) {
   buildBase();
   build('localhost/hsm-secrets:test', packagePath());
-  // As docs/install.md says to add a vendor's module.
+  // As docs/install.md says to add a vendor's module. It also gets a virtual card reader.
   const vendor =
-    'FROM localhost/hsm-secrets:test\nUSER root\nRUN apt-get update && apt-get install -y --no-install-recommends libsofthsm2\n';
+    'FROM localhost/hsm-secrets:test\nUSER root\nRUN apt-get update && apt-get install -y --no-install-recommends libsofthsm2 vsmartcard-vpcd\n';
   build('localhost/vendor:test', scratch(), vendor);
   // It is also the Pods' sandbox, and the application.
   const tools = scratch();

@@ -14,6 +14,7 @@ import { corednsPath } from '../tools.ts';
 /** It exists only in the network namespace that `isolate` makes. */
 const ADDRESS = '10.99.0.1';
 const POD_RANGE = '10.244.0.0/24';
+export const STATIC_PODS = '/etc/kubernetes/manifests';
 
 /** Starts a one-node cluster with containerd, a kubelet, kube-proxy and CoreDNS, and imports the archives in `dir`. */
 export async function startNode(dir) {
@@ -24,6 +25,7 @@ export async function startNode(dir) {
     return join(dir, name);
   };
   for (const folder of ['log', 'cni', 'pki']) mkdirSync(join(dir, folder), { recursive: true });
+  mkdirSync(STATIC_PODS, { recursive: true });
   const ca = await pki.pair('ca', 'CN=ca');
   // The local stack's own certificate lacks the names by which Pods know the API server.
   const names = ['kubernetes.default.svc', 'kubernetes.default.svc.cluster.local'];
@@ -65,6 +67,9 @@ export async function startNode(dir) {
     tlsPrivateKeyFile: pki.path('kubelet.key'),
     authentication: { x509: { clientCAFile: pki.path('ca.crt') } },
     containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock',
+    staticPodPath: STATIC_PODS,
+    // As from Kubernetes 1.35.
+    featureGates: { KubeletEnsureSecretPulledImages: true },
     volumePluginDir: '/var/lib/kubelet/volume-plugins',
     clusterDNS: [ADDRESS],
     clusterDomain: 'cluster.local',

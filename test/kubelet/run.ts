@@ -36,7 +36,7 @@ if (reason) {
     const suite = [process.execPath, '--import', 'tsx', join(import.meta.dirname, '../run.ts'), `kubelet/${file}`];
     const { status } = spawnSync(join(import.meta.dirname, 'isolate'), [state, ...suite], {
       stdio: 'inherit',
-      env: { ...process.env, NODE_STATE: state },
+      env: { ...process.env, NODE_STATE: state, ISOLATED_SUITE: file },
     });
     if (status !== 0) process.exitCode = 1;
   }
