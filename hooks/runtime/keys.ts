@@ -1,4 +1,5 @@
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes, X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
 import { Fault } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
@@ -47,16 +48,26 @@ export async function loadKeys(kube: Kube, namespace: string): Promise<Keys> {
   };
 }
 
-/** The hooks' certificate. It signs itself, and is the only one that Metacontroller is told to trust. */
+/**
+ * The hooks' certificate. It signs itself, and is the only one that Metacontroller is told to trust. A later host gets
+ * a Secret of its own: during a rollout, replicas with the old and the new host would keep replacing a shared one.
+ */
 export async function loadCertificate(
   kube: Kube,
   namespace: string,
-  host: string,
+  hostname: string,
 ): Promise<{ cert: string; key: string }> {
-  const valueOf = await createOnce(kube, { namespace, name: 'hsm-secrets-hook-tls' }, async () => {
-    const { certify } = await import('../../platform/http/certificate.ts');
-    const { cert, key } = await certify({ subject: 'CN=hsm-secrets-hooks', hosts: [host] });
-    return { 'tls.crt': cert, 'tls.key': key };
-  });
-  return { cert: valueOf('tls.crt'), key: valueOf('tls.key') };
+  const host = hostname.replace(/^\[(.*)\]$/, '$1');
+  async function load(name: string): Promise<{ cert: string; key: string }> {
+    const valueOf = await createOnce(kube, { namespace, name }, async () => {
+      const { certify } = await import('../../platform/http/certificate.ts');
+      const { cert, key } = await certify({ subject: 'CN=hsm-secrets-hooks', hosts: [host] });
+      return { 'tls.crt': cert, 'tls.key': key };
+    });
+    return { cert: valueOf('tls.crt'), key: valueOf('tls.key') };
+  }
+  const first = await load('hsm-secrets-hook-tls');
+  const certificate = new X509Certificate(first.cert);
+  if (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' })) return first;
+  return load(`hsm-secrets-hook-tls-${createHash('sha256').update(host).digest('hex').slice(0, 8)}`);
 }
