@@ -4639,6 +4639,14 @@ rules:
       - secrets
     verbs:
       - patch
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - privileged
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -4663,6 +4671,21 @@ rules:
       - list
       - watch
       - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-nonroot
+  namespace: hsm-secrets
+rules:
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - nonroot-v2
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4739,6 +4762,7 @@ rules:
     resources:
       - namespaces
     verbs:
+      - get
       - list
       - watch
   - apiGroups:
@@ -4917,6 +4941,14 @@ rules:
       - list
       - watch
       - patch
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - privileged
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -5162,6 +5194,18 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hsm-secrets-token-review
+rules:
+  - apiGroups:
+      - authentication.k8s.io
+    resources:
+      - tokenreviews
+    verbs:
+      - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: hsm-secrets-view
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
@@ -5251,6 +5295,20 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: hsm-secrets-nonroot
+  namespace: hsm-secrets
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hsm-secrets-nonroot
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: kubectl-hsm
   namespace: hsm-secrets
 roleRef:
@@ -5326,6 +5384,19 @@ subjects:
   - kind: ServiceAccount
     name: hsm-secrets
     namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hsm-secrets-token-review
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-token-review
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:serviceaccounts:hsm-secrets
 ---
 apiVersion: v1
 kind: Service

@@ -6,6 +6,7 @@ spec:
   generateSelector: true
   parentResource: { apiVersion: hsm.j5t.io/v1alpha1, resource: hsmdevices }
   childResources:
+    - { apiVersion: v1, resource: secrets, updateStrategy: { method: InPlace } }
     - { apiVersion: v1, resource: serviceaccounts, updateStrategy: { method: InPlace } }
     - { apiVersion: rbac.authorization.k8s.io/v1, resource: roles, updateStrategy: { method: InPlace } }
     - { apiVersion: rbac.authorization.k8s.io/v1, resource: rolebindings, updateStrategy: { method: InPlace } }

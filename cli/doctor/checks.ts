@@ -15,6 +15,7 @@ import type { Kube } from '../../platform/kube/client.ts';
 import { counted } from '../output.ts';
 import { type Globals, withPool } from '../plugin.ts';
 import { reach } from '../backend/connection.ts';
+import { checkMonitoring } from './monitoring.ts';
 
 const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });
 /** Several times the Lease's own duration, since this machine's clock may differ from the cluster's. */
@@ -191,5 +192,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
       if (failing) throw faultOf('HSMSecret', failing);
       return `${secrets.length} found, and none failing`;
     },
+
+    monitoring: () => checkMonitoring(kube, namespace),
   };
 }

@@ -71,6 +71,11 @@ rules:
     resources: [secrets]
     resourceNames: [hsm-secrets-encryption-state]
     verbs: [patch]
+  # No other constraint of OpenShift's admits root with both the host's network and a folder of the host.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

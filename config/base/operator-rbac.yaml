@@ -36,7 +36,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: ['']
     resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # Restarts.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
@@ -111,6 +111,11 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [get, list, watch, patch]
+  # For the agents too: OpenShift admits a privileged Pod only if its account has this.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -120,3 +125,43 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-secrets-devices }
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
+---
+# Metacontroller's image names its user, so runAsNonRoot needs a number in the Pod. OpenShift admits that by this right.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-nonroot
+  namespace: hsm-secrets
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [nonroot-v2]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hsm-secrets-nonroot
+  namespace: hsm-secrets
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-nonroot }
+subjects:
+  - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
+---
+# Agents use this only where the API server publishes no keys to check their callers' tokens with.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hsm-secrets-token-review
+rules:
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+---
+# Each HSMDevice has an account of its own, so the subject is the namespace. Add each of --device-namespaces.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hsm-secrets-token-review
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-secrets-token-review }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:serviceaccounts:hsm-secrets' }

@@ -4,6 +4,8 @@ kind: PodMonitor
 metadata:
   name: hsm-secrets
   namespace: hsm-secrets
+  # kube-prometheus-stack selects by the name of its Helm release.
+  labels: { release: kube-prometheus-stack }
 spec:
   namespaceSelector: { any: true }
   selector:

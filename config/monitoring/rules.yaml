@@ -3,6 +3,8 @@ kind: PrometheusRule
 metadata:
   name: hsm-secrets
   namespace: hsm-secrets
+  # kube-prometheus-stack selects by the name of its Helm release.
+  labels: { release: kube-prometheus-stack }
 spec:
   # Every replica reports every token, hence the `max by`. Each runbook_url is a path in this project.
   groups:

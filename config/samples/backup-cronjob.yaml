@@ -9,6 +9,16 @@ spec:
   accessModes: [ReadWriteOnce]
   resources: { requests: { storage: 1Gi } }
 ---
+# OpenShift admits the fixed user and group below by this right. Elsewhere it has no effect.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hsm-backup-nonroot
+  namespace: hsm-secrets
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-nonroot }
+subjects:
+  - { kind: ServiceAccount, name: kubectl-hsm, namespace: hsm-secrets }
+---
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -24,6 +34,7 @@ spec:
         spec:
           serviceAccountName: kubectl-hsm
           restartPolicy: Never
+          # For a private registry, add the operator's imagePullSecrets here.
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -54,6 +54,24 @@ const Deployment = z.looseObject({
 const action = (expression: string): string => `<<${expression}>>`;
 const value = (path: string): string => action(`toJson $.Values.${path}`);
 
+/** Labels for a monitoring object: the user's, over those that a Prometheus of the cluster selects by, over ours. */
+const MONITORING_LABELS = `{{- define "hsm-secrets.monitoringLabels" }}
+{{- $root := index . 0 }}{{ $selector := index . 1 }}{{ $selected := dict }}
+{{- if $root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus" }}
+{{- range (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items }}
+{{- $selected = $selected | default (dig "spec" $selector "matchLabels" dict .) }}
+{{- end }}
+{{- end }}
+{{- merge (dict) $root.Values.monitoring.labels $selected (index . 2) | toJson }}
+{{- end }}
+`;
+
+function monitoringLabels({ kind, metadata }: Manifest): string {
+  const selector = kind === 'PodMonitor' ? 'podMonitorSelector' : 'ruleSelector';
+  const ours = Object.entries(metadata.labels ?? {}).flatMap((pair) => pair.map((text) => `\`${text}\``));
+  return action(`include \`hsm-secrets.monitoringLabels\` (list $ \`${selector}\` (dict ${ours.join(' ')}))`);
+}
+
 function openDeployment(manifest: Manifest): object {
   const { spec, ...rest } = Deployment.parse(manifest);
   const open = (container: z.infer<typeof Container>): object =>
@@ -95,16 +113,22 @@ function openDeployment(manifest: Manifest): object {
 function templateOf(manifest: Manifest): string {
   const { kind, metadata } = manifest;
   const labelled = manifest.apiVersion.startsWith('monitoring.')
-    ? { ...manifest, metadata: { ...metadata, labels: value('monitoring.labels') } }
+    ? { ...manifest, metadata: { ...metadata, labels: monitoringLabels(manifest) } }
     : manifest;
   const text = yamlOf(kind === 'Deployment' ? openDeployment(manifest) : labelled)
     .replaceAll('{{', '{{ "{{" }}')
     .replaceAll(new RegExp(`namespace: ${OPERATOR_NAMESPACE}$`, 'gm'), 'namespace: {{ $.Release.Namespace | quote }}')
     .replaceAll(/"?<<(.*?)>>"?/g, '{{ $1 }}');
   if (kind === 'NetworkPolicy') return `{{- if $.Values.networkPolicy.enabled }}\n---\n${text}{{- end }}\n`;
+  const inEachDeviceNamespace = (part: string): string =>
+    `{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}\n${part}{{- end }}\n`;
+  if (kind === 'ClusterRoleBinding' && metadata.name === 'hsm-secrets-token-review') {
+    const [head, subject = ''] = text.split(/(?<=\nsubjects:\n)/);
+    return `---\n${head}${inEachDeviceNamespace(subject.replace(OPERATOR_NAMESPACE, '{{ . }}'))}`;
+  }
   if (kind !== 'RoleBinding' || metadata.name !== 'hsm-secrets-devices') return `---\n${text}`;
   const each = text.replace(/(?<=\nmetadata:\n.*\n {2}namespace: ).*/, '{{ quote . }}');
-  return `{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}\n---\n${each}{{- end }}\n`;
+  return inEachDeviceNamespace(`---\n${each}`);
 }
 
 const file = (manifests: Manifest[], condition = 'true'): string =>
@@ -152,6 +176,7 @@ export function chartFiles(): [path: string, content: string | object][] {
     ['templates/common.yaml', file(common)],
     ['templates/dedicated.yaml', file(only(dedicated), 'eq .Values.engine.mode "dedicated"')],
     ['templates/shared.yaml', file(only(shared), 'eq .Values.engine.mode "shared"')],
+    ['templates/_monitoring.tpl', MONITORING_LABELS],
     ['templates/monitoring.yaml', file(rendered('monitoring'), '.Values.monitoring.enabled')],
   ];
 }

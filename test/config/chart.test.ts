@@ -68,6 +68,10 @@ chart('it installs into any namespace, and gives rights in each device namespace
       ['rack-b', 'keys'],
     ],
   );
+  assert.equal(
+    named(manifests, 'ClusterRoleBinding', 'hsm-secrets-token-review')[0].subjects.map(({ name }) => name),
+    ['keys', 'rack-a', 'rack-b'].map((namespace) => `system:serviceaccounts:${namespace}`),
+  );
   const [{ args, image }] = named(manifests, 'Deployment', 'hsm-secrets')[0].spec.template.spec.initContainers;
   assert.equal([args[1], image], ['--device-namespaces=rack-a,rack-b', 'hsm-secrets:next']);
 });

@@ -1,16 +1,28 @@
 // What needs a real API server, and nothing else of a stack.
-import { mkdirSync } from 'node:fs';
+import { generateKeyPairSync } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { z } from 'zod';
+import { callerCheck } from '../../agent/server/caller.ts';
 import { KubeObject } from '../../api/kube/object.ts';
-import { CONFIG_MAPS } from '../../api/kube/resource.ts';
+import { CONFIG_MAPS, CRDS, pathOf, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
+import { accountSubject } from '../../api/names.ts';
+import { checkMonitoring } from '../../cli/doctor/monitoring.ts';
 import { startControlPlane } from '../../dev/control-plane.ts';
 import { Credentials } from '../../dev/credentials.ts';
+import { installOperator } from '../../dev/install.ts';
+import { kubeconfigPath } from '../../dev/layout.ts';
 import { Processes } from '../../dev/processes.ts';
+import { programPath } from '../../dev/programs.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch, WATCH_TIMING } from '../../platform/kube/watch.ts';
-import { eventually, scratch, suite } from '../suite.ts';
+import { packagePath } from '../../platform/package.ts';
+import { manifestsIn } from '../../scripts/generate/manifests.ts';
+import { succeed } from '../command.ts';
+import { eventually, fails, scratch, suite } from '../suite.ts';
+import { helmPath } from '../tools.ts';
 import { manifest } from './cluster.ts';
 
 const test = suite('a real API server');
@@ -18,13 +30,33 @@ const dir = scratch();
 const processes = new Processes(dir);
 let cluster;
 
+const OPERATOR = { namespace: 'hsm-secrets', name: 'hsm-secrets' };
+const AGENT = { namespace: 'hsm-secrets', name: 'pico-hsm-agent' };
+const kubeconfig = `--kubeconfig=${kubeconfigPath(dir)}`;
+const kubectl = (...args) => succeed(programPath('kubectl'), [kubeconfig, `--cache-dir=${dir}/cache`, ...args]);
+const put = ({ apiVersion, kind, ...rest }, plural = `${kind.toLowerCase()}s`, kube = cluster.kube) =>
+  kube.request('APPLY', pathOf({ apiVersion, plural }, rest.metadata), KubeObject, { apiVersion, kind, ...rest });
+const namespace = (name, more) => put({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, ...more } });
+
+async function clientOf(account) {
+  await cluster.kube.create(SERVICE_ACCOUNTS, { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account });
+  const { KUBECONFIG } = cluster.actingAs(scratch(), await cluster.kube.tokenFor(account, {}));
+  return new Kube({ kubeconfig: KUBECONFIG });
+}
+
+async function stop() {
+  for (const name of ['kube-apiserver', 'etcd']) await processes.stop(name, 0);
+}
+
 test.before(async () => {
   for (const folder of ['run', 'log']) mkdirSync(join(dir, folder));
-  cluster = await startControlPlane(dir, processes);
+  // With an issuer that is not an https URL, it publishes no keys.
+  cluster = await startControlPlane(dir, processes, undefined, {
+    'service-account-issuer': 'kubernetes/serviceaccount',
+  });
+  await installOperator(dir);
 });
-test.after(async () => {
-  for (const name of ['kube-apiserver', 'etcd']) await processes.stop(name, 0);
-});
+test.after(stop);
 
 /** A load balancer that can forget its connections without closing them. */
 async function loadBalancer() {
@@ -70,6 +102,154 @@ test('a watch is renewed on one connection, and outlives a silent one, all with 
     watch.stop();
     balancer.close();
   }
+});
+
+const TRUST = { audience: 'pool', subjects: [accountSubject(OPERATOR)] };
+const tokenOf = (account, audience = 'pool') => cluster.kube.tokenFor(account, { audiences: [audience] });
+
+test('where it publishes no keys, an agent has tokens reviewed', async () => {
+  const agent = await clientOf(AGENT);
+  await fails(agent.request('GET', '/openid/v1/jwks', z.unknown()), 'NotFound');
+  const check = callerCheck(agent, TRUST);
+  const [token, another] = [await tokenOf(OPERATOR), await tokenOf(AGENT)];
+  await check(token);
+  await fails(check(another), 'Forbidden');
+  await fails(check(await tokenOf(OPERATOR, 'other')), 'Unauthenticated');
+  await fails(check(token.replace(/[^.]*$/, another.split('.')[2])), 'Unauthenticated');
+});
+
+test('an agent of another namespace that may not review tokens names a fix that works', async () => {
+  await namespace('rack');
+  const check = callerCheck(await clientOf({ ...AGENT, namespace: 'rack' }), TRUST);
+  const token = await tokenOf(OPERATOR);
+  await fails(check(token), 'KubernetesFailed', /system:serviceaccounts:NAMESPACE.*hsm-secrets-token-review/);
+  await kubectl(
+    'set',
+    'subject',
+    'clusterrolebinding',
+    'hsm-secrets-token-review',
+    '--group=system:serviceaccounts:rack',
+  );
+  await eventually(() => check(token).then(() => true));
+});
+
+/** Stand-ins for the Prometheus Operator's CRDs, which take any spec. */
+async function installMonitoringKinds() {
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const [group, versions] = ['monitoring.coreos.com', [{ name: 'v1', served: true, storage: true, schema }]];
+  const kinds = { Prometheus: 'prometheuses', PodMonitor: 'podmonitors', PrometheusRule: 'prometheusrules' };
+  for (const [kind, plural] of Object.entries(kinds)) {
+    const spec = { group, versions, scope: 'Namespaced', names: { kind, plural } };
+    await put({ apiVersion: CRDS.apiVersion, kind: CRDS.kind, metadata: { name: `${plural}.${group}` }, spec });
+  }
+  await kubectl('wait', 'customresourcedefinitions', '--all', '--for=condition=Established');
+}
+
+/** With the selectors that kube-prometheus-stack gives it. */
+function prometheus(release, more) {
+  const selector = { matchLabels: { release } };
+  const spec = {
+    podMonitorSelector: selector,
+    podMonitorNamespaceSelector: {},
+    ruleSelector: selector,
+    ruleNamespaceSelector: {},
+    ...more,
+  };
+  const metadata = { namespace: 'default', name: 'main' };
+  return put({ apiVersion: 'monitoring.coreos.com/v1', kind: 'Prometheus', metadata, spec }, 'prometheuses');
+}
+
+test('doctor says whether a Prometheus selects the PodMonitor and the rules, and names a fix that works', async () => {
+  const check = () => checkMonitoring(cluster.kube, 'hsm-secrets');
+  const BOTH = /default.main selects the PodMonitor, and .* selects the PrometheusRule/;
+  assert.match(await check(), 'no PodMonitor is installed');
+  await installMonitoringKinds();
+  await kubectl('apply', '--server-side', '-k', packagePath('config/monitoring'));
+  assert.match(await check(), 'there is no Prometheus');
+  await prometheus('kube-prometheus-stack');
+  assert.match(await check(), BOTH);
+  assert.match(await checkMonitoring(await clientOf(AGENT), 'hsm-secrets'), 'not checked');
+
+  for (const more of [{}, { ruleNamespaceSelector: { matchLabels: { watched: 'yes' } } }]) {
+    await prometheus('metrics', more);
+    const { message } = await fails(check(), 'NotFound', 'no Prometheus selects');
+    await kubectl(.../`kubectl (.*?)`/.exec(message)[1].split(' '));
+    assert.match(await check(), BOTH);
+  }
+  await prometheus('metrics', { ruleSelector: undefined });
+  await fails(check(), 'NotFound', 'set spec.ruleSelector of Prometheus default/main');
+  await prometheus('metrics', { podMonitorNamespaceSelector: undefined });
+  await fails(check(), 'NotFound', 'set spec.podMonitorNamespaceSelector');
+  for (const [operator, values, selects] of [
+    ['In', ['metrics'], true],
+    ['In', ['other'], false],
+    ['NotIn', ['metrics'], false],
+    ['NotIn', ['other'], true],
+    ['Exists', [], true],
+    ['DoesNotExist', [], false],
+  ]) {
+    await prometheus('metrics', { ruleSelector: { matchExpressions: [{ key: 'release', operator, values }] } });
+    assert.is(
+      await check().then(
+        () => true,
+        () => false,
+      ),
+      selects,
+      `${operator} ${values}`,
+    );
+  }
+});
+
+const helm = helmPath();
+if (!helm) console.log("Skipped the chart's monitoring labels: helm is not on PATH, and there is no micromamba");
+else
+  test("the chart gives the labels that the cluster's Prometheus selects by, unless the user gives others", async () => {
+    await installMonitoringKinds();
+    await prometheus('found', { ruleSelector: { matchLabels: { role: 'alerts' } } });
+    async function labelsWith(...flags) {
+      const args = [
+        'template',
+        'hsm',
+        packagePath('config/chart'),
+        kubeconfig,
+        '--dry-run=server',
+        '--take-ownership',
+        '--namespace=hsm-secrets',
+      ];
+      const { output } = await succeed(helm, [...args, '--set=monitoring.enabled=true', ...flags]);
+      return manifestsIn(output)
+        .filter(({ apiVersion }) => apiVersion.startsWith('monitoring.'))
+        .map(({ metadata }) => metadata.labels);
+    }
+    assert.equal(await labelsWith(), [{ release: 'found' }, { release: 'kube-prometheus-stack', role: 'alerts' }]);
+    assert.equal(await labelsWith('--set=monitoring.labels.release=mine'), [
+      { release: 'mine' },
+      { release: 'mine', role: 'alerts' },
+    ]);
+  });
+
+test('once it has withdrawn a key, an agent that knew the key refuses its tokens', async () => {
+  const issuer = { 'service-account-issuer': 'https://kubernetes.default.svc' };
+  await stop();
+  cluster = await startControlPlane(dir, processes, undefined, issuer);
+  let [agent, ahead] = [await clientOf(AGENT), 0];
+  const paths = new Set();
+  const kube = { request: (...args) => (paths.add(args[1]), agent.request(...args)) };
+  const check = callerCheck(kube, TRUST, () => Date.now() + ahead);
+  const old = await tokenOf(OPERATOR);
+  await check(old);
+
+  await stop();
+  ahead += 60_000;
+  await check(old);
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+  writeFileSync(new Credentials(dir).path('sa.key'), privateKey.export({ type: 'pkcs1', format: 'pem' }));
+  cluster = await startControlPlane(dir, processes, undefined, issuer);
+  agent = await clientOf(AGENT);
+  ahead += 60_000;
+  await eventually(() => fails(check(old), 'Unauthenticated'));
+  await check(await tokenOf(OPERATOR));
+  assert.equal([...paths], ['/openid/v1/jwks']);
 });
 
 test.run();

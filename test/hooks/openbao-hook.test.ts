@@ -38,4 +38,10 @@ test('just the children that were not observed are read live', async () => {
   ]);
 });
 
+test("outside OpenShift, the members run as the stock image's user", () => {
+  const namespace = { metadata: meta('/shop') };
+  const { runAsUser, runAsGroup, fsGroup } = sync({ namespace }).children.at(-1).spec.template.spec.securityContext;
+  assert.equal([runAsUser, runAsGroup, fsGroup], [100, 1000, 1000]);
+});
+
 test.run();

@@ -4552,6 +4552,29 @@ rules:
       - secrets
     verbs:
       - patch
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - privileged
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-nonroot
+  namespace: {{ $.Release.Namespace | quote }}
+rules:
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - nonroot-v2
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4628,6 +4651,7 @@ rules:
     resources:
       - namespaces
     verbs:
+      - get
       - list
       - watch
   - apiGroups:
@@ -4806,6 +4830,14 @@ rules:
       - list
       - watch
       - patch
+  - apiGroups:
+      - security.openshift.io
+    resourceNames:
+      - privileged
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4982,6 +5014,18 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hsm-secrets-token-review
+rules:
+  - apiGroups:
+      - authentication.k8s.io
+    resources:
+      - tokenreviews
+    verbs:
+      - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: hsm-secrets-view
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
@@ -5059,6 +5103,20 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: hsm-secrets-nonroot
+  namespace: {{ $.Release.Namespace | quote }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hsm-secrets-nonroot
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: {{ $.Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: kubectl-hsm
   namespace: {{ $.Release.Namespace | quote }}
 roleRef:
@@ -5121,6 +5179,21 @@ subjects:
   - kind: ServiceAccount
     name: hsm-secrets
     namespace: {{ $.Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hsm-secrets-token-review
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-token-review
+subjects:
+{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:serviceaccounts:{{ . }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

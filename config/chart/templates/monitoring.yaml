@@ -533,7 +533,7 @@ kind: PodMonitor
 metadata:
   name: hsm-secrets
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{ toJson $.Values.monitoring.labels }}
+  labels: {{ include `hsm-secrets.monitoringLabels` (list $ `podMonitorSelector` (dict `release` `kube-prometheus-stack`)) }}
 spec:
   namespaceSelector:
     any: true
@@ -549,7 +549,7 @@ kind: PrometheusRule
 metadata:
   name: hsm-secrets
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{ toJson $.Values.monitoring.labels }}
+  labels: {{ include `hsm-secrets.monitoringLabels` (list $ `ruleSelector` (dict `release` `kube-prometheus-stack`)) }}
 spec:
   groups:
     - name: hsm-secrets

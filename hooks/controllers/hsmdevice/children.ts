@@ -7,6 +7,7 @@ import {
   type Resource,
   ROLE_BINDINGS,
   ROLES,
+  SECRETS,
   SERVICE_ACCOUNTS,
 } from '../../../api/kube/resource.ts';
 import {
@@ -22,14 +23,19 @@ import type { AgentSettings } from '../../../api/wire/agent-settings.ts';
 import { ownerOf } from '../../runtime/children.ts';
 import type { NamedChild } from '../../runtime/named-children.ts';
 import { type AgentInstall, agentPodOf } from './agent-pod.ts';
+import { needsPullSecret, PULL_SECRET, pullSecretOf, type RegistryLogins } from './pull-secret.ts';
 
 export const CHILDREN: NamedChild[] = [
+  PULL_SECRET,
   { resource: SERVICE_ACCOUNTS, nameOf: agentAccountName },
   { resource: ROLES, nameOf: agentAccountName },
   { resource: ROLE_BINDINGS, nameOf: agentAccountName },
   { resource: DAEMON_SETS, nameOf: daemonSetName },
   { resource: HSM_POOLS, nameOf: poolName },
 ];
+
+export const namedChildrenOf = (device: HSMDevice, install: AgentInstall): NamedChild[] =>
+  CHILDREN.filter((child) => child !== PULL_SECRET || needsPullSecret(device, install));
 
 function rulesOf(device: string, { pinSecret }: AgentSettings): object[] {
   const read = ['get', 'list', 'watch'];
@@ -39,13 +45,30 @@ function rulesOf(device: string, { pinSecret }: AgentSettings): object[] {
     { apiGroups: [GROUP], resources: ['hsmpools'], resourceNames: [poolName(device)], verbs: ['get'] },
     // RBAC cannot name "its own Pod". The admission policy hsm-secrets-agent-report does.
     { apiGroups: [''], resources: ['pods'], verbs: [...read, 'patch'] },
+    // OpenShift admits a privileged Pod only if its account has this.
+    {
+      apiGroups: ['security.openshift.io'],
+      resources: ['securitycontextconstraints'],
+      resourceNames: ['privileged'],
+      verbs: ['use'],
+    },
   ];
 }
 
-export function childrenOf(device: HSMDevice, settings: AgentSettings, install: AgentInstall): Manifest[] {
+export function childrenOf(
+  device: HSMDevice,
+  settings: AgentSettings,
+  install: AgentInstall,
+  logins: RegistryLogins = {},
+): Manifest[] {
   const { name, namespace } = device.metadata;
   const account = agentAccountName(name);
+  // The operator's own names stay, for a Secret of such a name that someone has put in this namespace.
+  const imagePullSecrets = needsPullSecret(device, install)
+    ? [{ name: PULL_SECRET.nameOf(name) }, ...(install.imagePullSecrets ?? [])]
+    : install.imagePullSecrets;
   const bodies = new Map<Resource, object>([
+    [SECRETS, pullSecretOf(logins)],
     [ROLES, { rules: rulesOf(name, settings) }],
     [
       ROLE_BINDINGS,
@@ -61,13 +84,13 @@ export function childrenOf(device: HSMDevice, settings: AgentSettings, install: 
           selector: { matchLabels: appLabels('discovery', name) },
           // One node at a time, so that a pool of three keeps its majority.
           updateStrategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 1 } },
-          template: agentPodOf(device, settings, install),
+          template: agentPodOf(device, settings, { ...install, imagePullSecrets }),
         },
       },
     ],
     [HSM_POOLS, { spec: {} }],
   ]);
-  return CHILDREN.map(({ resource, nameOf }) => ({
+  return namedChildrenOf(device, install).map(({ resource, nameOf }) => ({
     apiVersion: resource.apiVersion,
     kind: resource.kind,
     metadata: {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import { pathOf, PODS } from '../../../api/kube/resource.ts';
-import type { ObjectName } from '../../../api/names.ts';
+import { type ObjectName, OPERATOR_ACCOUNT } from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import type { AgentImage } from './agent-pod.ts';
 
@@ -22,5 +22,11 @@ export async function ownImage(kube: Kube, pod: ObjectName): Promise<AgentImage>
   const own = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].find(({ name }) => name === 'hooks');
   if (!own)
     throw new Fault('InvalidInput', 'outside a container named "hooks" with POD_NAME set, --agent-image is needed');
-  return { image: own.image, imagePullPolicy: own.imagePullPolicy, imagePullSecrets: spec?.imagePullSecrets };
+  // OpenShift gives each account such a Secret. A Pod that names no pull secret gets that of its own account.
+  const named = spec?.imagePullSecrets?.filter(({ name }) => !name.startsWith(`${OPERATOR_ACCOUNT}-dockercfg-`));
+  return {
+    image: own.image,
+    imagePullPolicy: own.imagePullPolicy,
+    imagePullSecrets: named?.length ? named : undefined,
+  };
 }

@@ -13,8 +13,9 @@ import type { Digest } from '../../runtime/digest.ts';
 import { beingWritten, conflictIn, unwrittenOf } from '../../runtime/named-children.ts';
 import type { AgentInstall } from './agent-pod.ts';
 import { childrenOf } from './children.ts';
+import type { RegistryLogins } from './pull-secret.ts';
 
-/** Nothing announces that the state Secret was deleted. */
+/** Nothing announces that the state Secret was deleted, or that a pull secret has changed. */
 const RECHECK_SECONDS = 60;
 
 export interface DeviceInputs {
@@ -24,6 +25,7 @@ export interface DeviceInputs {
   hasStateSecret: boolean;
   namespaces: string[];
   install: AgentInstall;
+  logins?: RegistryLogins;
   digest: Digest;
   now: Date;
 }
@@ -34,10 +36,10 @@ function stateSecretOf({ metadata: { name, namespace } }: HSMDevice): Effect {
   return { effect: 'create', resource: SECRETS, manifest: { apiVersion: 'v1', kind: 'Secret', metadata } };
 }
 
-function wantedChildren({ device, occupants, install, digest }: DeviceInputs): Manifest[] | Fault {
+function wantedChildren({ device, occupants, install, logins, digest }: DeviceInputs): Manifest[] | Fault {
   return (
     conflictIn(occupants, HSM_DEVICES, device) ??
-    attempt(() => childrenOf(device, settingsOf(device.spec), install).map((child) => stamped(child, digest)))
+    attempt(() => childrenOf(device, settingsOf(device.spec), install, logins).map((child) => stamped(child, digest)))
   );
 }
 

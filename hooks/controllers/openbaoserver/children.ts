@@ -1,5 +1,5 @@
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
-import type { Manifest } from '../../../api/kube/object.ts';
+import type { Manifest, Stored } from '../../../api/kube/object.ts';
 import { SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS } from '../../../api/kube/resource.ts';
 import { configName, membersName, OPENBAO_PORT, RAFT_PORT, workloadName } from '../../../api/wire/openbao-names.ts';
 import type { NamedChild } from '../../runtime/named-children.ts';
@@ -8,12 +8,12 @@ import { labelsOf, metadataOf } from './marks.ts';
 import { CONFIG, CONFIG_FILE, DATA_VOLUME, podOf } from './pod.ts';
 
 interface Child extends NamedChild {
-  bodyOf: (server: OpenBaoServer, certificate: string) => object;
+  bodyOf: (server: OpenBaoServer, certificate: string, namespace?: Stored) => object;
 }
 
 const API = { name: 'https', port: OPENBAO_PORT };
 
-function statefulSetOf(server: OpenBaoServer, certificate: string): object {
+function statefulSetOf(server: OpenBaoServer, certificate: string, namespace?: Stored): object {
   const { replicas = 1, storage: { size = '1Gi', storageClassName } = {} } = server.spec;
   const claim = { accessModes: ['ReadWriteOnce'], storageClassName, resources: { requests: { storage: size } } };
   return {
@@ -24,7 +24,7 @@ function statefulSetOf(server: OpenBaoServer, certificate: string): object {
       podManagementPolicy: 'Parallel',
       persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
       selector: { matchLabels: labelsOf(server) },
-      template: podOf(server, certificate),
+      template: podOf(server, certificate, namespace),
       volumeClaimTemplates: [{ metadata: { name: DATA_VOLUME }, spec: claim }],
     },
   };
@@ -54,10 +54,10 @@ export const CHILDREN: Child[] = [
   { resource: STATEFUL_SETS, nameOf: workloadName, bodyOf: statefulSetOf },
 ];
 
-export const childrenOf = (server: OpenBaoServer, certificate: string): Manifest[] =>
+export const childrenOf = (server: OpenBaoServer, certificate: string, namespace?: Stored): Manifest[] =>
   CHILDREN.map(({ resource: { apiVersion, kind }, nameOf, bodyOf }) => ({
     apiVersion,
     kind,
     metadata: metadataOf(server, nameOf(server.metadata.name)),
-    ...bodyOf(server, certificate),
+    ...bodyOf(server, certificate, namespace),
   }));

@@ -1,4 +1,5 @@
 import { DEFAULT_IMAGE, type OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
+import type { Stored } from '../../../api/kube/object.ts';
 import { GROUP } from '../../../api/names.ts';
 import {
   configName,
@@ -14,6 +15,15 @@ export const DATA_VOLUME = 'data';
 export const CONFIG_FILE = 'server.hcl';
 /** The stock image's own, which it names only by name. */
 const [USER, USER_GROUP] = [100, 1000];
+
+/** OpenShift admits only the ids that it has allotted to the namespace, in ranges such as `1000680000/10000`. */
+function idsIn(namespace: Stored | undefined): { runAsUser: number; runAsGroup: number; fsGroup: number } {
+  const [user, group = user] = ['uid-range', 'supplemental-groups'].map((name) => {
+    const first = /^[1-9]\d*(?=[/-])/.exec(namespace?.metadata.annotations[`openshift.io/sa.scc.${name}`] ?? '');
+    return first ? Number(first[0]) : undefined;
+  });
+  return { runAsUser: user ?? USER, runAsGroup: group ?? USER_GROUP, fsGroup: group ?? USER_GROUP };
+}
 
 /** What differs from member to member is in the environment, so no user's text is in this file. */
 export const CONFIG = `ui = true
@@ -33,7 +43,7 @@ storage "raft" {
 `;
 
 /** A server reads its certificate only as it starts, so a new `certificate` restarts the members, one at a time. */
-export function podOf(server: OpenBaoServer, certificate: string): object {
+export function podOf(server: OpenBaoServer, certificate: string, namespace?: Stored): object {
   const { metadata, spec } = server;
   const host = `https://$(POD_NAME).${membersDomain(metadata)}`;
   // OpenBao reads Vault's variables as well as its own.
@@ -84,9 +94,7 @@ export function podOf(server: OpenBaoServer, certificate: string): object {
       },
       securityContext: {
         runAsNonRoot: true,
-        runAsUser: USER,
-        runAsGroup: USER_GROUP,
-        fsGroup: USER_GROUP,
+        ...idsIn(namespace),
         fsGroupChangePolicy: 'OnRootMismatch',
         seccompProfile: { type: 'RuntimeDefault' },
       },

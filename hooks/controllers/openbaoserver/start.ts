@@ -1,6 +1,6 @@
 import { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
-import { Secret, type Stored } from '../../../api/kube/object.ts';
-import { OPENBAO_SERVERS, PODS, SECRETS } from '../../../api/kube/resource.ts';
+import { KubeObject, Secret, type Stored } from '../../../api/kube/object.ts';
+import { NAMESPACES, OPENBAO_SERVERS, PODS, SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
 import { SERVER_LABEL, tlsName } from '../../../api/wire/openbao-names.ts';
 import { Watch } from '../../../platform/kube/watch.ts';
@@ -70,8 +70,9 @@ export async function startOpenBao({ kube, pools, digest, leads }: Setup): Promi
     decide: syncServer,
     async fetch(server, children, now) {
       const occupants = await occupantsOf(kube, server, CHILDREN, children);
+      const namespace = await kube.get(NAMESPACES, { name: server.metadata.namespace }, KubeObject);
       const [findings, certificate] = [tenders.findingsOf(server), certificateOf(server)];
-      return { server, children, occupants, findings, certificate, digest, now };
+      return { server, children, occupants, namespace, findings, certificate, digest, now };
     },
   };
 

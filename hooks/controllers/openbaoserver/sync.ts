@@ -14,6 +14,7 @@ export interface ServerInputs {
   server: OpenBaoServer;
   children: KubeObject[];
   occupants: KubeObject[];
+  namespace?: KubeObject;
   /** Absent until a round has ended for this generation. */
   findings: Findings | undefined;
   /** The fingerprint of the members' certificate, once there is one. */
@@ -38,6 +39,6 @@ export function syncServer(inputs: ServerInputs): Decision<OpenBaoServerStatus> 
   // The Pods would mount whatever Secret has the certificate's name.
   if (!certificate) return { status: status(), kept };
 
-  const wanted = childrenOf(server, certificate).map((child) => stamped(child, digest));
+  const wanted = childrenOf(server, certificate, inputs.namespace).map((child) => stamped(child, digest));
   return { status: status(unwrittenOf(wanted, children)), children: wanted };
 }
