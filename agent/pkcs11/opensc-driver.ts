@@ -9,6 +9,7 @@ import { stableName, usbSerialIn } from './reader-name.ts';
 
 /** How long an idle card goes unasked. Its removal or reset shows at once, since pcscd knows of those. */
 const STATUS_MS = 30_000;
+const SAMPLE_MS = 60_000;
 /** What every Pico HSM gives as its serial number, and what a blank one does. */
 const SHARED_SERIAL = /^(ESPICOHSM.*)?$/;
 
@@ -25,7 +26,7 @@ interface Card {
   initialisedAt: number;
 }
 
-const isRecent = (at: number): boolean => performance.now() - at < STATUS_MS;
+const isRecent = (at: number, ms = STATUS_MS): boolean => performance.now() - at < ms;
 
 /** OpenSC, confined to some readers. With one SmartCard-HSM among them, each write is verified against the card. */
 export class OpenScDriver extends Driver {
@@ -73,7 +74,9 @@ export class OpenScDriver extends Driver {
   override slots(): Slot[] {
     const card = this.#card;
     if (!card?.connection.isLive()) return super.slots();
-    if (!card.listed || !isRecent(card.listed.at)) card.listed = { slots: super.slots(), at: performance.now() };
+    // A card that is still logged in has had no wrong PIN, so its flags are as they were.
+    if (!card.listed || !isRecent(Math.max(card.listed.at, card.confirmedAt)))
+      card.listed = { slots: super.slots(), at: performance.now() };
     return card.listed.slots;
   }
 
@@ -94,7 +97,7 @@ export class OpenScDriver extends Driver {
   override isCurrent(): boolean {
     const card = this.#card;
     if (!card?.verifier || !card.connection.isLive()) return false;
-    if (!isRecent(card.sampledAt)) {
+    if (!isRecent(card.sampledAt, SAMPLE_MS)) {
       card.verifier.sample();
       card.sampledAt = performance.now();
     }

@@ -12,6 +12,7 @@ const kilobyte = (seed) => ({ key: bytesOf(seed, 1024) });
 
 /** Counts one write and its read on a card, and all that follows for a minute. */
 async function countWrite(agent, card, what) {
+  const opening = card.apdus;
   // From the third write on, each also drops the path's oldest version.
   for (const seed of [1, 2, 3]) await agent.write('secret-0', kilobyte(seed));
   card.resetCounts();
@@ -21,7 +22,9 @@ async function countWrite(agent, card, what) {
   // The count is over a stretch of time, so there is no condition to wait on.
   await delay(MINUTE_MS);
   const idle = card.apdus - write;
-  console.error(`    ${what}: ${write} APDUs for a write of 1 KB, and ${idle} in the next minute`);
+  console.error(
+    `    ${what}: ${opening} APDUs to open it and make its key, ${write} for a write of 1 KB, and ${idle} in the next minute`,
+  );
   assert.ok(write + idle <= 40, `${write} and ${idle} APDUs`);
   assert.ok(idle < 20, `${idle} APDUs in an idle minute`);
   assert.is(card.logins, 0);
