@@ -16,6 +16,7 @@ import { counted } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Globals } from '../plugin.ts';
 import { reach } from '../backend/connection.ts';
+import { checkMonitoring } from './monitoring.ts';
 
 const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });
 /** Several times the Lease's own duration, since this machine's clock may differ from the cluster's. */
@@ -192,5 +193,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
       if (failing) throw faultOf('HSMSecret', failing);
       return `${secrets.length} found, and none failing`;
     },
+
+    monitoring: () => checkMonitoring(kube, namespace),
   };
 }

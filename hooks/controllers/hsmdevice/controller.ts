@@ -5,7 +5,8 @@ import { stateSecretName } from '../../../api/names.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { occupantsOf } from '../../runtime/named-children.ts';
-import { CHILDREN } from './children.ts';
+import { CHILDREN, namedChildrenOf } from './children.ts';
+import { fetchRegistryLogins, needsPullSecret } from './pull-secret.ts';
 import { type DeviceInputs, syncDevice } from './sync.ts';
 
 export function deviceController({ kube, pools, install, digest }: Dependencies): Controller<HSMDevice, DeviceInputs> {
@@ -19,13 +20,24 @@ export function deviceController({ kube, pools, install, digest }: Dependencies)
     decide: syncDevice,
     async fetch(device, children, now) {
       const { namespace, name } = device.metadata;
-      const [state, occupants = []] = namespaces.includes(namespace)
+      const [state, occupants = [], logins] = namespaces.includes(namespace)
         ? await Promise.all([
             kube.get(SECRETS, { namespace, name: stateSecretName(name) }, KubeObject),
-            occupantsOf(kube, device, CHILDREN, children),
+            occupantsOf(kube, device, namedChildrenOf(device, install), children),
+            needsPullSecret(device, install) ? fetchRegistryLogins(kube, install) : undefined,
           ])
         : [];
-      return { namespaces, install, digest, device, children, occupants, hasStateSecret: state !== undefined, now };
+      return {
+        namespaces,
+        install,
+        digest,
+        device,
+        children,
+        occupants,
+        logins,
+        hasStateSecret: state !== undefined,
+        now,
+      };
     },
   };
 }
