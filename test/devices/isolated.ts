@@ -18,7 +18,7 @@ export function lacking(packages, ...needs) {
   return missing.length > 0 ? `${missing.join(', ')} not found; on Debian, install ${packages}` : undefined;
 }
 
-const withoutNamespaces = () =>
+export const withoutNamespaces = () =>
   lacking('util-linux, mount and iproute2', 'unshare', 'mount', 'ip') ??
   (spawnSync('unshare', [...UNSHARE, 'true']).status === 0 ? undefined : 'it needs root, to make namespaces');
 
@@ -28,6 +28,24 @@ export const requireIsolation = () => assert.ok(ISOLATED_SUITE, 'this may run on
 export function coverWithTmpfs(folder) {
   requireIsolation();
   execFileSync('mount', ['-t', 'tmpfs', 'tmpfs', folder]);
+}
+
+/** The first thing that a process of `runIsolated` does. */
+export function prepareNamespaces() {
+  for (const folder of ['/run', '/dev/shm']) coverWithTmpfs(folder);
+  execFileSync('ip', ['link', 'set', 'lo', 'up']);
+  // Otherwise each exchange with a simulated card waits for a delayed acknowledgement.
+  execFileSync('ip', 'route change local 127.0.0.1 dev lo table local proto kernel scope host quickack 1'.split(' '));
+}
+
+/** Runs the file at this URL in private namespaces, and resolves to what it wrote to the file ISOLATED_RESULTS. */
+export async function runIsolated(name, file, wrapper = []) {
+  const results = join(scratch(), 'results');
+  writeFileSync(results, '');
+  const env = { ...process.env, ISOLATED_SUITE: name, ISOLATED_RESULTS: results };
+  const command = [...wrapper, process.execPath, '--import', 'tsx', fileURLToPath(file)];
+  await once(spawn('unshare', [...UNSHARE, ...command], { env, stdio: ['ignore', 'ignore', 'inherit'] }), 'exit');
+  return readFileSync(results, 'utf8');
 }
 
 function inside(name) {
@@ -42,12 +60,7 @@ function inside(name) {
           (error) => report(`${error.stack}\n${error.details || ''}`),
         );
     });
-  inner.before(() => {
-    execFileSync('ip', ['link', 'set', 'lo', 'up']);
-    // Otherwise each exchange with a simulated card waits for a delayed acknowledgement.
-    execFileSync('ip', 'route change local 127.0.0.1 dev lo table local proto kernel scope host quickack 1'.split(' '));
-    for (const folder of ['/run', '/dev/shm']) coverWithTmpfs(folder);
-  });
+  inner.before(prepareNamespaces);
   function run() {
     if (name !== ISOLATED_SUITE) return;
     inner.after(() => void setImmediate(() => process.exit(0)));
@@ -60,17 +73,8 @@ function outside(name, file, wrapper) {
   const outer = suite(name);
   let failures;
   outer.before(async () => {
-    const results = join(scratch(), 'results');
-    writeFileSync(results, '');
-    const env = { ...process.env, ISOLATED_SUITE: name, ISOLATED_RESULTS: results };
-    const command = [...wrapper, process.execPath, '--import', 'tsx', fileURLToPath(file)];
-    await once(spawn('unshare', [...UNSHARE, ...command], { env, stdio: ['ignore', 'ignore', 'inherit'] }), 'exit');
-    failures = new Map(
-      readFileSync(results, 'utf8')
-        .split('\n')
-        .filter(Boolean)
-        .map((line) => JSON.parse(line)),
-    );
+    const lines = (await runIsolated(name, file, wrapper)).split('\n').filter(Boolean);
+    failures = new Map(lines.map((line) => JSON.parse(line)));
   });
   const test = (title) =>
     outer(title, () => {

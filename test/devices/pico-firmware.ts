@@ -24,6 +24,12 @@ export class PicoFirmware {
   #ended;
   #onAnswer;
 
+  /** Keeps the kernel from giving that port to an outgoing connection. The setting is the network namespace's own. */
+  static reservePort() {
+    requireIsolation();
+    writeFileSync('/proc/sys/net/ipv4/ip_local_reserved_ports', String(VPCD_PORT));
+  }
+
   async powerOn() {
     // The program listens on every address, and some builds keep a key in the home folder.
     requireIsolation();

@@ -17,7 +17,8 @@ export { OPENSC } from './smartcard-hsm.ts';
 const READERS = '/etc/reader.conf.d';
 /** They differ only in the part that is cut from a slot's description. */
 const USB_SERIALS = ['E66138935F2D4A2B', 'E66138935F2D4A7C'];
-const FIRST_PORT = 36000;
+/** Below the ports that the kernel gives to outgoing connections, and those that a local stack takes. */
+const FIRST_PORT = 14000;
 
 export const CHIPS = {
   simulation: { name: 'a SIMULATED Pico HSM', Chip: SimulatedPico, lacks: () => undefined },
@@ -38,6 +39,7 @@ export class PicoRig {
   installReaders() {
     const driver = /^LIBPATH\s+(\S+)/m.exec(readFileSync(join(READERS, 'vpcd'), 'utf8'))[1];
     coverWithTmpfs(READERS);
+    this.chip.Chip.reservePort?.();
     const readers = this.cards.map(({ reader }, at) => {
       // vpcd keeps one reader's state for each copy of itself. It adds a second slot, on the next port, which stays empty.
       const [copy, port] = [join(scratch(), 'vpcd.so'), `0x${(FIRST_PORT + 2 * at).toString(16)}`];
