@@ -32,7 +32,7 @@ export class CardCluster extends Stack {
   }
 
   isHealthy = (name, cards) =>
-    eventually(async () => {
+    eventually.passes(async () => {
       const { aggregatedDevices, mirroring } = await this.pool(name);
       assert.equal(
         aggregatedDevices

@@ -20,6 +20,7 @@ const [DEVICE, USB] = ['hsm-secrets/pico', '/dev/bus/usb'];
 const REPOSITORY = `${REGISTRY}/team/hsm-secrets`;
 const MANIFEST = join(STATIC_PODS, 'hsm-secrets-kms.yaml');
 const soon = (check) => eventually(check, cluster.patienceMs);
+soon.passes = (check) => eventually.passes(check, cluster.patienceMs);
 const card = new UsbCard();
 const node = Object.assign(new Node(), { dir: DEFAULT_ENCRYPTION_DIR, pinFile: DEFAULT_PIN_FILE });
 let stopRegistry, steps;
@@ -36,7 +37,7 @@ const inShell = (script) => [
 
 /** Waits until the agent has opened the card, at this address on the bus. */
 const isOpenAt = (address) =>
-  soon(async () => {
+  soon.passes(async () => {
     card.podIp = (await agents())[0].status.podIP ?? card.podIp;
     const { aggregatedDevices = [], reportingPods } = await cluster.pool('pico');
     const seen = aggregatedDevices.map(({ devicePath, health }) => [devicePath, health]);
@@ -104,7 +105,7 @@ test("the kubelet refuses the static Pod the agents' image, so setup installs it
   await succeed(...inShell(step('files')));
   assert.match((await execute(...inShell(step('plugin')))).errors, `the kubelet has no credential for ${REGISTRY}`);
   writeFileSync(MANIFEST, /<<'END'\n(.*)^END$/ms.exec(step('plugin'))[1]);
-  await soon(async () => assert.match((await plugin()).state.waiting.reason, /ErrImagePull|ImagePullBackOff/));
+  await soon.passes(async () => assert.match((await plugin()).state.waiting.reason, /ErrImagePull|ImagePullBackOff/));
   rmSync(MANIFEST);
   await soon(async () => (await plugin()) === undefined);
 
@@ -125,7 +126,7 @@ test("the kubelet refuses the static Pod the agents' image, so setup installs it
 });
 
 test('with no agent and no registry, the static Pod starts again and opens its key with the card', async () => {
-  await soon(() => assert.is(readFileSync(DEFAULT_PIN_FILE, 'utf8'), `${PIN}\n`));
+  await soon.passes(() => assert.is(readFileSync(DEFAULT_PIN_FILE, 'utf8'), `${PIN}\n`));
   await node.prepare((await cluster.pool('pico')).recipients, PIN);
   await node.addKey(1);
   await node.serves(1);
