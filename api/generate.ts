@@ -2,7 +2,7 @@ import { randomBytes, randomInt, randomUUID } from 'node:crypto';
 import type { Generator } from './kinds/delivery.ts';
 
 /** They need no quoting in a URL, a shell or a configuration file. */
-export const LETTERS_AND_DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789';
+const LETTERS_AND_DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789';
 
 export const randomPassword = (length: number, characters = LETTERS_AND_DIGITS): string =>
   Array.from({ length }, () => characters[randomInt(characters.length)]).join('');

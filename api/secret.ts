@@ -11,7 +11,7 @@ export const LIMITS = {
 
 /** Written without look-ahead, so that the API server's regular expressions can apply it too. */
 const SEGMENT = '(\\.{0,2}[A-Za-z0-9_-]|\\.{3})[A-Za-z0-9._-]*';
-export const PATH_PATTERN = new RegExp(`^${SEGMENT}(/${SEGMENT})*$`);
+const PATH_PATTERN = new RegExp(`^${SEGMENT}(/${SEGMENT})*$`);
 
 export const Path = z
   .string()

@@ -10,14 +10,14 @@ import { collect, tombstonesIn } from './tombstones.ts';
 import { commit } from './writer.ts';
 
 /** The quorum of `roster`, out of the tokens in view. */
-export function quorumFor(roster: Roster, view: PoolView, world: World): Quorum {
+function quorumFor(roster: Roster, view: PoolView, world: World): Quorum {
   const present = [...view.members, ...view.joining];
   const members = roster.members.flatMap(({ id }) => present.filter((replica) => idOf(replica) === id));
   return { members, need: majorityOf(roster), roster, world };
 }
 
 /** Above every epoch in view, so that any token there can accept it. */
-export function nextEpoch({ roster, members, joining, foreign }: PoolView, used: number): number {
+function nextEpoch({ roster, members, joining, foreign }: PoolView, used: number): number {
   const held = [...members, ...joining, ...foreign].map(({ membership }) => membership.epoch);
   return Math.max(used, roster?.stamp[1] ?? 0, ...held) + 1;
 }

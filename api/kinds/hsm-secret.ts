@@ -4,7 +4,7 @@ import { HSM_SECRETS } from '../kube/resource.ts';
 import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
 import { compatibility, type Kind, NEW_STATUS, READY_COLUMNS } from './kind.ts';
 
-export const HSMSecretSpec = z
+const HSMSecretSpec = z
   .object({
     ...deliverySpec,
     autoSync: z

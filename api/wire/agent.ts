@@ -169,8 +169,8 @@ const SCHEMAS = {
 };
 
 export type CallName = keyof typeof SCHEMAS;
-export type CallInput<N extends CallName> = z.infer<(typeof SCHEMAS)[N]['input']>;
-export type CallOutput<N extends CallName> = z.infer<(typeof SCHEMAS)[N]['output']>;
+type CallInput<N extends CallName> = z.infer<(typeof SCHEMAS)[N]['input']>;
+type CallOutput<N extends CallName> = z.infer<(typeof SCHEMAS)[N]['output']>;
 type Shapes = { [N in CallName]: { input: CallInput<N>; output: CallOutput<N> } };
 export type In<N extends CallName> = Shapes[N]['input'];
 export type Out<N extends CallName> = Shapes[N]['output'];

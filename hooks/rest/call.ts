@@ -19,6 +19,6 @@ export interface Call<Body = unknown> {
   partial: () => void;
 }
 
-export type OpenRoute = 'health' | 'signIn';
+type OpenRoute = 'health' | 'signIn';
 export type GuardedRoute = Exclude<RouteName, OpenRoute>;
 export type Handlers<Names extends GuardedRoute> = { [N in Names]: (call: Call<BodyOf<N>>) => Promise<ReplyOf<N>> };
