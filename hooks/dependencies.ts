@@ -1,6 +1,6 @@
 import type { Resource } from '../api/kube/resource.ts';
 import type { Kube } from '../platform/kube/client.ts';
-import type { AgentInstall } from './controllers/hsmdevice/agent-pod.ts';
+import type { AgentInstall } from './runtime/install.ts';
 import { Workloads } from './delivery/workloads.ts';
 import { Written } from './delivery/written.ts';
 import type { Metrics } from './metrics/metrics.ts';

@@ -9,7 +9,7 @@ import {
   sealedName,
   STATE_SECRET,
 } from '../../../api/wire/encryption.ts';
-import type { AgentInstall } from '../hsmdevice/agent-pod.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
 import type { Plan } from './plan.ts';
 
 const LABELS = { 'app.kubernetes.io/name': APP_NAME, 'app.kubernetes.io/component': 'encryption' };

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
 import { byResource } from '../../../api/wire/encryption-providers.ts';
 import { encrypts, labelOf } from '../../../api/wire/encryption-rules.ts';
-import type { AgentInstall } from '../hsmdevice/agent-pod.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
 import { stamped } from '../../runtime/children.ts';
 import { exposure } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';

@@ -7,22 +7,11 @@ import {
   agentAccountName,
   appLabels,
   keyOf,
-  type ObjectName,
   poolAudience,
 } from '../../../api/names.ts';
 import { sortedEntries } from '../../../api/secret.ts';
 import type { AgentSettings } from '../../../api/wire/agent-settings.ts';
-
-export interface AgentImage {
-  image: string;
-  imagePullPolicy?: string;
-  imagePullSecrets?: { name: string }[];
-}
-
-export interface AgentInstall extends AgentImage {
-  /** The hooks' ServiceAccount, which agents trust. */
-  operator: ObjectName;
-}
+import type { AgentInstall } from '../../runtime/install.ts';
 
 export interface Mount {
   name: string;

@@ -22,7 +22,8 @@ import {
 import type { AgentSettings } from '../../../api/wire/agent-settings.ts';
 import { ownerOf } from '../../runtime/children.ts';
 import type { NamedChild } from '../../runtime/named-children.ts';
-import { type AgentInstall, agentPodOf } from './agent-pod.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
+import { agentPodOf } from './agent-pod.ts';
 import { needsPullSecret, PULL_SECRET, pullSecretOf, type RegistryLogins } from './pull-secret.ts';
 
 export const CHILDREN: NamedChild[] = [

@@ -3,7 +3,7 @@ import { Fault } from '../../../api/fault.ts';
 import { pathOf, PODS } from '../../../api/kube/resource.ts';
 import { type ObjectName, OPERATOR_ACCOUNT } from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
-import type { AgentImage } from './agent-pod.ts';
+import type { AgentImage } from '../../runtime/install.ts';
 
 const Containers = z
   .array(z.object({ name: z.string(), image: z.string(), imagePullPolicy: z.string().optional() }))

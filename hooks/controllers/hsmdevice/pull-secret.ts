@@ -6,7 +6,7 @@ import { Secret, type Stored } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import type { NamedChild } from '../../runtime/named-children.ts';
-import type { AgentInstall } from './agent-pod.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
 
 const TYPE = 'kubernetes.io/dockerconfigjson';
 const KEY = '.dockerconfigjson';

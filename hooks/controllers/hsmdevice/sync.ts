@@ -11,7 +11,7 @@ import { exposure, failing, readiness, recheckFor, type Verdict } from '../../ru
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
 import { beingWritten, conflictIn, unwrittenOf } from '../../runtime/named-children.ts';
-import type { AgentInstall } from './agent-pod.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
 import { childrenOf } from './children.ts';
 import type { RegistryLogins } from './pull-secret.ts';
 
