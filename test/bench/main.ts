@@ -1,7 +1,10 @@
-// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool]
+// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool cards]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
-import { metacontrollerPath } from '../../dev/programs.ts';
+import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
+import { runIsolated, withoutNamespaces } from '../devices/isolated.ts';
+import { CHIPS, withoutRig } from '../devices/pico-rig.ts';
+import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
 import { kmsEvents } from './kms.ts';
@@ -11,8 +14,8 @@ import { slowToken } from './slow.ts';
 import { measureUpstream, UPSTREAM_COUNT } from './upstream.ts';
 
 const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets };
-const NEEDS = { eso: ['ESO_BIN', 'ESO_CRDS'], upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'] };
-const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool'];
+const NEEDS = { eso: ['ESO_BIN', 'ESO_CRDS'], upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'], cards: ['PICO_HSM_BIN'] };
+const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'cards'];
 const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -27,6 +30,7 @@ const refusal =
   (!metacontrollerPath() && 'the benchmark needs the real Metacontroller; name it in METACONTROLLER_BIN') ||
   (chosen.some((name) => !RUNS.includes(name)) && `choose among ${RUNS.join(', ')}`) ||
   (chosen.flatMap(lacking).length > 0 && `set ${chosen.flatMap(lacking).join(' and ')}; see docs/performance.md`) ||
+  (chosen.includes('cards') && (withoutRig(CHIPS.firmware) ?? withoutUmockdev() ?? withoutNamespaces())) ||
   (options.measures.some((name) => !MEASURES.includes(name)) && `--measures are among ${MEASURES.join()}`) ||
   (!(count >= 1 && idle >= 1 && bystanders >= 0) && '--count, --idle and --bystanders are numbers');
 if (refusal) {
@@ -76,4 +80,13 @@ if (chosen.includes('pool')) {
   } finally {
     await stack.stop();
   }
+}
+
+if (chosen.includes('cards')) {
+  // Their own network reaches no package.
+  installPrograms();
+  const figures = await runIsolated('cards', new URL('cards.ts', import.meta.url));
+  if (!figures) throw new Error('the benchmark of cards failed');
+  const table = JSON.parse(figures);
+  print(table.title, table.columns);
 }
