@@ -7,7 +7,7 @@ import * as assert from 'uvu/assert';
 import { z } from 'zod';
 import { callerCheck } from '../../agent/server/caller.ts';
 import { KubeObject } from '../../api/kube/object.ts';
-import { CONFIG_MAPS, CRDS, pathOf, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
+import { CONFIG_MAPS, CRDS, pathOf, SECRETS, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import { accountSubject } from '../../api/names.ts';
 import { checkMonitoring } from '../../cli/doctor/monitoring.ts';
 import { startControlPlane } from '../../dev/control-plane.ts';
@@ -16,11 +16,16 @@ import { installOperator } from '../../dev/install.ts';
 import { kubeconfigPath } from '../../dev/layout.ts';
 import { Processes } from '../../dev/processes.ts';
 import { programPath } from '../../dev/programs.ts';
+import { deviceController } from '../../hooks/controllers/hsmdevice/controller.ts';
+import { loadCertificate } from '../../hooks/runtime/keys.ts';
+import { exchange, networkCause } from '../../platform/http/client.ts';
+import { close, listen, newApp, serverOf } from '../../platform/http/server.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch, WATCH_TIMING } from '../../platform/kube/watch.ts';
 import { packagePath } from '../../platform/package.ts';
 import { manifestsIn } from '../../scripts/generate/manifests.ts';
 import { succeed } from '../command.ts';
+import { device, digest } from '../hooks/objects.ts';
 import { eventually, fails, scratch, suite } from '../suite.ts';
 import { helmPath } from '../tools.ts';
 import { manifest } from './cluster.ts';
@@ -131,6 +136,63 @@ test('an agent of another namespace that may not review tokens names a fix that 
     '--group=system:serviceaccounts:rack',
   );
   await eventually(() => check(token).then(() => true));
+});
+
+test("agents of another namespace get the login for the operator's image, and the operator may write all they need", async () => {
+  await namespace('rack');
+  await kubectl(
+    '-n=rack',
+    'create',
+    'rolebinding',
+    'devices',
+    '--clusterrole=hsm-secrets-devices',
+    '--serviceaccount=hsm-secrets:hsm-secrets',
+  );
+  const login = (server) => ['--docker-username=user', `--docker-password=of-${server}`, `--docker-server=${server}`];
+  for (const name of ['ours', 'other'])
+    await kubectl('-n=hsm-secrets', 'create', 'secret', 'docker-registry', name, ...login(`${name}.example`));
+  const imagePullSecrets = ['other', 'missing', 'ours'].map((name) => ({ name }));
+  const install = { image: 'ours.example/hsm-secrets:1', imagePullSecrets, operator: OPERATOR };
+  const operator = await clientOf(OPERATOR);
+  const controller = deviceController({ kube: operator, pools: { namespaces: ['rack'] }, install, digest });
+  const pico = device('rack/pico', { agent: { image: 'other.example/theirs' } });
+  const { children } = controller.decide(await eventually(() => controller.fetch(pico, [], new Date())));
+  const stored = {};
+  for (const child of children.filter(({ kind }) => kind !== 'HSMPool'))
+    stored[child.kind] = await put(child, undefined, operator);
+  const [{ name }] = stored.DaemonSet.spec.template.spec.imagePullSecrets;
+  const { type, data } = await cluster.kube.get(SECRETS, { namespace: 'rack', name }, KubeObject);
+  const { auths } = JSON.parse(atob(data['.dockerconfigjson']));
+  assert.is(type, 'kubernetes.io/dockerconfigjson');
+  assert.equal(
+    Object.values(auths).map(({ password }) => password),
+    ['of-ours.example'],
+  );
+});
+
+test("the hooks' certificate is for the host of --hook-url, and a replica with the earlier host keeps its own", async () => {
+  const operator = await clientOf(OPERATOR);
+  const certificateFor = (host) => loadCertificate(operator, 'hsm-secrets', host);
+  async function calledAs(servername, tls) {
+    const server = await listen(
+      serverOf(
+        newApp().use((_request, response) => response.end('answered')),
+        tls,
+      ),
+      '127.0.0.1:0',
+    );
+    const reply = exchange(new URL(`https://127.0.0.1:${server.address().port}`), {
+      ca: tls.cert,
+      servername,
+      agent: false,
+    });
+    return reply.then(({ body }) => body, networkCause).finally(() => close(server));
+  }
+  const [first, second] = [await certificateFor('first.svc'), await certificateFor('second.svc')];
+  assert.is(await calledAs('second.svc', first), 'ERR_TLS_CERT_ALTNAME_INVALID');
+  assert.is(await calledAs('second.svc', second), 'answered');
+  assert.is(await calledAs(undefined, await certificateFor('127.0.0.1')), 'answered');
+  assert.equal([await certificateFor('first.svc'), await certificateFor('second.svc')], [first, second]);
 });
 
 /** Stand-ins for the Prometheus Operator's CRDs, which take any spec. */
