@@ -5,7 +5,7 @@ import { generateValue } from '../api/generate.ts';
 import { matcherOf } from '../api/glob.ts';
 import { deliverySpec, type Source, sourcesOf } from '../api/kinds/delivery.ts';
 import type { SecretData } from '../api/secret.ts';
-import { bodyOf, dataOf, type Read, shapeOf } from '../hooks/entry/render.ts';
+import { bodyOf, dataOf, shapeOf, type SourceRead } from '../hooks/entry/render.ts';
 import { readManifests } from './input/document.ts';
 import { valuesOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
@@ -24,7 +24,7 @@ type Previewed = z.infer<typeof Previewed>;
 const mapped = <T>(map: Record<string, T>, change: (value: T) => string): SecretData =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value)]));
 
-async function readOf(pool: Pool, source: Source): Promise<Read> {
+async function readOf(pool: Pool, source: Source): Promise<SourceRead> {
   const { path, glob, sealed, version, generate, optional } = source;
   if (sealed) {
     warn('sealed values open only for the operator, so each is shown as "<sealed>"');
@@ -32,7 +32,7 @@ async function readOf(pool: Pool, source: Source): Promise<Read> {
   }
   const paths = glob ? (await pool.list()).secrets.filter(matcherOf(glob)) : [path ?? ''];
   if (paths.length === 0 && !optional) throw new Fault('PathNotFound', `no secret's path matches "${glob}"`);
-  const secrets: Read['secrets'] = [];
+  const secrets: SourceRead['secrets'] = [];
   for (const each of paths) {
     const held = await pool.read(each, version).catch((error: unknown) => {
       if (!isFault(error, 'PathNotFound') || !(optional || generate)) throw error;
@@ -42,7 +42,7 @@ async function readOf(pool: Pool, source: Source): Promise<Read> {
   return { source, secrets };
 }
 
-function previewOf({ metadata, spec }: Previewed, reads: Read[]): object {
+function previewOf({ metadata, spec }: Previewed, reads: SourceRead[]): object {
   const { type, data, labels, annotations } = shapeOf(spec, dataOf(reads, spec.template, randomBytes(32)), '');
   // A ConfigMap's form shows text as text.
   const { data: text, binaryData: binary } = z
@@ -82,7 +82,7 @@ export async function renderManifests(
     const reads = fromLiteral
       ? [{ source: {}, secrets: [{ data: await valuesOf({ fromLiteral }) }] }]
       : await withPool({ ...globals, device }, async (pool) => {
-          const found: Read[] = [];
+          const found: SourceRead[] = [];
           for (const source of sourcesOf(parent)) found.push(await readOf(pool, source));
           return found;
         });

@@ -6,7 +6,7 @@ import { Written } from './delivery/written.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import { HsmSource } from './providers/hsm/hsm.ts';
 import type { Pools } from './providers/hsm/pools.ts';
-import { Remote } from './providers/remote/remote.ts';
+import { ServerAccess } from './providers/access/server-access.ts';
 import { Connections } from './providers/vault/connections.ts';
 import type { Digest } from './runtime/digest.ts';
 import type { Informers } from './runtime/informers.ts';
@@ -28,22 +28,22 @@ export interface Environment {
 /** What every controller is made from. Whatever two controllers share is here. */
 export interface Dependencies extends Environment {
   hsm: HsmSource;
-  remote: Remote;
+  access: ServerAccess;
   connections: Connections;
   written: Written;
   workloads: Workloads;
 }
 
 export function dependenciesOf(environment: Environment): Dependencies {
-  const { kube, informers, pools, metrics, workloadKinds } = environment;
+  const { informers, pools, metrics, workloadKinds } = environment;
   const hsm = new HsmSource(pools, metrics);
-  const remote = new Remote(environment, hsm);
+  const access = new ServerAccess(environment, hsm);
   return {
     ...environment,
     hsm,
-    remote,
-    connections: new Connections(remote),
-    written: new Written(kube, informers),
+    access,
+    connections: new Connections(access),
+    written: new Written(informers),
     workloads: new Workloads(informers, workloadKinds),
   };
 }

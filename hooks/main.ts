@@ -11,7 +11,7 @@ import { monitoringApp } from '../platform/metrics.ts';
 import { terminated } from '../platform/schedule.ts';
 import { CONTROLLERS } from './controllers.ts';
 import { ownImage } from './controllers/hsmdevice/image.ts';
-import { passOnIntervals } from './controllers/hsmsecret/intervals.ts';
+import { passOnIntervals } from './providers/hsm/intervals.ts';
 import { dependenciesOf } from './dependencies.ts';
 import { Metrics } from './metrics/metrics.ts';
 import { measurePools } from './metrics/pools.ts';

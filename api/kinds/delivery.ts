@@ -1,5 +1,6 @@
 // What every kind that delivers Secrets has in common.
 import { z } from 'zod';
+import { ANNOTATION } from '../names.ts';
 import { Path } from '../secret.ts';
 import { cel, commonStatus, Name, NameOrEmpty, Timestamp } from './kind.ts';
 
@@ -193,3 +194,12 @@ export type DeliveryStatus = z.infer<z.ZodObject<typeof deliveryStatus>>;
 
 export const sourcesOf = ({ metadata, spec }: { metadata: { name: string }; spec: DeliverySpec }): Source[] =>
   spec.sources ?? [{ path: spec.hsmPath ?? metadata.name }];
+
+/** The value of the force-sync annotation, until status records that it has been acted on. */
+export function pendingForceSync({ metadata, status }: {
+  metadata: { annotations: Record<string, string> };
+  status?: { forceSync?: string } | undefined;
+}): string | undefined {
+  const asked = metadata.annotations[ANNOTATION.forceSync];
+  return asked === status?.forceSync ? undefined : asked;
+}

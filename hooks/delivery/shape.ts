@@ -4,7 +4,7 @@ import type { Secret } from '../../api/kube/object.ts';
 import { ANNOTATION, APP_NAME, CONTROLLER_UID_LABEL, GROUP, type ObjectName } from '../../api/names.ts';
 import { SecretData, sortedEntries } from '../../api/secret.ts';
 import type { Digest } from '../runtime/digest.ts';
-import type { Versioned } from '../providers/hsm/gather.ts';
+import type { SourceMetadata } from './snapshot.ts';
 
 /** What a target is to hold. */
 export interface Shape {
@@ -13,18 +13,16 @@ export interface Shape {
   data: SecretData;
   labels: Record<string, string>;
   annotations: Record<string, string>;
-  /** Where its sources stand, so that it is never turned back. */
+  /** The revisions of its sources, so that an older version is never delivered over it. */
   revision: string;
-  /** Labels and annotations of others that are to go, unless they are among the above. */
+  /** Labels and annotations to remove although another program wrote them, unless they are among the above. */
   stale?: Record<'labels' | 'annotations', string[]>;
 }
 
 const LABEL_TEXT = /^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$/;
 const PREFIX = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?\//;
-const isLabelValue = (value: string): boolean => value === '' || LABEL_TEXT.test(value);
-
-/** A label from the token must not make the engine lose the Secret, or a GitOps tool claim it. */
-const RESERVED_LABELS = [CONTROLLER_UID_LABEL, 'managed-by', 'hsm-path'];
+export const isLabelName = (name: string): boolean => LABEL_TEXT.test(name);
+export const isLabelValue = (value: string): boolean => value === '' || LABEL_TEXT.test(value);
 
 /** The keys that Kubernetes demands of a type: all of them, or for basic-auth one. */
 const REQUIRED_KEYS = new Map([
@@ -44,7 +42,7 @@ function isJsonObject(base64: string): boolean {
   }
 }
 
-/** Why the API server would refuse this data. A hook never hears of that, and may have deleted the old Secret. */
+/** Why the API server would refuse this data. Metacontroller would not tell the hook, and may have deleted the old Secret by then. */
 function refusalOf(type: string, data: SecretData): string | undefined {
   if (REFUSED_TYPES.includes(type)) return 'that type cannot be delivered';
   const [issue] = SecretData.safeParse(data).error?.issues ?? [];
@@ -61,7 +59,7 @@ function checkMetadata({ labels = {}, annotations = {} }: NonNullable<DeliverySp
   const isOurs = (name: string): boolean =>
     name === CONTROLLER_UID_LABEL || name.startsWith(`${GROUP}/`) || name.startsWith('metacontroller.k8s.io/');
   const bad = [...Object.keys(labels), ...Object.keys(annotations)].find(
-    (name) => isOurs(name) || !LABEL_TEXT.test(name.replace(PREFIX, '')),
+    (name) => isOurs(name) || !isLabelName(name.replace(PREFIX, '')),
   );
   if (bad !== undefined)
     throw new Fault(
@@ -84,29 +82,12 @@ export const stampsOf = ({ revision, data }: Shape, target: ObjectName, digest: 
   [ANNOTATION.digest]: sealOf(digest, target, revision || undefined, data),
 });
 
-/** Upstream's labels and annotations, which describe one record. */
-function describe({ head, metadata }: Versioned['record']): Pick<Shape, 'labels' | 'annotations'> {
-  const copied = Object.entries(metadata.labels ?? {}).filter(
-    ([key, value]) => LABEL_TEXT.test(key) && isLabelValue(value) && !RESERVED_LABELS.includes(key),
-  );
-  const { description, format, dataType, source, createdAt } = metadata;
-  const described = Object.entries({ description, format, 'data-type': dataType, source, 'created-at': createdAt });
-  const path = head.path
-    .replaceAll('/', '_')
-    .slice(0, 63)
-    .replace(/^[._-]+|[._-]+$/g, '');
-  return {
-    labels: { ...Object.fromEntries(copied), 'hsm-path': path, 'sync.version': `${head.version}` },
-    annotations: Object.fromEntries(described.flatMap(([name, text]) => (text ? [[`${GROUP}/${name}`, text]] : []))),
-  };
-}
-
-/** `only` is the record that it all comes from, if there is just one. Fails unless the API server would take it. */
+/** Fails unless the API server would take the target. */
 export function shapeOf(
-  { secretType, target = {} }: DeliverySpec,
+  { secretType, target = {} }: Pick<DeliverySpec, 'secretType' | 'target'>,
   data: SecretData,
   revision: string,
-  only?: Versioned['record'],
+  source?: SourceMetadata,
 ): Shape {
   const whole = target.policy !== 'Merged';
   const type = (whole && target.kind !== 'ConfigMap' && secretType) || 'Opaque';
@@ -115,11 +96,11 @@ export function shapeOf(
     const what = target.kind === 'ConfigMap' ? 'a ConfigMap' : `a Secret of type ${type}`;
     throw new Fault(
       'InvalidSecret',
-      `${only ? `"${only.head.path}"` : 'the data'} cannot be ${what}: ${refusal}; correct it at its source, or in the spec`,
+      `${source ? `"${source.path}"` : 'the data'} cannot be ${what}: ${refusal}; correct it at its source, or in the spec`,
     );
   }
   checkMetadata(target);
-  const described = whole && only ? describe(only) : undefined;
+  const described = whole ? source : undefined;
   return {
     type,
     immutable: target.immutable === true,

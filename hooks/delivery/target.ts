@@ -1,10 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { controllerOf, ObjectMeta, Secret, type Stored } from '../../api/kube/object.ts';
+import { Fault } from '../../api/fault.ts';
+import { controllerOf, type Manifest, ObjectMeta, Secret, type Stored } from '../../api/kube/object.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../api/kube/resource.ts';
-import { ANNOTATION, keyOf, type ObjectName } from '../../api/names.ts';
+import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, type ObjectName } from '../../api/names.ts';
 import type { SecretData } from '../../api/secret.ts';
-import { ownerOf } from '../runtime/children.ts';
+import { holderOf, ownerOf } from '../runtime/children.ts';
+import type { Effect, Patch } from '../runtime/controller.ts';
+import type { Digest } from '../runtime/digest.ts';
 
 export type TargetKind = 'Secret' | 'ConfigMap';
 
@@ -15,6 +18,39 @@ export interface Target extends Secret {
 
 export interface Place extends ObjectName {
   kind: TargetKind;
+}
+
+/** The parent that targets are written for. */
+export interface Owner {
+  resource: Resource;
+  parent: Stored;
+  digest: Digest;
+  /** Whether its controller declares Secrets as children. If not, every target is written by effects. */
+  hasChildren?: boolean;
+  /** The uid of the object that the parent last delivered, if it has just one. */
+  deliveredUid?: string;
+  /** An annotation that a former operator left on what it wrote. An object that has it may be taken over. */
+  predecessorAnnotation?: string;
+}
+
+export interface TargetSpec {
+  at: Place;
+  policy: 'Owned' | 'Kept' | 'Merged';
+}
+
+export interface FoundTarget extends TargetSpec {
+  /** The object at that place, whoever it belongs to. */
+  found: Target | undefined;
+  /** Whether Metacontroller's cache has `found`, in this very version, as a child. */
+  observed: boolean;
+}
+
+/** What a writer does next for one target. */
+export interface Step {
+  child?: Manifest;
+  effects?: Effect[];
+  /** The target is exactly as wanted. */
+  done: boolean;
 }
 
 export const placeKey = (place: Place): string => `${place.kind}/${keyOf(place)}`;
@@ -60,14 +96,33 @@ export const consents = (target: Target, annotation: string, { metadata }: Store
     .split(',')
     .some((word) => ['true', metadata.name].includes(word.trim()));
 
+export const wantsChild = ({ hasChildren }: Owner, { at, policy }: TargetSpec): boolean =>
+  hasChildren === true && at.kind === 'Secret' && policy === 'Owned';
+
+export const isChildOf = ({ parent, hasChildren }: Owner, target: Target): boolean =>
+  hasChildren === true &&
+  target.kind === 'Secret' &&
+  controllerOf(target)?.uid === parent.metadata.uid &&
+  target.metadata.labels[CONTROLLER_UID_LABEL] === parent.metadata.uid;
+
+export const controllerReference = ({ resource: { apiVersion, kind }, parent }: Owner): object => ({
+  apiVersion,
+  kind,
+  name: parent.metadata.name,
+  uid: parent.metadata.uid,
+  controller: true,
+});
+
+export const patchOf = ({ kind, metadata }: Target, patch: Patch): Effect => ({
+  effect: 'patch',
+  resource: TARGETS[kind].resource,
+  target: metadata,
+  resourceVersion: metadata.resourceVersion,
+  patch,
+});
+
 /** Whether the whole of `target` is this parent's, or may become so. */
-export function mayTake(
-  resource: Resource,
-  parent: Stored,
-  target: Target,
-  deliveredUid: string | undefined,
-  heritage?: string,
-): boolean {
+function mayTake({ resource, parent, deliveredUid, predecessorAnnotation }: Owner, target: Target): boolean {
   const { annotations, uid, namespace } = target.metadata;
   const controller = controllerOf(target);
   if (controller)
@@ -78,19 +133,30 @@ export function mayTake(
     );
   if (consents(target, ANNOTATION.adopt, parent)) return true;
   const owner = annotations[ANNOTATION.owner];
-  // One that was only merged into was never the parent's.
+  // An object that the parent only merged keys into has the delivered uid too, but was never the parent's.
   return owner === undefined
-    ? (uid === deliveredUid || (heritage !== undefined && heritage in annotations)) &&
+    ? (uid === deliveredUid || (predecessorAnnotation !== undefined && predecessorAnnotation in annotations)) &&
         !consents(target, ANNOTATION.merge, parent) &&
         !(ANNOTATION.written in annotations)
     : owner === ownerOf(resource, parent);
 }
 
+export function takeoverConflict(owner: Owner, target: Target): Fault | undefined {
+  if (mayTake(owner, target)) return undefined;
+  const consent = controllerOf(target)
+    ? ''
+    : `, or annotate it with ${ANNOTATION.adopt}: "true" to have it overwritten`;
+  return new Fault(
+    'Conflict',
+    `${target.kind} ${keyOf(target.metadata)} belongs to ${holderOf(target)}; choose another name${consent}`,
+  );
+}
+
 const Names = z.array(z.string());
 const Marks = z.record(z.string(), z.object({ keys: Names, labels: Names, annotations: Names }));
-export type Marks = z.infer<typeof Marks>;
+type Marks = z.infer<typeof Marks>;
 
-/** By parent, the names of what it has written into an object that is not its child, so that it can take them out. */
+/** By parent, the keys, labels and annotations that its effects wrote into an object, so that it can remove them. */
 export function marksOf({ metadata }: Stored): Marks {
   try {
     return Marks.parse(JSON.parse(metadata.annotations[ANNOTATION.written] ?? '{}'));

@@ -1,13 +1,8 @@
 import { Fault } from '../../api/fault.ts';
-import type { DeliverySpec, Source } from '../../api/kinds/delivery.ts';
+import type { DeliverySpec } from '../../api/kinds/delivery.ts';
 import { type SecretData, sortedEntries } from '../../api/secret.ts';
 import { type Input, render, type Rendering } from '../template/render.ts';
-
-/** What a source gave, by where it came from: a path, or nothing for sealed values. */
-export interface Read {
-  source: Source;
-  secrets: { path?: string; data: SecretData }[];
-}
+import type { SourceRead } from './snapshot.ts';
 
 const ENCODINGS = { base64: /^[\w+/-]*={0,2}$/, hex: /^[0-9a-fA-F]*$/ };
 const own = <T>(map: Record<string, T> | undefined, key: string): T | undefined =>
@@ -23,9 +18,9 @@ function decoded(value: string, encoding: keyof typeof ENCODINGS | undefined, wh
 }
 
 /** One source's keys. Two values under one name are an error, since nothing says which is meant. */
-function keysOf({ source, secrets }: Read): Map<string, string> {
+function valuesOf({ source, secrets }: SourceRead): Value[] {
   const { glob, keys, decode, rename, prefix = '', prefixWithPath, optional, generate } = source;
-  const taken = new Map<string, { value: string; what: string }>();
+  const taken = new Map<string, { value: string; what: string; path: string | undefined }>();
   for (const { path, data } of secrets) {
     const folder =
       prefixWithPath && glob && path
@@ -43,50 +38,47 @@ function keysOf({ source, secrets }: Read): Map<string, string> {
           'InvalidSecret',
           `${rival.what} and ${what} would both be "${name}"; use ${glob ? 'prefixWithPath' : 'rename'}`,
         );
-      taken.set(name, { value, what });
+      taken.set(name, { value, what, path });
     }
   }
   const named = [...(keys ?? []), ...Object.keys({ ...rename, ...generate, ...decode }).filter((key) => key !== '*')];
   const missing = named.find((key) => !secrets.some(({ data }) => Object.hasOwn(data, key)));
   if (missing !== undefined && !optional) {
+    const origin = source.path ?? glob;
     throw new Fault(
       'KeyNotFound',
-      `${source.sealed ? 'the sealed source' : `"${source.path ?? glob}"`} has no key "${missing}"; store it, or make the source optional`,
+      `${origin === undefined ? 'the sealed source' : `"${origin}"`} has no key "${missing}"; store it, or make the source optional`,
     );
   }
-  return new Map([...taken].map(([name, { value }]) => [name, value]));
+  return [...taken].map(([key, { value, path }]) => ({ key, bytes: Buffer.from(value, 'base64'), path }));
 }
 
-/** A source's value, and how a template sees it if not as its bytes. */
 export interface Value {
   key: string;
   bytes: Buffer;
-  dot?: Input;
+  /** The path that it was read from. */
+  path: string | undefined;
 }
 
-/** The data to deliver. Of two values with one key the later wins. `seed` salts what is salted. */
-export function templated(
-  values: Value[],
+/** How templates see the values, where that is not as their bytes. */
+export interface Dialect {
+  dotOf: (value: Value) => Input;
+  /** What a missing key looks like. */
+  zero: Rendering['zero'];
+}
+
+/** The data to deliver. Of two sources with one key the later wins. `seed` makes salted functions repeatable. */
+export function dataOf(
+  reads: SourceRead[],
   template: DeliverySpec['template'],
-  setting: Omit<Rendering, 'values'>,
+  seed: Buffer,
+  dialect?: Dialect,
 ): SecretData {
-  const rendered =
-    template &&
-    render(template.data, {
-      values: Object.fromEntries(values.map(({ key, bytes, dot }) => [key, dot ?? bytes])),
-      ...setting,
-    });
+  const values = reads.flatMap(valuesOf);
+  const dot = Object.fromEntries(values.map((value) => [value.key, dialect?.dotOf(value) ?? value.bytes]));
+  const rendered = template && render(template.data, { values: dot, seed, zero: dialect?.zero });
   return Object.fromEntries([
     ...(!template || template.includeAll ? values : []).map(({ key, bytes }) => [key, bytes.toString('base64')]),
     ...Object.entries(rendered ?? {}).map(([key, bytes]) => [key, bytes.toString('base64')]),
   ]);
-}
-
-export function dataOf(reads: Read[], template: DeliverySpec['template'], seed: Buffer): SecretData {
-  const values = reads.flatMap((read) => [...keysOf(read)]);
-  return templated(
-    values.map(([key, value]) => ({ key, bytes: Buffer.from(value, 'base64') })),
-    template,
-    { seed },
-  );
 }

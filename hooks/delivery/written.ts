@@ -3,7 +3,7 @@ import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, WRITTEN_LABEL } from '../../api/names.ts';
 import { Index } from '../../platform/index-by.ts';
-import type { Kube } from '../../platform/kube/client.ts';
+import { ownerOf } from '../runtime/children.ts';
 import type { Informers } from '../runtime/informers.ts';
 import { marksOf, type Place, placeKey, placeOf, type Target, TARGETS } from './target.ts';
 
@@ -14,13 +14,11 @@ export const writersOf = (target: Stored | undefined): string[] =>
 
 /** The objects that effects have written. Metacontroller does not watch them for us, so this does. */
 export class Written extends EventEmitter<{ change: [writers: string[]] }> {
-  readonly #kube: Kube;
   readonly #targets = new Map<string, Target>();
   readonly #byWriter = new Index();
 
-  constructor(kube: Kube, informers: Informers) {
+  constructor(informers: Informers) {
     super();
-    this.#kube = kube;
     for (const kind of ['Secret', 'ConfigMap'] as const) {
       informers.get({ ...TARGETS[kind], labelSelector: WRITTEN_LABEL }).subscribe((name, current, previous) => {
         const key = `${kind}/${name}`;
@@ -32,7 +30,7 @@ export class Written extends EventEmitter<{ change: [writers: string[]] }> {
     }
   }
 
-  /** Tells of the parents of one kind, by key, whose objects have changed. */
+  /** Reports the keys of the parents of one kind whose objects have changed. */
   onChange({ kind }: Resource, listener: (keys: string[]) => void): void {
     this.on('change', (writers) =>
       listener(writers.flatMap((writer) => (writer.startsWith(`${kind}/`) ? writer.slice(kind.length + 1) : []))),
@@ -43,12 +41,6 @@ export class Written extends EventEmitter<{ change: [writers: string[]] }> {
     return this.#targets.get(placeKey(place));
   }
 
-  /** What is at `place`, whoever's it is. The cache may be behind, which a write's precondition then finds. */
-  async find(place: Place): Promise<Target | undefined> {
-    const { resource, schema } = TARGETS[place.kind];
-    return this.at(place) ?? this.#kube.get(resource, place, schema);
-  }
-
   by(writer: string): Target[] {
     return this.#byWriter
       .under(writer)
@@ -57,14 +49,14 @@ export class Written extends EventEmitter<{ change: [writers: string[]] }> {
   }
 
   /** What `writer` wrote that is not at one of `places`. */
-  strays(writer: string, places: Place[]): Target[] {
+  orphanedTargets(writer: string, places: Place[]): Target[] {
     const wanted = new Set(places.map(placeKey));
     return this.by(writer).filter((target) => !wanted.has(placeKey(placeOf(target))));
   }
 
-  /** Changes whenever one of `writer`'s objects does. */
-  signal(writer: string): string {
-    return this.by(writer)
+  /** Changes whenever an object that this parent wrote does. */
+  fingerprint(resource: Resource, parent: Stored): string {
+    return this.by(ownerOf(resource, parent))
       .map(({ metadata }) => metadata.resourceVersion)
       .join();
   }

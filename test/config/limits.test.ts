@@ -122,11 +122,11 @@ const FIGURES = {
   Redirects: () => server('redirects'),
   'Calls to one server at a time': () => server('calls'),
   'The interval of a poll or a probe': () => [named('api', 'LEAST_SECONDS')],
-  'The wait after a failure': () => members('hooks/providers/remote', 'FAILURE_SECONDS', 'first', 'longest'),
-  'The wait after a refused login': () => members('hooks/providers/remote', 'REFUSAL_SECONDS', 'first', 'longest'),
+  'The wait after a failure': () => members('hooks/providers/access', 'FAILURE_SECONDS', 'first', 'longest'),
+  'The wait after a refused login': () => members('hooks/providers/access', 'REFUSAL_SECONDS', 'first', 'longest'),
   'The wait after a 429': () => [
-    named('hooks/providers/remote', 'LONGEST_RETRY_AFTER'),
-    code('hooks/providers/remote', 'isNaN\\(seconds\\) \\?'),
+    named('hooks/providers/access', 'LONGEST_RETRY_AFTER'),
+    code('hooks/providers/access', 'isNaN\\(seconds\\) \\?'),
   ],
 
   "A node's `config.yaml`": () => [named('api', 'MAX_FILE_BYTES')],

@@ -4,7 +4,7 @@ import { openBackup } from '../../agent/envelope/keyring.ts';
 import { openValue } from '../../agent/envelope/sealed-value.ts';
 import { decodeRecord } from '../../agent/store/record.ts';
 import { matcherOf } from '../../api/glob.ts';
-import { Fences } from '../../hooks/providers/remote/fences.ts';
+import { Fences } from '../../hooks/providers/access/fences.ts';
 import { seal } from '../../platform/envelope.ts';
 import { UPSTREAM } from '../agent/store/bench.ts';
 import { fails } from '../suite.ts';

@@ -1,12 +1,12 @@
 import { attempt, Fault } from '../../../api/fault.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
 import type { RemoteOpenBao, RemoteOpenBaoStatus } from '../../../api/kinds/remote-openbao.ts';
-import { awaiting } from '../../providers/remote/awaiting.ts';
-import type { Seen, View } from '../../providers/remote/follower.ts';
-import { Polls } from '../../providers/remote/poll.ts';
-import type { Remote } from '../../providers/remote/remote.ts';
-import { baseUrlOf } from '../../providers/remote/server.ts';
-import { type Hold } from '../../providers/remote/shared.ts';
+import type { PolledStatus } from '../../../api/kinds/polled.ts';
+import { awaitingFirstRead } from '../../providers/provider.ts';
+import type { Plan } from '../../providers/polling/source-poller.ts';
+import { Polls } from '../../providers/polling/poll.ts';
+import type { ServerAccess } from '../../providers/access/server-access.ts';
+import { baseUrlOf } from '../../providers/access/server.ts';
 import { condition, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision } from '../../runtime/controller.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
@@ -20,41 +20,41 @@ export interface Probed extends Probe {
   caBundle?: string;
 }
 
-export function remotePlanner(
-  remote: Remote,
-  connections: Connections,
-): (parent: RemoteOpenBao, hold: Hold) => Promise<View<Probed>> {
+export const unreachable = (fault: Fault): Probed => ({ failure: failureOf('Reachable', 'Failed', fault) });
+
+export function probePlan(access: ServerAccess, connections: Connections): Plan<RemoteOpenBao, Probed> {
   const polls = new Polls<Probe>();
-  return async (parent, hold) => {
+  return async (parent, subscription) => {
     const { suspend, mounts, capabilities, probeInterval = PROBE_SECONDS } = parent.spec;
-    if (suspend) return () => ({ value: { failure: SUSPENDED }, signal: '' });
-    const site = await connections.remoteSite(hold, parent);
-    const plain = remote.server(hold, 'vault', site.endpoint);
+    if (suspend) return () => ({ value: { failure: SUSPENDED }, fingerprint: '' });
+    const site = await connections.remoteSite(subscription, parent);
+    const plain = access.server(subscription, 'vault', site.endpoint);
     // A credential's fault belongs to the third probe.
     const opened = await connections
-      .open(hold, parent.metadata.namespace, site, authOf(parent))
+      .open(subscription, parent.metadata.namespace, site, authOf(parent))
       .catch((error: unknown) => Fault.from(error));
     const [server, client] = opened instanceof Fault ? [plain.server, opened] : [opened.client.server, opened.client];
     // A login shows that its own mount is there, and rarely comes with a right on it.
     const used = parent.spec.auth?.method !== 'token' && authOf(parent)?.mount === mounts?.auth;
     const checks = { mounts: { ...mounts, ...(used && { auth: undefined }) }, capabilities };
     const key = fingerprintOf(plain.key, opened instanceof Fault ? opened : opened.key, checks);
-    const poll = polls.take(hold, key, {
+    const poll = polls.take(subscription, key, {
       read: () => probe(server, client, checks),
       notBefore: () => server.notBefore,
     });
-    hold.seconds = () => probeInterval;
+    subscription.seconds = () => probeInterval;
     return () => {
-      const { result, mark } = poll;
-      const found = result instanceof Fault ? { failure: failureOf('Reachable', 'Failed', result) } : result;
-      return { value: { ...found, caBundle: site.endpoint.ca }, signal: `${mark} ${site.endpoint.ca}` };
+      const { result, fingerprint } = poll;
+      const found = result instanceof Fault ? unreachable(result) : result;
+      return { value: { ...found, caBundle: site.endpoint.ca }, fingerprint: `${fingerprint} ${site.endpoint.ca}` };
     };
   };
 }
 
 export interface RemoteInputs {
   parent: RemoteOpenBao;
-  seen: Seen<Probed> | undefined;
+  /** Absent while the first probe is under way. */
+  seen: { value: Probed; observed: PolledStatus } | undefined;
   now: Date;
 }
 
@@ -71,13 +71,12 @@ export function syncRemote({ parent, seen, now }: RemoteInputs): Decision<Remote
   const url = attempt(() => baseUrlOf(parent.spec.url, 'spec.url'));
   const where = url instanceof Fault ? {} : { address: url, endpoint: new URL(url).host };
   if (!seen) {
-    const { status, leave } = awaiting(parent, now);
+    const { status, leave } = awaitingFirstRead(parent, now);
     const { conditions, observedSource } = status ?? {};
     return leave ? { leave } : { status: { ...where, phase: 'Pending', ready: false, conditions, observedSource } };
   }
   const { value, observed } = seen;
-  const { state, failure, caBundle }: Probed =
-    value instanceof Fault ? { failure: failureOf('Reachable', 'Failed', value) } : value;
+  const { state, failure, caBundle } = value;
   const ready: Verdict = failure
     ? { status: 'False', reason: failure.reason, message: failure.message }
     : { status: 'True', reason: 'Ready', message: 'every probe passed' };

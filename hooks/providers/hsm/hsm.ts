@@ -42,13 +42,11 @@ export interface Fetched {
 
 export interface Outcome<T> {
   result: T | Fault;
-  /** Changes whenever the result might. */
-  signal: string;
-  /** The streams did not foretell this result, so no event will announce its end. */
-  unforeseen: boolean;
+  /** The agents' streams did not report this result, so they will not report its end either: requeue on a timer. */
+  needsRequeue: boolean;
 }
 
-const signalOf = (found: Located | Fault): string =>
+const fingerprintOf = (found: Located | Fault): string =>
   found instanceof Fault
     ? `${found.reason}:${found.message}`
     : `${found.pool}:${found.head?.id}:${found.head?.damaged}`;
@@ -92,16 +90,15 @@ export class HsmSource {
     return this.#pools.find(deviceRef)?.client.turnstile.run(work) ?? work();
   }
 
-  /** From memory alone. */
-  signal(wanted: Wanted): string {
-    return signalOf(this.#locate(wanted));
+  /** Changes whenever `fetch` might give another result. It reads only memory. */
+  fingerprint(wanted: Wanted): string {
+    return fingerprintOf(this.#locate(wanted));
   }
 
   /** `fresh` asks the agent whatever the streams say, for a reader that has just written. */
   async fetch(wanted: Wanted, fresh?: 'fresh'): Promise<Outcome<Fetched>> {
     const found = fresh ? attempt(() => this.#reach(wanted, wanted.path)) : this.#locate(wanted);
-    const signal = signalOf(found);
-    if (found instanceof Fault) return { result: found, signal, unforeseen: false };
+    if (found instanceof Fault) return { result: found, needsRequeue: false };
     let result: Fetched | Fault | undefined = fresh ? undefined : this.#cached(found, wanted);
     if (!result) await wanted.turn?.();
     result ??= await inTime(
@@ -109,11 +106,10 @@ export class HsmSource {
       fresh ? found.client.call('read', { path: wanted.path }) : this.#read(found, wanted),
     );
     if (result instanceof Fault)
-      return { result, signal, unforeseen: !found.head?.damaged && result.reason !== 'VersionNotKept' };
+      return { result, needsRequeue: !found.head?.damaged && result.reason !== 'VersionNotKept' };
     return {
       result,
-      signal,
-      unforeseen: wanted.version === undefined && (!found.head || compareHeads(result.record.head, found.head) < 0),
+      needsRequeue: wanted.version === undefined && (!found.head || compareHeads(result.record.head, found.head) < 0),
     };
   }
 
@@ -169,12 +165,12 @@ export class HsmSource {
   }
 
   /** Changes when the pool's outage does, or the keys that it can open a value with. */
-  sealSignal(deviceRef: DeviceRef | undefined): string {
+  sealFingerprint(deviceRef: DeviceRef | undefined): string {
     const keys = attempt(() => {
       const { view, outage } = this.#pools.choose(deviceRef).client.state;
       return outage ?? [...new Set(view.members.flatMap(({ state }) => state.identities ?? []))].toSorted().join();
     });
-    return keys instanceof Fault ? signalOf(keys) : keys;
+    return keys instanceof Fault ? fingerprintOf(keys) : keys;
   }
 
   /** `place` tells an object's sealed sources apart. */
@@ -185,24 +181,23 @@ export class HsmSource {
     sealed: Record<string, string>,
     turn?: Turn,
   ): Promise<Outcome<SecretData>> {
-    const signal = this.sealSignal(deviceRef);
     const client = attempt(() => this.#pools.choose(deviceRef).client);
     const fault = client instanceof Fault ? client : client.state.outage;
-    if (client instanceof Fault || fault) return { result: fault ?? Fault.from(client), signal, unforeseen: false };
+    if (client instanceof Fault || fault) return { result: fault ?? Fault.from(client), needsRequeue: false };
     const key = `${namespace}/${name}:${place}`;
     const digest = createHash('sha256')
-      .update(JSON.stringify([signal, sealed]))
+      .update(JSON.stringify([this.sealFingerprint(deviceRef), sealed]))
       .digest('hex');
     const known = this.#opened.get(key, digest);
-    if (known) return { result: known, signal, unforeseen: false };
+    if (known) return { result: known, needsRequeue: false };
     await turn?.();
     const reply = await inTime(
       'open the sealed values',
       client.call('openValues', { object: { namespace, name }, sealed }),
     );
-    if (reply instanceof Fault) return { result: reply, signal, unforeseen: !isFault(reply, 'SealRefused') };
+    if (reply instanceof Fault) return { result: reply, needsRequeue: !isFault(reply, 'SealRefused') };
     this.#opened.set(key, digest, reply.data);
-    return { result: reply.data, signal, unforeseen: false };
+    return { result: reply.data, needsRequeue: false };
   }
 
   /** The pool, if the path is granted and any member is present. A refusal names `shown`, which may be a glob. */

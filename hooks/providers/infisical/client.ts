@@ -4,8 +4,8 @@ import { Fault } from '../../../api/fault.ts';
 import type { KmsScope } from '../../../api/kinds/kms-secret.ts';
 import { KmsError, KmsList, KmsLogin, KmsOne, KmsProject, KmsServiceToken } from '../../../api/wire/kms.ts';
 import type { Reply } from '../../../platform/http/client.ts';
-import { type Call, segmentsOf, type Server } from '../remote/server.ts';
-import { type Grant, Session } from '../remote/session.ts';
+import { type Call, segmentsOf, type Server } from '../access/server.ts';
+import { type Grant, SharedLogin } from '../access/login.ts';
 import { type Entry, entriesOf } from './entries.ts';
 
 const EVENTS = ['secret:create', 'secret:update', 'secret:delete', 'secret:import-mutation'];
@@ -26,7 +26,7 @@ const isExpiry = ({ status, body }: Reply): boolean =>
 /** One identity at a server that speaks Infisical's API. */
 export class KmsClient {
   readonly server: Server;
-  readonly session: Session;
+  readonly login: SharedLogin;
   readonly #projects = new LRUCache<string, string>({ max: 1000, ttl: SLUG_MS });
   /** A service token's project. */
   #workspace = '';
@@ -34,19 +34,19 @@ export class KmsClient {
 
   constructor(server: Server, credential: Credential) {
     this.server = server;
-    this.session = new Session({
-      login: () => this.#login(credential),
+    this.login = new SharedLogin({
+      login: () => this.#logIn(credential),
       renew: ({ token }) => this.#grant({ path: '/v1/auth/token/renew', json: { accessToken: token } }),
     });
   }
 
   stop(): void {
-    this.session.stop();
+    this.login.stop();
   }
 
   list(scope: KmsScope, last: Listing | undefined): Promise<Listing> {
     const { envSlug, secretsPath, secretName, recursive } = scope;
-    return this.session.use(async (token) => {
+    return this.login.use(async (token) => {
       const query = new URLSearchParams({
         workspaceId: await this.#projectOf(scope, token),
         environment: envSlug,
@@ -72,7 +72,7 @@ export class KmsClient {
   subscribe(scope: KmsScope, lastEventId: string | undefined, signal: AbortSignal): Promise<IncomingMessage> {
     const secretPath = scope.recursive ? `${scope.secretsPath.replace(/\/$/, '')}/**` : scope.secretsPath;
     const register = EVENTS.map((event) => ({ event, conditions: { environmentSlug: scope.envSlug, secretPath } }));
-    return this.session.use(async (token) => {
+    return this.login.use(async (token) => {
       const response = await this.server.open(
         {
           method: 'POST',
@@ -95,7 +95,7 @@ export class KmsClient {
     });
   }
 
-  async #login(credential: Credential): Promise<Grant> {
+  async #logIn(credential: Credential): Promise<Grant> {
     if ('route' in credential) {
       const json = await credential.body();
       this.#loggedInAt = Date.now();

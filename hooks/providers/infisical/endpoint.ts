@@ -2,9 +2,9 @@ import { Fault } from '../../../api/fault.ts';
 import { Name } from '../../../api/kinds/kind.ts';
 import type { KMSSecret } from '../../../api/kinds/kms-secret.ts';
 import { ANNOTATION, keyOf } from '../../../api/names.ts';
-import { certificatesIn, type Remote, textsOf } from '../remote/remote.ts';
-import { baseUrlOf, type Endpoint } from '../remote/server.ts';
-import type { Hold } from '../remote/shared.ts';
+import { certificatesIn, type ServerAccess, textsOf } from '../access/server-access.ts';
+import { baseUrlOf, type Endpoint } from '../access/server.ts';
+import type { Subscription } from '../polling/subscription.ts';
 
 const GLOBAL_CONFIG = { kind: 'ConfigMap', namespace: 'kms-operator-system', name: 'kms-config' } as const;
 const DEFAULT_HOST = 'https://kms.hanzo.ai/api';
@@ -31,8 +31,12 @@ function globalCa(config: Record<string, string>): CaRef | undefined {
 }
 
 /** The server and its CA: each the spec's, or else the global configuration's. */
-export async function endpointOf(remote: Remote, hold: Hold, { metadata, spec }: KMSSecret): Promise<Endpoint> {
-  const config = textsOf((await remote.object(hold, GLOBAL_CONFIG))?.data ?? {});
+export async function fetchEndpoint(
+  access: ServerAccess,
+  subscription: Subscription,
+  { metadata, spec }: KMSSecret,
+): Promise<Endpoint> {
+  const config = textsOf((await access.object(subscription, GLOBAL_CONFIG))?.data ?? {});
   const base = baseUrlOf(spec.hostAPI || config['hostAPI'] || DEFAULT_HOST, 'hostAPI');
   const url = base.endsWith('/api') && new URL(base).pathname !== '/' ? base : `${base}/api`;
 
@@ -40,8 +44,8 @@ export async function endpointOf(remote: Remote, hold: Hold, { metadata, spec }:
   const ref = own ?? globalCa(config);
   if (!ref) return { url };
   const place = { kind: 'Secret', namespace: ref.secretNamespace || metadata.namespace, name: ref.secretName } as const;
-  if (own) remote.requireConsent(hold, metadata.namespace, place.namespace, ANNOTATION.allowReferencesFrom);
-  const values = await remote.valuesIn(hold, place);
+  if (own) access.requireConsent(subscription, metadata.namespace, place.namespace, ANNOTATION.allowReferencesFrom);
+  const values = await access.valuesIn(subscription, place);
   // As in the original, a key that is absent means no CA.
   if (!values.has(ref.key)) return { url };
   return { url, ca: certificatesIn(values.text(ref.key), `"${ref.key}" of Secret ${keyOf(place)}`), systemRoots: true };

@@ -1,8 +1,8 @@
 import { Fault } from '../../../api/fault.ts';
 import type { CredentialRef, KmsAuthentication, KmsScope, KMSSecret } from '../../../api/kinds/kms-secret.ts';
 import { ANNOTATION } from '../../../api/names.ts';
-import type { Remote, Values } from '../remote/remote.ts';
-import type { Hold } from '../remote/shared.ts';
+import type { ServerAccess, Values } from '../access/server-access.ts';
+import type { Subscription } from '../polling/subscription.ts';
 import type { Credential } from './client.ts';
 import { awsProof, azureToken, gcpIdToken, gcpSignedJwt } from './cloud.ts';
 
@@ -72,17 +72,21 @@ function cloudIdentity({ awsIamAuth, azureAuth, gcpIdTokenAuth, gcpIamAuth }: Km
 }
 
 /** The first method that is set, in the order of the schema. A fault in it never falls through to the next. */
-export async function identityOf(remote: Remote, hold: Hold, { metadata, spec }: KMSSecret): Promise<Identity> {
+export async function fetchIdentity(
+  access: ServerAccess,
+  subscription: Subscription,
+  { metadata, spec }: KMSSecret,
+): Promise<Identity> {
   const { namespace: own } = metadata;
   const { serviceToken, serviceAccount, universalAuth, kubernetesAuth, ldapAuth } = spec.authentication ?? {};
   const consented = (namespace: string | undefined): string => {
-    remote.requireConsent(hold, own, namespace || own, ANNOTATION.allowReferencesFrom);
+    access.requireConsent(subscription, own, namespace || own, ANNOTATION.allowReferencesFrom);
     return namespace || own;
   };
   const valuesAt = ({ hsmPath, deviceRef, secretName = '', secretNamespace }: CredentialRef): Promise<Values> =>
     hsmPath
-      ? remote.valuesOnToken(hold, { namespace: own, path: hsmPath, deviceRef })
-      : remote.valuesIn(hold, { kind: 'Secret', namespace: consented(secretNamespace), name: secretName });
+      ? access.valuesOnToken(subscription, { namespace: own, path: hsmPath, deviceRef })
+      : access.valuesIn(subscription, { kind: 'Secret', namespace: consented(secretNamespace), name: secretName });
 
   const [given, older] = [serviceToken?.serviceTokenSecretReference, spec.tokenSecretReference];
   if (isSet(given) || isSet(older)) {
@@ -112,7 +116,7 @@ export async function identityOf(remote: Remote, hold: Hold, { metadata, spec }:
     if (!serviceAccountRef.name) throw new Fault('InvalidInput', 'kubernetesAuth.serviceAccountRef needs a name');
     const account = { namespace: consented(serviceAccountRef.namespace), name: serviceAccountRef.name };
     const audiences = autoCreateServiceAccountToken ? (serviceAccountTokenAudiences ?? []) : undefined;
-    const token = remote.accountToken(hold, account, audiences);
+    const token = access.accountToken(subscription, account, audiences);
     const key = [identityId, account, audiences];
     return machine('KUBERNETES_AUTH', 'kubernetes-auth', kubernetesAuth.secretsScope, key, async () => ({
       identityId,
@@ -131,6 +135,6 @@ export async function identityOf(remote: Remote, hold: Hold, { metadata, spec }:
   }
   const cloud = cloudIdentity(spec.authentication ?? {});
   if (!cloud) throw new Fault('InvalidInput', 'spec.authentication has no method; add one, such as universalAuth');
-  remote.fences(hold).requireCloud(own);
+  access.fences(subscription).requireCloud(own);
   return cloud;
 }

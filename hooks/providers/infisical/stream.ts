@@ -3,7 +3,7 @@ import { Fault } from '../../../api/fault.ts';
 import type { KmsScope } from '../../../api/kinds/kms-secret.ts';
 import { logFault } from '../../../platform/log.ts';
 import { pause } from '../../../platform/schedule.ts';
-import { SERVER_LIMITS } from '../remote/server.ts';
+import { SERVER_LIMITS } from '../access/server.ts';
 import type { KmsClient } from './client.ts';
 
 /** A server pings every 15 s. `steady` is how long a stream must last for its end to be routine. */

@@ -1,8 +1,8 @@
 import { Fault } from '../../../api/fault.ts';
 import { VaultLogin, VaultToken } from '../../../api/wire/vault.ts';
 import type { Reply } from '../../../platform/http/client.ts';
-import { type Call, segmentsOf, type Server } from '../remote/server.ts';
-import { type Grant, Session } from '../remote/session.ts';
+import { type Call, segmentsOf, type Server } from '../access/server.ts';
+import { type Grant, SharedLogin } from '../access/login.ts';
 
 /** A login, whose body is made afresh each time, or a token. */
 export type Credential = { mount: string; body: () => Promise<object> } | { token: string };
@@ -12,7 +12,7 @@ export const apiPath = (path: string): string => `/v1/${segmentsOf(...path.split
 /** One identity at a Vault or OpenBao server. */
 export class VaultClient {
   readonly server: Server;
-  readonly #session: Session;
+  readonly #login: SharedLogin;
   readonly #credential: Credential;
   readonly #namespace: string | undefined;
 
@@ -20,16 +20,16 @@ export class VaultClient {
     this.server = server;
     this.#credential = credential;
     this.#namespace = namespace;
-    this.#session = new Session({ login: () => this.#login(), renew: (grant) => this.#renew(grant) });
+    this.#login = new SharedLogin({ login: () => this.#logIn(), renew: (grant) => this.#renew(grant) });
   }
 
   stop(): void {
-    this.#session.stop();
+    this.#login.stop();
   }
 
   /** The reply. A 403 in it is a policy's, since a bad token gets the same one and is told apart here. */
   call(call: Call): Promise<Reply> {
-    return this.#session.use(async (token, again) => {
+    return this.#login.use(async (token, again) => {
       const reply = await this.#send(call, token);
       // A token without the default policy cannot look itself up, but one that was just issued is surely good.
       if (reply.status === 403 && !again) await this.#lookUp(token);
@@ -39,7 +39,7 @@ export class VaultClient {
 
   /** Fails unless the server knows the token. */
   async verify(): Promise<void> {
-    await this.#session.use(async (token, again) => (again ? undefined : this.#lookUp(token)));
+    await this.#login.use(async (token, again) => (again ? undefined : this.#lookUp(token)));
   }
 
   refusal(reply: Reply, doing: string): Fault {
@@ -70,7 +70,7 @@ export class VaultClient {
     return { token, seconds: Math.max(0, ttl), renewable };
   }
 
-  async #login(): Promise<Grant> {
+  async #logIn(): Promise<Grant> {
     const credential = this.#credential;
     if ('token' in credential) return this.#lookUp(credential.token);
     const path = `auth/${credential.mount}/login`;

@@ -4,9 +4,9 @@ import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import type { RemoteOpenBao } from '../../../api/kinds/remote-openbao.ts';
 import type { ValueRef, VaultAuth } from '../../../api/kinds/vault-auth.ts';
 import { keyOf } from '../../../api/names.ts';
-import { certificatesIn, type Remote } from '../remote/remote.ts';
-import { baseUrlOf, type Endpoint } from '../remote/server.ts';
-import { type Hold, Shared } from '../remote/shared.ts';
+import { certificatesIn, type ServerAccess } from '../access/server-access.ts';
+import { baseUrlOf, type Endpoint } from '../access/server.ts';
+import { type Subscription, RefCounted } from '../polling/subscription.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
 import { type Credential, VaultClient } from './client.ts';
 import { Kv } from './kv.ts';
@@ -44,14 +44,14 @@ export function ownSite({ metadata, status }: OpenBaoServer): Site {
 
 /** Logins to Vault servers. Every credential comes from the namespace that uses it, so none is shared unless it is the same. */
 export class Connections {
-  readonly #remote: Remote;
-  readonly #connections = new Shared<Connection>();
+  readonly #access: ServerAccess;
+  readonly #connections = new RefCounted<Connection>();
 
-  constructor(remote: Remote) {
-    this.#remote = remote;
+  constructor(access: ServerAccess) {
+    this.#access = access;
   }
 
-  async remoteSite(hold: Hold, { metadata: { namespace }, spec }: RemoteOpenBao): Promise<Site> {
+  async remoteSite(subscription: Subscription, { metadata: { namespace }, spec }: RemoteOpenBao): Promise<Site> {
     const { enabled, caBundleRef, serverName } = spec.tls ?? {};
     const url = baseUrlOf(spec.url, 'spec.url');
     if (!enabled && (caBundleRef || serverName))
@@ -59,26 +59,31 @@ export class Connections {
     if (enabled && !url.startsWith('https:')) throw new Fault('InvalidInput', 'spec.tls.enabled needs an https URL');
     if (!caBundleRef) return { endpoint: { url, serverName }, namespace: spec.namespace };
     const { kind = 'Secret', name, key = 'ca.crt' } = caBundleRef;
-    const text = (await this.#remote.valuesIn(hold, { kind, namespace, name })).text(key);
+    const text = (await this.#access.valuesIn(subscription, { kind, namespace, name })).text(key);
     const ca = certificatesIn(text, `"${key}" of ${kind} ${keyOf({ namespace, name })}`);
     return { endpoint: { url, ca, serverName }, namespace: spec.namespace };
   }
 
-  async open(hold: Hold, namespace: string, site: Site, auth: VaultAuth | undefined): Promise<Connection> {
-    const { credential, key: who, tls } = await this.#identityOf(hold, namespace, auth);
-    const { server, key: where } = this.#remote.server(hold, 'vault', { ...site.endpoint, ...tls });
+  async open(
+    subscription: Subscription,
+    namespace: string,
+    site: Site,
+    auth: VaultAuth | undefined,
+  ): Promise<Connection> {
+    const { credential, key: who, tls } = await this.#identityOf(subscription, namespace, auth);
+    const { server, key: where } = this.#access.server(subscription, 'vault', { ...site.endpoint, ...tls });
     const key = fingerprintOf(where, site.namespace, auth?.method, credential, who);
-    return this.#connections.take(hold, key, () => {
+    return this.#connections.take(subscription, key, () => {
       const client = new VaultClient(server, credential, site.namespace);
       return { client, kv: new Kv(client), key, stop: () => client.stop() };
     });
   }
 
-  async #identityOf(hold: Hold, namespace: string, auth: VaultAuth | undefined): Promise<Identity> {
+  async #identityOf(subscription: Subscription, namespace: string, auth: VaultAuth | undefined): Promise<Identity> {
     const valueAt = async ({ name = '', hsmPath: path, deviceRef, key }: ValueRef): Promise<string> => {
       const values = path
-        ? this.#remote.valuesOnToken(hold, { namespace, path, deviceRef })
-        : this.#remote.valuesIn(hold, { kind: 'Secret', namespace, name });
+        ? this.#access.valuesOnToken(subscription, { namespace, path, deviceRef })
+        : this.#access.valuesIn(subscription, { kind: 'Secret', namespace, name });
       return (await values).text(key).trim();
     };
     const { method, tokenRef, approle, cert, kubernetes } = auth ?? {};
@@ -99,7 +104,7 @@ export class Connections {
     if (method !== 'kubernetes' || !kubernetes)
       throw new Fault('InvalidInput', 'there is no way to log in; set spec.auth');
     const { role, serviceAccountName: name, audiences = [] } = kubernetes;
-    const token = this.#remote.accountToken(hold, { namespace, name }, audiences);
+    const token = this.#access.accountToken(subscription, { namespace, name }, audiences);
     return { credential: { mount, body: async () => ({ role, jwt: await token() }) }, key: [namespace, kubernetes] };
   }
 }

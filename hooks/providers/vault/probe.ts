@@ -2,7 +2,7 @@ import { Fault, isFault } from '../../../api/fault.ts';
 import type { RemoteOpenBao } from '../../../api/kinds/remote-openbao.ts';
 import { VaultCapabilities, VaultHealth, VaultMount } from '../../../api/wire/vault.ts';
 import { within } from '../../../platform/schedule.ts';
-import { type Server, SERVER_LIMITS } from '../remote/server.ts';
+import { type Server, SERVER_LIMITS } from '../access/server.ts';
 import { apiPath, type VaultClient } from './client.ts';
 import { KV_TYPES } from './kv.ts';
 

@@ -1,6 +1,6 @@
 import pkcs11 from 'pkcs11js';
 import * as assert from 'uvu/assert';
-import { parseRevision, revisionOf, turnsBack } from '../../../hooks/controllers/hsmsecret/revision.ts';
+import { isRefused, recorded } from '../../hooks/providers/hsm/rollback.ts';
 import { fails, suite } from '../../suite.ts';
 import { Cluster, DELETE, replace, tokenOf, tokensOf } from './sim/cluster.ts';
 
@@ -85,10 +85,10 @@ test('a token that is behind, alone, delivers neither an older value nor an abse
   await pool.write('again', DELETE);
   await pool.pull(c);
   for (const path of ['db', 'new', 'again']) await pool.write(path, replace({ n: 2 }));
-  const delivered = parseRevision(revisionOf(await pool.read('db')));
+  const delivered = recorded(await pool.read('db'));
   await pool.pull(a, b);
   await pool.plugIn(c, 2);
-  assert.ok(turnsBack(delivered, await pool.read('db'), false));
+  assert.ok(isRefused(delivered, await pool.read('db'), false));
   for (const path of ['new', 'again']) await fails(pool.read(path), 'NoQuorum');
   await fails(pool.revisions('new'), 'NoQuorum');
 });

@@ -7,7 +7,7 @@ import { AggregatedDevice, ReportingPod } from '../../../api/kinds/hsm-pool.ts';
 import { ANNOTATION, DEVICE_LABEL } from '../../../api/names.ts';
 import { Path } from '../../../api/secret.ts';
 import { mergeById, readReport } from '../../../hooks/controllers/hsmpool/reports.ts';
-import { Fences } from '../../../hooks/providers/remote/fences.ts';
+import { Fences } from '../../../hooks/providers/access/fences.ts';
 import { damagedJson, joined, mutated, NAMES, oneOf, words } from '../mutate.ts';
 import { MARKER, outcomeOf } from '../oracle.ts';
 

@@ -38,7 +38,7 @@ export const BROKEN_RULES = {
     finds: ['false absence'],
   },
   'the hooks deliver whatever is read': {
-    edits: [['hooks/controllers/hsmsecret/revision.ts', 'return order < 0 ||', 'return false &&']],
+    edits: [['hooks/providers/hsm/snapshot.ts', 'return order < 0 ||', 'return false &&']],
     finds: ['delivered value went backwards'],
   },
   'a token that is behind never catches up': {

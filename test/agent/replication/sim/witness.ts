@@ -1,4 +1,4 @@
-import { parseRevision, revisionOf, turnsBack } from '../../../../hooks/controllers/hsmsecret/revision.ts';
+import { isRefused, recorded } from '../../../hooks/providers/hsm/rollback.ts';
 import { decoded } from './cluster.ts';
 
 /** The marker of a path that is not there. */
@@ -90,8 +90,7 @@ export class Witness {
   /** What the hooks do with a reading. */
   #deliver(path, reading, marker) {
     const held = this.#delivered.get(path);
-    if (turnsBack(parseRevision(held?.revision), reading, held?.marker === marker))
-      return this.#count('older values held back');
+    if (isRefused(held?.revision, reading, held?.marker === marker)) return this.#count('older values held back');
     if (held && held.marker !== marker) {
       this.#count('deliveries');
       const newer = this.#sources(path, held.marker).filter(({ began }) => began < held.at);
@@ -99,6 +98,6 @@ export class Witness {
       if (this.#sources(path, marker).every((source) => newer.every((write) => isBefore(source, write))))
         this.violate('delivered value went backwards', `${path} went from ${held.marker} to ${marker}`);
     }
-    this.#delivered.set(path, { revision: revisionOf(reading), marker, at: this.moment() });
+    this.#delivered.set(path, { revision: recorded(reading), marker, at: this.moment() });
   }
 }

@@ -4,11 +4,11 @@ import { InfisicalSDK } from '@infisical/sdk';
 import * as assert from 'uvu/assert';
 import { KmsClient } from '../../../../hooks/providers/infisical/client.ts';
 import { Stream, STREAM_MS } from '../../../../hooks/providers/infisical/stream.ts';
-import { Fences } from '../../../../hooks/providers/remote/fences.ts';
-import { guardOf } from '../../../../hooks/providers/remote/guard.ts';
-import { Polls } from '../../../../hooks/providers/remote/poll.ts';
-import { Server } from '../../../../hooks/providers/remote/server.ts';
-import { Hold } from '../../../../hooks/providers/remote/shared.ts';
+import { Fences } from '../../../../hooks/providers/access/fences.ts';
+import { guardOf } from '../../../../hooks/providers/access/guard.ts';
+import { Polls } from '../../../../hooks/providers/polling/poll.ts';
+import { Server } from '../../../../hooks/providers/access/server.ts';
+import { Subscription } from '../../../../hooks/providers/polling/subscription.ts';
 import { FakeKms, PROJECT, TROUBLE } from '../../../fakes/kms.ts';
 import { eventually, fails, suite } from '../../../suite.ts';
 
@@ -100,9 +100,9 @@ test('a refused credential is not tried again at once', async () => {
 
 test('after a 429 the server is left alone for as long as it asked, whatever events come', async () => {
   kms.trouble.list = TROUBLE.limited(1);
-  const hold = new Hold(String, String);
-  stoppable.push({ stop: () => hold.release() });
-  const poll = new Polls().take(hold, '', {
+  const subscription = new Subscription(String, String);
+  stoppable.push({ stop: () => subscription.release() });
+  const poll = new Polls().take(subscription, '', {
     read: (last) => client.list(SCOPE, last),
     notBefore: () => client.server.notBefore,
   });

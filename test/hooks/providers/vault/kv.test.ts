@@ -1,9 +1,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { Fences } from '../../../../hooks/providers/remote/fences.ts';
-import { guardOf } from '../../../../hooks/providers/remote/guard.ts';
-import { textsOf } from '../../../../hooks/providers/remote/remote.ts';
-import { Server } from '../../../../hooks/providers/remote/server.ts';
+import { Fences } from '../../../../hooks/providers/access/fences.ts';
+import { guardOf } from '../../../../hooks/providers/access/guard.ts';
+import { textsOf } from '../../../../hooks/providers/access/server-access.ts';
+import { Server } from '../../../../hooks/providers/access/server.ts';
 import { VaultClient } from '../../../../hooks/providers/vault/client.ts';
 import { Kv } from '../../../../hooks/providers/vault/kv.ts';
 import { probe } from '../../../../hooks/providers/vault/probe.ts';

@@ -1,0 +1,99 @@
+// From a snapshot to what a target is to hold, for the kinds whose spec has `sources`, `template` and `target`.
+import { attempt, Fault } from '../../api/fault.ts';
+import type { DeliverySpec, DeliveryStatus } from '../../api/kinds/delivery.ts';
+import type { Stored } from '../../api/kube/object.ts';
+import { type SecretData, sortedEntries } from '../../api/secret.ts';
+import type { Digest } from '../runtime/digest.ts';
+import { formatRevision, parseRevision, rollsBack } from './revision.ts';
+import { type Shape, shapeOf } from './shape.ts';
+import { onlySecretOf, type Reading, secretsOf, type Snapshot } from './snapshot.ts';
+import type { TargetSpec } from './target.ts';
+import { dataOf } from './values.ts';
+
+export interface DeliveringParent extends Stored {
+  spec: Pick<DeliverySpec, 'template' | 'target' | 'secretName' | 'secretType'>;
+  status?: DeliveryStatus | undefined;
+}
+
+export interface SourceInputs {
+  parent: DeliveringParent;
+  reading: Reading;
+  digest: Digest;
+  now: Date;
+}
+
+export interface Prepared extends Shape {
+  checksum: string;
+  /** Set if the data comes from one versioned path. */
+  version: number | undefined;
+  /** Names the data in a message. */
+  description: string;
+}
+
+type Keyed = Pick<SourceInputs, 'parent' | 'digest'>;
+
+export const targetIn = (namespace: string, { metadata, spec }: DeliveringParent): TargetSpec => ({
+  at: { kind: spec.target?.kind ?? 'Secret', namespace, name: spec.secretName || metadata.name },
+  policy: spec.target?.policy ?? 'Owned',
+});
+
+const checksumOf = ({ parent, digest }: Keyed, data: SecretData): string =>
+  digest(parent.metadata, sortedEntries(data));
+
+/** Two different writes can have the same revision, so each is recorded with a short digest of its data. */
+const dataTagOf = (keyed: Keyed, data: SecretData): string => checksumOf(keyed, data).slice(-8);
+
+/** The text of `status.revision`, and of a target's revision annotation. */
+export const revisionsOf = (keyed: Keyed, snapshot: Snapshot): string =>
+  secretsOf(snapshot)
+    .flatMap(({ revision, data }) => (revision ? `${formatRevision(revision)}#${dataTagOf(keyed, data)}` : []))
+    .join(' ');
+
+function requireNoRollback(keyed: Keyed, snapshot: Snapshot, revisions: string, override: string): void {
+  const { rollback } = snapshot;
+  const byPath = new Map(
+    revisions.split(' ').map((entry) => {
+      const [text, tag] = entry.split('#');
+      const delivered = parseRevision(text);
+      return [delivered?.path, { delivered, tag }];
+    }),
+  );
+  for (const { revision: read, data, unconfirmed } of secretsOf(snapshot)) {
+    const { delivered, tag } = byPath.get(read?.path) ?? {};
+    if (!rollback || !read || !delivered) continue;
+    if (!rollsBack(rollback, { delivered, read, sameData: tag === dataTagOf(keyed, data), confirmed: !unconfirmed }))
+      continue;
+    const cause = `version ${delivered.version} of "${read.path}" was delivered, and the ${rollback.holder} another, ${read.version}`;
+    throw new Fault('SourceBehind', `${cause}; ${rollback.remedy}, or ${override} to accept ${read.version}`);
+  }
+}
+
+function describe(snapshot: Snapshot): string {
+  const [only, count] = [onlySecretOf(snapshot), snapshot.reads.length];
+  if (!only) return `the newest of ${count === 1 ? 'its source' : `its ${count} sources`}`;
+  return `${only.version === undefined ? '' : `version ${only.version} of `}"${only.path}"`;
+}
+
+/** Fails if a secret is older than in `deliveredRevisions`. `override` tells a person how to accept it anyway. */
+export function prepare(
+  inputs: SourceInputs,
+  deliveredRevisions: string | undefined,
+  override: string,
+): Prepared | Fault {
+  const { parent, reading, digest } = inputs;
+  const snapshot = reading.result;
+  if (snapshot instanceof Fault) return snapshot;
+  return attempt(() => {
+    requireNoRollback(inputs, snapshot, deliveredRevisions ?? '', override);
+    const data = dataOf(snapshot.reads, parent.spec.template, Buffer.from(digest(parent.metadata, 'salt')));
+    return {
+      ...shapeOf(parent.spec, data, revisionsOf(inputs, snapshot), snapshot.metadata),
+      checksum: checksumOf(inputs, data),
+      version: onlySecretOf(snapshot)?.version,
+      description: describe(snapshot),
+    };
+  });
+}
+
+export const removesTargets = ({ parent, reading }: SourceInputs): boolean =>
+  reading.deleted === true && parent.spec.target?.onSourceDeleted === 'Delete';

@@ -1,0 +1,88 @@
+import { Fault, isFault } from '../../../api/fault.ts';
+
+/** A refused credential is tried ever more rarely, since a server may lock its owner out. */
+const REFUSAL_SECONDS = { first: 2, longest: 300 };
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Grant {
+  token: string;
+  /** Its lifetime. Zero is for ever. */
+  seconds: number;
+  renewable: boolean;
+}
+
+interface Issuer {
+  login: () => Promise<Grant>;
+  renew: (grant: Grant) => Promise<Grant>;
+}
+
+/** One login, for all who share an identity. It is renewed when two thirds of its time are over. */
+export class SharedLogin {
+  /** Why the last login failed, if it did. */
+  failure: Fault | undefined;
+  readonly #issuer: Issuer;
+  #held: (Grant & { until: number }) | undefined;
+  #login: Promise<string> | undefined;
+  #refusals = 0;
+  #notBefore = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #stopped = false;
+
+  constructor(issuer: Issuer) {
+    this.#issuer = issuer;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  /** Runs `work`, and once more after a new login if it fails with TokenExpired. */
+  async use<T>(work: (token: string, again: boolean) => Promise<T>): Promise<T> {
+    const token = await this.#token();
+    try {
+      return await work(token, false);
+    } catch (error) {
+      if (!isFault(error, 'TokenExpired')) throw error;
+      if (this.#held?.token === token) this.#held = undefined;
+      return work(await this.#token(), true);
+    }
+  }
+
+  async #token(): Promise<string> {
+    return this.#held && Date.now() < this.#held.until ? this.#held.token : this.#logIn();
+  }
+
+  #logIn(): Promise<string> {
+    if (this.failure && Date.now() < this.#notBefore) return Promise.reject(this.failure);
+    this.#login ??= this.#take(this.#issuer.login)
+      .catch((error: unknown) => {
+        this.failure = Fault.from(error);
+        if (this.failure.reason === 'AuthenticationFailed') {
+          const seconds = Math.min(REFUSAL_SECONDS.longest, REFUSAL_SECONDS.first * 2 ** this.#refusals++);
+          this.#notBefore = Date.now() + 1000 * seconds;
+        }
+        throw this.failure;
+      })
+      .finally(() => (this.#login = undefined));
+    return this.#login;
+  }
+
+  async #take(issue: () => Promise<Grant>): Promise<string> {
+    const asked = Date.now();
+    const grant = await issue();
+    const ms = 1000 * grant.seconds;
+    this.#held = { ...grant, until: ms ? asked + 0.95 * ms : Infinity };
+    [this.failure, this.#refusals] = [undefined, 0];
+    clearTimeout(this.#timer);
+    if (ms && !this.#stopped)
+      this.#timer = setTimeout(() => void this.#extend(grant), Math.min(LONGEST_TIMER_MS, (2 * ms) / 3)).unref();
+    return grant.token;
+  }
+
+  /** If all fails the old token serves until it ends, and whoever next needs one hears why. */
+  async #extend(grant: Grant): Promise<void> {
+    const renewed = grant.renewable && (await this.#take(() => this.#issuer.renew(grant)).catch(() => undefined));
+    if (!renewed && !this.#stopped) await this.#logIn().catch(() => undefined);
+  }
+}

@@ -1,0 +1,103 @@
+// From a change that an agent streams to the parents that it may affect.
+import { matcherOf } from '../../../api/glob.ts';
+import { sourcesOf } from '../../../api/kinds/delivery.ts';
+import { readyOf } from '../../../api/kinds/kind.ts';
+import { Index } from '../../../platform/index-by.ts';
+import { idOf } from '../../../platform/pool/view.ts';
+import type { Metrics } from '../../metrics/metrics.ts';
+import type { Informer } from '../../runtime/informers.ts';
+import type { Leader } from '../../runtime/leader.ts';
+import type { Pools } from './pools.ts';
+import type { HsmParent } from './read-sources.ts';
+
+/**
+ * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So with more than
+ * this many objects, an outage must last this long before they show it. The HSMPool and the metrics show it at once.
+ */
+const OUTAGE_GRACE = { above: 100, seconds: 30 };
+
+export interface ChangeDependencies {
+  pools: Pools;
+  leader: Leader;
+  metrics: Pick<Metrics, 'deliveryDelay'>;
+}
+
+type Changed = (keys: Iterable<string>) => void;
+
+/** Everything about the pools that can change what a parent gets, apart from the secrets themselves. */
+function poolsFingerprint(pools: Pools): string {
+  return JSON.stringify(
+    pools.active.map(({ metadata }) => {
+      const { view, outage } = pools.clientOf(metadata)?.state ?? {};
+      const members = view?.members.map((member) => [
+        idOf(member),
+        member.node,
+        member.state.damaged,
+        member.state.identities,
+      ]);
+      return [metadata.uid, metadata.generation, metadata.annotations, outage, view?.roster, members];
+    }),
+  );
+}
+
+/** Reports every parent when a pool's tokens, grants or health change. */
+function watchPoolStates(pools: Pools, parents: ReadonlyMap<string, HsmParent>, changed: Changed): void {
+  let fingerprint = poolsFingerprint(pools);
+  let grace: NodeJS.Timeout | undefined;
+  pools.on('change', (what) => {
+    if (what !== 'everything') return;
+    const before = fingerprint;
+    fingerprint = poolsFingerprint(pools);
+    if (fingerprint === before) return;
+    const all = [...parents].map(([key, { spec }]) => ({ key, down: pools.find(spec.deviceRef)?.client.state.outage }));
+    const delayed = all.filter(({ down }) => down).length > OUTAGE_GRACE.above;
+    changed(all.flatMap(({ key, down }) => (delayed && down ? [] : key)));
+    if (delayed) {
+      grace ??= setTimeout(() => {
+        grace = undefined;
+        changed(parents.keys());
+      }, 1000 * OUTAGE_GRACE.seconds).unref();
+    } else {
+      clearTimeout(grace);
+      grace = undefined;
+    }
+  });
+}
+
+export function watchPools<P extends HsmParent>(
+  { pools, leader, metrics }: ChangeDependencies,
+  parents: Informer<P>,
+  changed: Changed,
+  isStale: (parent: P) => boolean,
+): void {
+  const [byPath, byGlob] = [new Index(), new Index()];
+  /** For the delay metric: when a path of each parent changed, until the parent has caught up. */
+  const changedAt = new Map<string, number>();
+
+  function measureDelay(key: string, parent: P | undefined): void {
+    const [since, ready] = [changedAt.get(key), readyOf(parent?.status)];
+    if (since === undefined || ready?.status === 'Unknown' || (parent && isStale(parent))) return;
+    changedAt.delete(key);
+    if (ready?.reason === 'InSync') metrics.deliveryDelay.observe((performance.now() - since) / 1000);
+  }
+
+  parents.subscribe((key, current, previous) => {
+    const termsOf = (parent: P | undefined, field: 'path' | 'glob'): string[] =>
+      parent ? sourcesOf(parent).flatMap((source) => source[field] ?? []) : [];
+    byPath.move(key, termsOf(previous, 'path'), termsOf(current, 'path'));
+    byGlob.move(key, termsOf(previous, 'glob'), termsOf(current, 'glob'));
+    measureDelay(key, current);
+  });
+
+  watchPoolStates(pools, parents.items, changed);
+  pools.on('change', (paths) => {
+    if (paths === 'everything') return;
+    const globs = byGlob.terms().filter((glob) => paths.some((path) => matcherOf(glob)(path)));
+    const keys = [...paths.flatMap((path) => byPath.under(path)), ...globs.flatMap((glob) => byGlob.under(glob))];
+    for (const key of leader.leads ? keys : []) {
+      const parent = parents.items.get(key);
+      if (parent && !changedAt.has(key) && isStale(parent)) changedAt.set(key, performance.now());
+    }
+    changed(keys);
+  });
+}

@@ -1,0 +1,82 @@
+// The tokens as a provider. Agents push every change, so nothing is polled.
+import { Fault } from '../../../api/fault.ts';
+import { generateValue } from '../../../api/generate.ts';
+import { MAX_PATHS, pendingForceSync, sourcesOf } from '../../../api/kinds/delivery.ts';
+import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
+import type { Informer } from '../../runtime/informers.ts';
+import type { Observation, Provider } from '../provider.ts';
+import { type ChangeDependencies, watchPools } from './changes.ts';
+import type { HsmSource } from './hsm.ts';
+import { type HsmParent, type MissingKeys, type ReadContext, readSources, requestFor } from './read-sources.ts';
+
+function fingerprintOf(hsm: HsmSource, parent: HsmParent): string {
+  const ofPath = (path: string, version?: number): string => hsm.fingerprint(requestFor(parent, path, version));
+  const fingerprints = sourcesOf(parent).map(({ path, glob, version, generate }) => {
+    if (path !== undefined) return ofPath(path, version) + (generate ? hsm.mayWrite(requestFor(parent, path)) : '');
+    if (glob === undefined) return hsm.sealFingerprint(parent.spec.deviceRef);
+    const paths = hsm.expand(requestFor(parent, glob));
+    if (paths instanceof Fault) return paths.message;
+    return paths
+      .slice(0, MAX_PATHS + 1)
+      .map((each) => [each, ofPath(each)])
+      .join();
+  });
+  return fingerprints.join('\n');
+}
+
+/** Each `PATH#KEY` of `generate` that exists or has existed. */
+function generatedKeys(parent: HsmParent, { result }: Reading): string[] | undefined {
+  const exists = (path: string | undefined, key: string): boolean =>
+    !(result instanceof Fault) && secretsOf(result).some((each) => each.path === path && Object.hasOwn(each.data, key));
+  const generated = sourcesOf(parent).flatMap(({ path, generate = {} }) =>
+    Object.keys(generate)
+      .filter((key) => exists(path, key) || parent.status?.generated?.includes(`${path}#${key}`))
+      .map((key) => `${path}#${key}`),
+  );
+  return generated.length > 0 ? generated : undefined;
+}
+
+async function observe(context: ReadContext): Promise<Observation<Reading> & { missing: MissingKeys[] }> {
+  const fingerprint = fingerprintOf(context.hsm, context.parent);
+  const { reading, missing } = await readSources(context);
+  return { value: reading, fingerprint, status: { generated: generatedKeys(context.parent, reading) }, missing };
+}
+
+/** Of several parents that race to generate a key, one write passes its precondition, and all deliver that value. */
+async function storeGenerated({ hsm, parent, turn }: ReadContext, missing: MissingKeys): Promise<'stored' | Fault> {
+  const set = Object.fromEntries(missing.generators.map(([key, generator]) => [key, generateValue(generator)]));
+  try {
+    const change = { kind: 'merge' as const, set, unset: [], mustExist: false };
+    await hsm.write({ ...requestFor(parent, missing.path), turn }, change, missing.ifVersion);
+    return 'stored';
+  } catch (error) {
+    const fault = Fault.from(error);
+    return fault.reason === 'VersionMismatch' ? 'stored' : fault;
+  }
+}
+
+export function hsmProvider<P extends HsmParent>(
+  dependencies: ChangeDependencies & { hsm: HsmSource },
+  parents: Informer<P>,
+): Provider<P, Reading, MissingKeys[]> {
+  const { hsm } = dependencies;
+  return {
+    fingerprint: (parent) => fingerprintOf(hsm, parent),
+    watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),
+    read: (parent) =>
+      hsm.inTurn(parent.spec.deviceRef, async (turn) => {
+        if (pendingForceSync(parent) !== undefined) {
+          await turn?.();
+          await hsm.rescan(parent.spec.deviceRef);
+        }
+        const { missing, ...observation } = await observe({ hsm, parent, turn });
+        return { ...observation, write: missing.length > 0 ? missing : undefined };
+      }),
+    write: (parent, missing) =>
+      hsm.inTurn(parent.spec.deviceRef, async (turn) => {
+        const context = { hsm, parent, turn };
+        const outcomes = missing.map(async (keys) => [keys.index, await storeGenerated(context, keys)] as const);
+        return observe({ ...context, generated: new Map(await Promise.all(outcomes)) });
+      }),
+  };
+}

@@ -1,0 +1,144 @@
+import { Fault, isFault } from '../../../api/fault.ts';
+import {
+  type DeliverySpec,
+  type DeliveryStatus,
+  type Generator,
+  MAX_PATHS,
+  pendingForceSync,
+  type Source,
+  sourcesOf,
+} from '../../../api/kinds/delivery.ts';
+import type { Stored } from '../../../api/kube/object.ts';
+import type { SecretRecord } from '../../../api/record.ts';
+import type { Reading, SourceRead } from '../../delivery/snapshot.ts';
+import type { Fetched, HsmSource, Outcome, Wanted } from './hsm.ts';
+import { HSM_ROLLBACK, metadataOf, secretOf } from './snapshot.ts';
+import type { Turn } from './turnstile.ts';
+
+/** An HSMSecret or a ClusterHSMSecret. */
+export interface HsmParent extends Stored {
+  spec: DeliverySpec & { autoSync?: boolean };
+  status?: DeliveryStatus | undefined;
+}
+
+/** Keys of a source's `generate` that its path lacks. */
+export interface MissingKeys {
+  /** The source's index in the spec. */
+  index: number;
+  path: string;
+  generators: [key: string, generator: Generator][];
+  ifVersion: number | undefined;
+}
+
+export interface ReadContext {
+  hsm: HsmSource;
+  parent: HsmParent;
+  turn: Turn | undefined;
+  /** By source index, how generating its keys has just ended. */
+  generated?: Map<number, 'stored' | Fault>;
+}
+
+interface SourceResult {
+  result: SourceRead | Fault;
+  needsRequeue: boolean;
+  deleted?: boolean;
+  /** The record of a source that names one path. */
+  record?: SecretRecord;
+  missing?: MissingKeys;
+}
+
+export const requestFor = ({ metadata, spec }: HsmParent, path: string, version?: number): Wanted => ({
+  namespace: metadata.namespace,
+  deviceRef: spec.deviceRef,
+  path,
+  version,
+});
+
+function missingKeys(
+  { status }: HsmParent,
+  { path, generate = {} }: Source,
+  index: number,
+  result: Fetched | Fault,
+): MissingKeys | undefined {
+  const record = result instanceof Fault ? undefined : result.record;
+  if (path === undefined || (!record && !isFault(result, 'PathNotFound'))) return undefined;
+  // A key that once existed was deleted, or is on other tokens. A new one would replace a password that is in use.
+  const generators = Object.entries(generate).filter(
+    ([key]) => !Object.hasOwn(record?.data ?? {}, key) && !status?.generated?.includes(`${path}#${key}`),
+  );
+  const ifVersion = record ? record.head.version || undefined : 0;
+  return generators.length > 0 ? { index, path, generators, ifVersion } : undefined;
+}
+
+async function readPath(
+  { hsm, parent, turn, generated }: ReadContext,
+  source: Source,
+  index: number,
+  path: string,
+): Promise<Outcome<Fetched>> {
+  const write = generated?.get(index);
+  if (write instanceof Fault) return { result: write, needsRequeue: write.reason !== 'PathNotGranted' };
+  // The agents' streams may not show a write or a forced rescan yet.
+  const fresh = source.generate
+    ? write === 'stored'
+    : pendingForceSync(parent) !== undefined && source.version === undefined;
+  return hsm.fetch({ ...requestFor(parent, path, source.version), turn }, fresh ? 'fresh' : undefined);
+}
+
+async function readSource(context: ReadContext, source: Source, index: number, paths: string[]): Promise<SourceResult> {
+  const { hsm, parent, turn } = context;
+  if (source.sealed) {
+    const { result, needsRequeue } = await hsm.open(parent.metadata, index, parent.spec.deviceRef, source.sealed, turn);
+    return { result: result instanceof Fault ? result : { source, secrets: [{ data: result }] }, needsRequeue };
+  }
+  if (paths.length === 0 && !source.optional) {
+    const message = `no secret's path matches "${source.glob}"; store one, or make the source optional`;
+    const deleted = hsm.isDeleted(requestFor(parent, source.glob ?? ''));
+    return { result: new Fault('PathNotFound', message), needsRequeue: false, deleted };
+  }
+  const outcomes = await Promise.all(paths.map((path) => readPath(context, source, index, path)));
+  const needsRequeue = outcomes.some((outcome) => outcome.needsRequeue);
+  const results = outcomes.map(({ result }) => result);
+  const missing = results[0] && missingKeys(parent, source, index, results[0]);
+  const fault = results
+    .filter((result) => result instanceof Fault)
+    .find(({ reason }) => !(source.optional && reason === 'PathNotFound'));
+  if (fault) {
+    const deleted = fault.reason === 'PathNotFound' && paths.every((path) => hsm.isDeleted(requestFor(parent, path)));
+    return { result: fault, needsRequeue, deleted, missing };
+  }
+  const records = results.flatMap((result) => (result instanceof Fault ? [] : result));
+  const secrets = records.map((fetched) => secretOf(fetched, source.version !== undefined));
+  return { result: { source, secrets }, needsRequeue, missing, record: source.path ? records[0]?.record : undefined };
+}
+
+/** Every source, or the fault of the first that fails. An outage counts before a deletion. */
+export async function readSources(context: ReadContext): Promise<{ reading: Reading; missing: MissingKeys[] }> {
+  const { hsm, parent } = context;
+  const refused = (result: Fault): { reading: Reading; missing: [] } => ({
+    reading: { result, needsRequeue: result.retry === 'retry' },
+    missing: [],
+  });
+  const expanded: { source: Source; paths: string[] }[] = [];
+  for (const source of sourcesOf(parent)) {
+    const paths = source.glob === undefined ? [source.path ?? []].flat() : hsm.expand(requestFor(parent, source.glob));
+    if (paths instanceof Fault) return refused(paths);
+    expanded.push({ source, paths });
+  }
+  if (expanded.flatMap(({ paths }) => paths).length > MAX_PATHS)
+    return refused(new Fault('InvalidSecret', `the sources name over ${MAX_PATHS} paths; narrow the glob`));
+
+  const results = await Promise.all(
+    expanded.map(({ source, paths }, index) => readSource(context, source, index, paths)),
+  );
+  const needsRequeue = results.some((each) => each.needsRequeue);
+  const missing = results.flatMap((each) => each.missing ?? []);
+  const failures = results.filter(({ result }) => result instanceof Fault);
+  const { result, deleted } = failures.find((failure) => !failure.deleted) ?? failures[0] ?? {};
+  if (result instanceof Fault)
+    return { reading: { result, deleted, needsRequeue: needsRequeue || result.retry === 'retry' }, missing };
+  const reads = results.flatMap((each) => (each.result instanceof Fault ? [] : each.result));
+  const only = results.length === 1 ? results[0]?.record : undefined;
+  const snapshot = { reads, metadata: only && metadataOf(only), rollback: HSM_ROLLBACK };
+  return { reading: { result: snapshot, needsRequeue }, missing };
+}

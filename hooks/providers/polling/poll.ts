@@ -1,0 +1,91 @@
+import { Fault } from '../../../api/fault.ts';
+import { Job } from '../../../platform/jobs/job.ts';
+import { logFault } from '../../../platform/log.ts';
+import { fingerprintOf } from '../../runtime/digest.ts';
+import { type Polled, RefCounted, type Subscription } from './subscription.ts';
+
+/** With this gap, a burst of events causes one read at once and one after it. */
+const LEAST_GAP_MS = 200;
+const RETRY = { firstMs: 1000, longestMs: 60_000 };
+
+interface Reader<T> {
+  /** `last` is the last result that was not a fault. */
+  read: (last: T | undefined) => Promise<T>;
+  /** The time before which the server has asked not to be called. */
+  notBefore: () => number;
+}
+
+/** Repeats one read from a server, at the shortest interval that a subscription asks for, and tells each of a change. */
+class Poll<T> implements Polled {
+  result: T | Fault = new Fault('Internal', 'nothing has been read yet');
+  /** Changes when the result does. */
+  fingerprint = '';
+  readAt = 0;
+  readonly #subscriptions: ReadonlySet<Subscription>;
+  readonly #reader: Reader<T>;
+  readonly #job: Job;
+  #lastGood: T | undefined;
+  #beganAt = Date.now();
+  #tookMs = 0;
+  /** Some parent cannot use a read that began before this. */
+  #neededSince = 0;
+
+  constructor(subscriptions: ReadonlySet<Subscription>, reader: Reader<T>) {
+    this.#subscriptions = subscriptions;
+    this.#reader = reader;
+    const schedule = {
+      everyMs: () => this.#intervalMs() * (0.9 + 0.1 * Math.random()) - this.#tookMs,
+      retryMs: (failures: number) => Math.min(this.#intervalMs(), RETRY.longestMs, RETRY.firstMs * 2 ** (failures - 1)),
+      notBefore: () => Math.max(reader.notBefore(), this.#beganAt + LEAST_GAP_MS),
+    };
+    this.#job = new Job('polling a server', schedule, () => this.#read());
+  }
+
+  stop(): void {
+    void this.#job.stop();
+  }
+
+  refresh(): void {
+    this.#job.trigger();
+  }
+
+  /** Reads again, unless a read has begun since `time`. The subscriptions hear when it ends, even if nothing changed. */
+  ensureReadSince(time: number): void {
+    this.#neededSince = Math.max(this.#neededSince, time);
+    if (this.#beganAt < time) this.refresh();
+  }
+
+  /** Call it when a subscription is added, or wants another interval. */
+  reschedule(): void {
+    this.#job.reschedule();
+  }
+
+  #intervalMs(): number {
+    return 1000 * [...this.#subscriptions].reduce((least, { seconds }) => Math.min(least, seconds()), Infinity);
+  }
+
+  /** Gives the fault, if it is one that is retried sooner than the interval. */
+  async #read(): Promise<Fault | undefined> {
+    this.#beganAt = Date.now();
+    const result = await this.#reader.read(this.#lastGood).catch((error: unknown) => Fault.from(error));
+    this.#tookMs = Date.now() - this.#beganAt;
+    const fingerprint = result === this.result ? this.fingerprint : fingerprintOf(result);
+    const [changed, awaited] = [fingerprint !== this.fingerprint, this.readAt < this.#neededSince];
+    if (!(result instanceof Fault)) this.#lastGood = result;
+    else if (changed && this.#subscriptions.size > 0) logFault(result, 'reading from a server failed');
+    [this.result, this.fingerprint, this.readAt] = [result, fingerprint, this.#beganAt];
+    if (changed || awaited) for (const subscription of this.#subscriptions) subscription.changed();
+    return result instanceof Fault && result.retry === 'retry' ? result : undefined;
+  }
+}
+
+/** Parents that ask for the same key share one poll. */
+export class Polls<T> {
+  readonly #polls = new RefCounted<Poll<T>>();
+
+  take(subscription: Subscription, key: string, reader: Reader<T>): Poll<T> {
+    const poll = this.#polls.take(subscription, key, (subscriptions) => new Poll(subscriptions, reader));
+    subscription.polls.push(poll);
+    return poll;
+  }
+}
