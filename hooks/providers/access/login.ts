@@ -1,7 +1,8 @@
 import { Fault, isFault } from '../../../api/fault.ts';
+import { Backoff } from '../../../platform/jobs/backoff.ts';
 
-/** A refused credential is tried ever more rarely, since a server may lock its owner out. */
-const REFUSAL_SECONDS = { first: 2, longest: 300 };
+/** A refused credential is retried with a back-off, since a server may lock the account after too many tries. */
+const REFUSAL_BACKOFF = { firstMs: 2000, longestMs: 300_000 };
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Grant {
@@ -21,9 +22,9 @@ export class SharedLogin {
   /** Why the last login failed, if it did. */
   failure: Fault | undefined;
   readonly #issuer: Issuer;
+  readonly #refusals = new Backoff(REFUSAL_BACKOFF);
   #held: (Grant & { until: number }) | undefined;
   #login: Promise<string> | undefined;
-  #refusals = 0;
   #notBefore = 0;
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
@@ -58,10 +59,7 @@ export class SharedLogin {
     this.#login ??= this.#take(this.#issuer.login)
       .catch((error: unknown) => {
         this.failure = Fault.from(error);
-        if (this.failure.reason === 'AuthenticationFailed') {
-          const seconds = Math.min(REFUSAL_SECONDS.longest, REFUSAL_SECONDS.first * 2 ** this.#refusals++);
-          this.#notBefore = Date.now() + 1000 * seconds;
-        }
+        if (this.failure.reason === 'AuthenticationFailed') this.#notBefore = Date.now() + this.#refusals.next();
         throw this.failure;
       })
       .finally(() => (this.#login = undefined));
@@ -73,14 +71,15 @@ export class SharedLogin {
     const grant = await issue();
     const ms = 1000 * grant.seconds;
     this.#held = { ...grant, until: ms ? asked + 0.95 * ms : Infinity };
-    [this.failure, this.#refusals] = [undefined, 0];
+    this.failure = undefined;
+    this.#refusals.reset();
     clearTimeout(this.#timer);
     if (ms && !this.#stopped)
       this.#timer = setTimeout(() => void this.#extend(grant), Math.min(LONGEST_TIMER_MS, (2 * ms) / 3)).unref();
     return grant.token;
   }
 
-  /** If all fails the old token serves until it ends, and whoever next needs one hears why. */
+  /** If both renewing and logging in fail, the old token is used until it expires. The next caller then gets the fault. */
   async #extend(grant: Grant): Promise<void> {
     const renewed = grant.renewable && (await this.#take(() => this.#issuer.renew(grant)).catch(() => undefined));
     if (!renewed && !this.#stopped) await this.#logIn().catch(() => undefined);

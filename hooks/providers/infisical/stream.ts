@@ -1,8 +1,9 @@
 import { createParser } from 'eventsource-parser';
-import { Fault } from '../../../api/fault.ts';
+import { Fault, isFault } from '../../../api/fault.ts';
 import type { KmsScope } from '../../../api/kinds/kms-secret.ts';
+import { delayAfter } from '../../../platform/jobs/backoff.ts';
+import { Job } from '../../../platform/jobs/job.ts';
 import { logFault } from '../../../platform/log.ts';
-import { pause } from '../../../platform/schedule.ts';
 import { SERVER_LIMITS } from '../access/server.ts';
 import type { KmsClient } from './client.ts';
 
@@ -18,19 +19,20 @@ export const STREAM_MS = {
 const MOST_EVENT_BYTES = 2 ** 20;
 
 interface Listener {
-  /** Something may have changed. */
+  /** A secret may have changed. */
   refresh: () => void;
-  /** The stream's state has. */
+  /** The stream's state has changed. */
   changed: () => void;
 }
 
-/** A scope's event stream. An event has no value in it, and none is replayed, so each event and each connection means a read. */
+/** A scope's event stream. Events carry no values and are not replayed, so each event and each new connection causes a read. */
 export class Stream {
   state: 'connecting' | 'open' | Fault = 'connecting';
   readonly #client: KmsClient;
   readonly #scope: KmsScope;
   readonly #listener: Listener;
   readonly #stop = new AbortController();
+  readonly #job: Job;
   #awaited = true;
   #lastEventId: string | undefined;
   #retryMs = STREAM_MS.first;
@@ -43,7 +45,8 @@ export class Stream {
       this.#awaited = false;
       if (this.state === 'connecting') listener.changed();
     }, STREAM_MS.opening).unref();
-    void this.#run();
+    const retryMs = (failures: number): number => this.#reconnectMs(failures);
+    this.#job = new Job('an event stream', { everyMs: () => retryMs(1) / 2, retryMs }, () => this.#run());
   }
 
   /** Status waits a moment for the first connection, or each start would write "connecting" on every parent. */
@@ -53,20 +56,24 @@ export class Stream {
 
   stop(): void {
     this.#stop.abort();
+    void this.#job.stop();
   }
 
-  async #run(): Promise<void> {
-    const { signal } = this.#stop;
-    for (let failures = 0; !signal.aborted; failures++) {
-      const began = Date.now();
-      const fault = await this.#listen().catch((error: unknown) => Fault.from(error));
-      // A proxy or an expiring token ends any stream in time. That is news only if the next one fails too.
-      if (this.state === 'open' && Date.now() - began > STREAM_MS.steady) failures = -1;
-      else if (!signal.aborted) this.#become(fault);
-      const backoff = Math.min(STREAM_MS.longest, this.#retryMs * 2 ** failures);
-      const ms = fault.reason === 'StreamRefused' ? STREAM_MS.refused : backoff;
-      await pause(ms * (0.5 + 0.5 * Math.random()), signal);
-    }
+  async #run(): Promise<Fault | undefined> {
+    const began = Date.now();
+    const fault = await this.#listen().catch((error: unknown) => Fault.from(error));
+    // A proxy or an expiring token ends every stream in time. That shows in status only if reconnecting fails too.
+    if (this.#stop.signal.aborted || (this.state === 'open' && Date.now() - began > STREAM_MS.steady)) return undefined;
+    this.#become(fault);
+    return fault;
+  }
+
+  /** Between half of the back-off and all of it, since a server's restart ends all of its streams at once. */
+  #reconnectMs(failures: number): number {
+    const [firstMs, longestMs] = isFault(this.state, 'StreamRefused')
+      ? [STREAM_MS.refused, STREAM_MS.refused]
+      : [this.#retryMs, STREAM_MS.longest];
+    return delayAfter(failures, { firstMs, longestMs, jitter: 1 }) / 2;
   }
 
   /** Resolves to why it ended. */

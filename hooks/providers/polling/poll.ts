@@ -1,4 +1,5 @@
 import { Fault } from '../../../api/fault.ts';
+import { delayAfter } from '../../../platform/jobs/backoff.ts';
 import { Job } from '../../../platform/jobs/job.ts';
 import { logFault } from '../../../platform/log.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
@@ -7,6 +8,9 @@ import { type Polled, RefCounted, type Subscription } from './subscription.ts';
 /** With this gap, a burst of events causes one read at once and one after it. */
 const LEAST_GAP_MS = 200;
 const RETRY = { firstMs: 1000, longestMs: 60_000 };
+
+/** An interval is the longest that a change may go unseen, so jitter only shortens it. */
+const jittered = (ms: number): number => ms * (0.9 + 0.1 * Math.random());
 
 interface Reader<T> {
   /** `last` is the last result that was not a fault. */
@@ -34,8 +38,8 @@ class Poll<T> implements Polled {
     this.#subscriptions = subscriptions;
     this.#reader = reader;
     const schedule = {
-      everyMs: () => this.#intervalMs() * (0.9 + 0.1 * Math.random()) - this.#tookMs,
-      retryMs: (failures: number) => Math.min(this.#intervalMs(), RETRY.longestMs, RETRY.firstMs * 2 ** (failures - 1)),
+      everyMs: () => jittered(this.#intervalMs()) - this.#tookMs,
+      retryMs: (failures: number) => jittered(Math.min(this.#intervalMs(), delayAfter(failures, RETRY))),
       notBefore: () => Math.max(reader.notBefore(), this.#beganAt + LEAST_GAP_MS),
     };
     this.#job = new Job('polling a server', schedule, () => this.#read());
