@@ -1,10 +1,11 @@
 import type { Resource } from '../api/kube/resource.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import type { AgentInstall } from './runtime/install.ts';
+import { Deliveries } from './delivery/receipts.ts';
 import { Workloads } from './delivery/workloads.ts';
-import { Written } from './delivery/written.ts';
+import { WrittenTargets } from './delivery/written.ts';
 import type { Metrics } from './metrics/metrics.ts';
-import { HsmSource } from './providers/hsm/hsm.ts';
+import { HsmSource } from './providers/hsm/source.ts';
 import type { Pools } from './providers/hsm/pools.ts';
 import { ServerAccess } from './providers/access/server-access.ts';
 import { Connections } from './providers/vault/connections.ts';
@@ -30,7 +31,8 @@ export interface Dependencies extends Environment {
   hsm: HsmSource;
   access: ServerAccess;
   connections: Connections;
-  written: Written;
+  written: WrittenTargets;
+  deliveries: Deliveries;
   workloads: Workloads;
 }
 
@@ -43,7 +45,8 @@ export function dependenciesOf(environment: Environment): Dependencies {
     hsm,
     access,
     connections: new Connections(access),
-    written: new Written(informers),
+    written: new WrittenTargets(informers),
+    deliveries: new Deliveries(),
     workloads: new Workloads(informers, workloadKinds),
   };
 }

@@ -196,7 +196,10 @@ export const sourcesOf = ({ metadata, spec }: { metadata: { name: string }; spec
   spec.sources ?? [{ path: spec.hsmPath ?? metadata.name }];
 
 /** The value of the force-sync annotation, until status records that it has been acted on. */
-export function pendingForceSync({ metadata, status }: {
+export function pendingForceSync({
+  metadata,
+  status,
+}: {
   metadata: { annotations: Record<string, string> };
   status?: { forceSync?: string } | undefined;
 }): string | undefined {

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { VAULT_SECRETS } from '../kube/resource.ts';
-import { deliverySpec, selection } from './delivery.ts';
-import { HSM_SECRET_KIND, HSMSecretStatus } from './hsm-secret.ts';
+import { selection } from './delivery.ts';
+import { HSM_SECRET_KIND } from './hsm-secret.ts';
 import { cel, type Kind, Name } from './kind.ts';
-import { polledStatus } from './polled.ts';
+import { PolledSecretStatus, targetFields } from './polled.ts';
 import { PollSeconds, VaultAuth, VaultPath } from './vault-auth.ts';
 
 const VaultSource = z
@@ -32,8 +32,6 @@ const VaultSource = z
   );
 export type VaultSource = z.infer<typeof VaultSource>;
 
-const { template, target, secretName, secretType } = deliverySpec;
-
 const VaultSecretSpec = z
   .object({
     vaultRef: z.object({ name: Name.describe("The Vault's name.") }).describe('A Vault in this namespace.'),
@@ -47,21 +45,15 @@ const VaultSecretSpec = z
       .max(32)
       .optional()
       .describe('Where to read values. If two sources have the same key, the later one wins.'),
-    template,
-    target,
-    secretName,
-    secretType,
+    ...targetFields,
     syncInterval: PollSeconds.describe('Seconds between reads. The default is 60.'),
   })
   .meta(cel({ rule: 'has(self.path) != has(self.sources)', message: 'give path or sources' }));
 
-export const VaultSecretStatus = HSMSecretStatus.omit({ hsmChecksum: true, generated: true }).extend(polledStatus);
-export type VaultSecretStatus = z.infer<typeof VaultSecretStatus>;
-
 export const VaultSecret = z.object({
   metadata: ObjectMeta,
   spec: VaultSecretSpec,
-  status: VaultSecretStatus.optional().catch(undefined),
+  status: PolledSecretStatus.optional().catch(undefined),
 });
 export type VaultSecret = z.infer<typeof VaultSecret>;
 
@@ -70,7 +62,7 @@ export const VAULT_SECRET_KIND: Kind = {
   shortName: 'vltsec',
   description: "Delivers secrets from a Vault's KV mounts as a Secret or a ConfigMap in the same namespace.",
   spec: VaultSecretSpec,
-  status: VaultSecretStatus,
+  status: PolledSecretStatus,
   columns: HSM_SECRET_KIND.columns,
   rules: [{ rule: 'has(self.spec)', message: 'give a spec' }],
 };

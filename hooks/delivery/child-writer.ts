@@ -46,7 +46,8 @@ export function writeChild(owner: Owner, { at, found, observed }: FoundTarget, s
     return takeoverConflict(owner, found) ?? { effects: [adoption(owner, found)], done: false };
 
   const foreignKeys = Object.keys(found.data).filter((key) => !Object.hasOwn(data, key));
-  // Neither a type nor an immutable Secret can be changed. Leaving the child out deletes it, and the next sync creates it.
+  // Neither a type nor an immutable Secret can be changed. Leaving the child out deletes it, and the next sync creates
+  // it.
   if (found.type !== type || (found.immutable && (!immutable || foreignKeys.length > 0 || !covers(found.data, data))))
     return { done: false };
   if (!observed || !covers({ apiVersion: 'v1', ...found }, child)) return { child, done: false };

@@ -33,7 +33,9 @@ const deletionOf = ({ kind, metadata }: Target): Effect => ({
   resourceVersion: metadata.resourceVersion,
 });
 
-/** The shape's labels and annotations, with the annotation that lists them, and nulls for those that it no longer has. */
+/**
+ * The shape's labels and annotations, with the annotation that lists them, and nulls for those that it no longer has.
+ */
 function metadataOf(
   owner: string,
   shape: Shape,
@@ -134,7 +136,9 @@ export function writeByEffect(owner: Owner, target: FoundTarget, shape: Shape): 
   return effects instanceof Fault ? effects : { effects, done: effects.length === 0 };
 }
 
-/** Removes what the parent wrote: the keys that it merged, or the whole object. A Kept target stays, unless `evenKept`. */
+/**
+ * Removes what the parent wrote: the keys that it merged, or the whole object. A Kept target stays, unless `evenKept`.
+ */
 export function withdraw({ resource, parent }: Owner, found: Target, evenKept: boolean): Effect[] {
   const owner = ownerOf(resource, parent);
   if (controllerOf(found)?.uid === parent.metadata.uid) return [deletionOf(found)];

@@ -15,7 +15,7 @@ import {
   type TargetSpec,
   wantsChild,
 } from './target.ts';
-import type { Written } from './written.ts';
+import type { WrittenTargets } from './written.ts';
 
 const CONCURRENT_READS = 16;
 
@@ -35,7 +35,7 @@ export interface FetchedTargets<T extends TargetSpec = TargetSpec> extends Targe
 
 /** The objects at a parent's targets, whoever they belong to, and those that it wrote and no longer names. */
 export async function fetchTargets<T extends TargetSpec>(
-  { kube, written }: { kube: Pick<Kube, 'get'>; written: Pick<Written, 'at' | 'orphanedTargets'> },
+  { kube, written }: { kube: Pick<Kube, 'get'>; written: Pick<WrittenTargets, 'at' | 'orphanedTargets'> },
   owner: Owner,
   specs: T[],
   { children = [], isCurrent = () => false, mayRead = () => true }: TargetLookup,

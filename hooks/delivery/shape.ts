@@ -42,7 +42,10 @@ function isJsonObject(base64: string): boolean {
   }
 }
 
-/** Why the API server would refuse this data. Metacontroller would not tell the hook, and may have deleted the old Secret by then. */
+/**
+ * Why the API server would refuse this data. Metacontroller would not tell the hook, and may have deleted the old
+ * Secret by then.
+ */
 function refusalOf(type: string, data: SecretData): string | undefined {
   if (REFUSED_TYPES.includes(type)) return 'that type cannot be delivered';
   const [issue] = SecretData.safeParse(data).error?.issues ?? [];

@@ -13,7 +13,7 @@ export const writersOf = (target: Stored | undefined): string[] =>
     : [];
 
 /** The objects that effects have written. Metacontroller does not watch them for us, so this does. */
-export class Written extends EventEmitter<{ change: [writers: string[]] }> {
+export class WrittenTargets extends EventEmitter<{ change: [writers: string[]] }> {
   readonly #targets = new Map<string, Target>();
   readonly #byWriter = new Index();
 

@@ -5,6 +5,7 @@ import type { KubeObject } from '../../api/kube/object.ts';
 import { type Resource, SECRETS } from '../../api/kube/resource.ts';
 import { deliver } from '../delivery/deliver.ts';
 import type { FetchedTargets } from '../delivery/fetch-targets.ts';
+import { singleReceipt } from '../delivery/receipts.ts';
 import { fetchSingleTarget, type SingleTargetParent, syncSingleTarget } from '../delivery/single-target.ts';
 import type { Reading } from '../delivery/snapshot.ts';
 import type { Dependencies } from '../dependencies.ts';
@@ -111,10 +112,12 @@ export function polledSecretController<P extends SingleTargetParent & ProvidedPa
   dependencies: Dependencies,
   { resource, schema, plan }: { resource: Resource; schema: z.ZodType<P>; plan: Plan<P, Reading> },
 ): AnyController {
-  const { informers, digest } = dependencies;
+  const { informers, deliveries, digest } = dependencies;
+  const parents = informers.get({ resource, schema });
+  deliveries.follow(parents, singleReceipt);
   return deliveringController(dependencies, {
     schema,
-    parents: informers.get({ resource, schema }),
+    parents,
     provider: new SourcePoller(plan, (result) => ({ result })),
     hasChildren: true,
     // The blank line is part of the fingerprints that existing objects have recorded.

@@ -11,7 +11,7 @@ import type { AnyController } from '../../runtime/controller.ts';
 import { syncClusterSecret } from './sync.ts';
 
 export function clusterHsmSecretController(dependencies: Dependencies): AnyController {
-  const { informers, digest } = dependencies;
+  const { informers, deliveries, written, digest } = dependencies;
   const parents = informers.get(SLIM_CACHES.clusterHsmSecrets);
   const namespaces = informers.get(SLIM_CACHES.namespaces);
   const namespacesOf = ({ spec }: ClusterHSMSecret): string[] =>
@@ -20,11 +20,12 @@ export function clusterHsmSecretController(dependencies: Dependencies): AnyContr
         !metadata.deletionTimestamp && selects(spec.namespaceSelector, metadata.labels) ? metadata.name : [],
       )
       .toSorted();
+  deliveries.followClusterWide(parents, written);
   return deliveringController(dependencies, {
     schema: ClusterHSMSecret,
     parents,
     provider: hsmProvider(dependencies, parents),
-    localFingerprint: (parent, written) => written + namespacesOf(parent).join(),
+    localFingerprint: (parent, ofWritten) => ofWritten + namespacesOf(parent).join(),
     watches: [(changed) => namespaces.subscribe(() => changed())],
     fetchTargets: (parent, reading) =>
       fetchTargets(

@@ -4,6 +4,7 @@ import { KMS_SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { Index } from '../../../platform/index-by.ts';
 import { fetchTargets } from '../../delivery/fetch-targets.ts';
+import type { Receipt } from '../../delivery/receipts.ts';
 import { placeKey } from '../../delivery/target.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { ServerAccess } from '../../providers/access/server-access.ts';
@@ -16,6 +17,10 @@ import { parseTargets, VERSION } from './targets.ts';
 
 /** Only delivered targets count, so that nobody learns of another namespace's workloads. */
 const deliveredPlaces = (parent: KMSSecret | undefined): string[] => parent?.status?.targets?.map(placeKey) ?? [];
+
+const receiptsOf = ({ status }: KMSSecret): Receipt[] =>
+  status?.targets?.map((target) => ({ place: placeKey(target), checksum: target.checksum, at: target.lastSyncTime })) ??
+  [];
 
 /** The provider's plan, and the consent of each namespace that a target is in. A change of consent plans it again. */
 function planWithConsent(access: ServerAccess): Plan<KMSSecret, KmsReading> {
@@ -39,12 +44,13 @@ function planWithConsent(access: ServerAccess): Plan<KMSSecret, KmsReading> {
 }
 
 export function kmsSecretController(dependencies: Dependencies): AnyController {
-  const { informers, access, workloads, digest } = dependencies;
+  const { informers, access, deliveries, workloads, digest } = dependencies;
   const parents = informers.get({ resource: KMS_SECRETS, schema: KMSSecret });
   const byTarget = new Index();
   parents.subscribe((key, current, previous) =>
     byTarget.move(key, deliveredPlaces(previous), deliveredPlaces(current)),
   );
+  deliveries.follow(parents, receiptsOf);
   return deliveringController(dependencies, {
     schema: KMSSecret,
     parents,

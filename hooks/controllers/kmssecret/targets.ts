@@ -31,7 +31,9 @@ export interface KmsTarget extends TargetSpec {
   template: KmsTemplate | undefined;
 }
 
-/** Every target of a spec, or why it has none. Admission refuses these mistakes, but not in objects stored before it. */
+/**
+ * Every target of a spec, or why it has none. Admission refuses these mistakes, but not in objects stored before it.
+ */
 export function parseTargets({ metadata, spec }: KMSSecret): KmsTarget[] | Fault {
   const { managedSecretReference: one, managedKubeSecretReferences: many = [] } = spec;
   const targets = [

@@ -8,7 +8,7 @@ import { writersOf } from '../../delivery/written.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { deviceRefOf } from '../../providers/hsm/access.ts';
-import type { Wanted } from '../../providers/hsm/hsm.ts';
+import type { PathRequest } from '../../providers/hsm/source.ts';
 import { type PushInputs, pushPath, pushRefusal, syncPush, type TokenWrite } from './sync.ts';
 
 /** The outcome of `work`, unless the pool is busy: that is nothing to report, and the hook has the Secret come back. */
@@ -21,7 +21,7 @@ async function outcomeOf<T>(work: () => Promise<T>): Promise<T | Fault> {
   }
 }
 
-function wantedBy(secret: Secret): Wanted {
+function requestFor(secret: Secret): PathRequest {
   const { namespace, annotations } = secret.metadata;
   return {
     namespace,
@@ -40,18 +40,22 @@ export function pushController({ hsm, informers }: Dependencies): Controller<Sec
   async function fetchStored(secret: Secret): Promise<SecretRecord | undefined> {
     const refusal = pushRefusal(secret, writersOf(secret).find(exists));
     if (refusal) throw refusal;
-    const wanted = wantedBy(secret);
+    const request = requestFor(secret);
     // Without the right to write, even "it is the same" would tell something of a value.
-    hsm.requireWrite(wanted);
-    const { result } = await hsm.inTurn(wanted.deviceRef, (turn) => hsm.fetch({ ...wanted, turn }, 'fresh'));
+    hsm.requireWrite(request);
+    const { result } = await hsm.withLimiter(request.deviceRef, (acquire) =>
+      hsm.fetch({ ...request, acquire }, 'fresh'),
+    );
     if (!(result instanceof Fault)) return result.record;
     if (result.reason !== 'PathNotFound') throw result;
     return undefined;
   }
 
   async function store(secret: Secret, { change, ifVersion }: TokenWrite): Promise<number> {
-    const wanted = wantedBy(secret);
-    return (await hsm.inTurn(wanted.deviceRef, (turn) => hsm.write({ ...wanted, turn }, change, ifVersion))).version;
+    const request = requestFor(secret);
+    return (
+      await hsm.withLimiter(request.deviceRef, (acquire) => hsm.write({ ...request, acquire }, change, ifVersion))
+    ).version;
   }
 
   return {

@@ -1,14 +1,10 @@
-import { KMSSecret } from '../../../api/kinds/kms-secret.ts';
-import { VaultSecret } from '../../../api/kinds/vault-secret.ts';
-import { DEPLOYMENTS, KMS_SECRETS, type Resource, VAULT_SECRETS } from '../../../api/kube/resource.ts';
+import { DEPLOYMENTS, type Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { Workload } from '../../delivery/workload.ts';
 import { optsIn } from '../../delivery/workloads.ts';
 import type { Dependencies } from '../../dependencies.ts';
-import { SLIM_CACHES } from '../../runtime/caches.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { jsonFingerprint } from '../../runtime/digest.ts';
-import { Deliveries, kmsReceipts, singleReceipt } from './deliveries.ts';
 import { baselineOf, currentOf, type RestartInputs, syncRestart } from './sync.ts';
 
 /** A pending restart has a timer of its own, so further changes need not requeue the workload. */
@@ -16,13 +12,7 @@ const awaitsChanges = (workload: Workload): boolean =>
   optsIn(workload) && !workload.metadata.annotations[ANNOTATION.reloadPending];
 
 export function restartController(dependencies: Dependencies): Controller<Workload, RestartInputs> {
-  const { informers, written, workloads, workloadKinds } = dependencies;
-  const deliveries = new Deliveries();
-  deliveries.follow(informers.get(SLIM_CACHES.hsmSecrets), singleReceipt);
-  deliveries.follow(informers.get({ resource: VAULT_SECRETS, schema: VaultSecret }), singleReceipt);
-  deliveries.follow(informers.get({ resource: KMS_SECRETS, schema: KMSSecret }), kmsReceipts);
-  deliveries.followClusterWide(informers.get(SLIM_CACHES.clusterHsmSecrets), written);
-
+  const { deliveries, workloads, workloadKinds } = dependencies;
   const deliveredTo = ({ uses }: Workload): RestartInputs['delivered'] => uses.flatMap((place) => deliveries.to(place));
   const usersOf = (places: string[]): string[] =>
     workloads.kinds.flatMap(({ byUse }) => places.flatMap((place) => byUse.under(place)));

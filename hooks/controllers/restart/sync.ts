@@ -5,21 +5,13 @@ import type { Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { Decision, Effect, Patch } from '../../runtime/controller.ts';
 import { sameJson } from '../../runtime/hook.ts';
+import type { Delivered } from '../../delivery/receipts.ts';
 import type { Workload } from '../../delivery/workload.ts';
 
 /** A restart waits until the data has been still this long, so a burst of changes gives one. */
 const QUIET_SECONDS = 5;
 /** Data that never stops changing restarts at this pace. */
 const LONGEST_WAIT_SECONDS = 60;
-
-/** One parent's last delivery to something that a workload reads. */
-export interface Delivered {
-  /** The parent and its target. */
-  name: string;
-  /** Keyed. Before its last colon is the key's id. */
-  checksum: string;
-  at: string;
-}
 
 export interface RestartInputs {
   workload: Workload;

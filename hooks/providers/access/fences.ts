@@ -43,7 +43,7 @@ const LOCAL = listOf([
   '64:ff9b::a9fe:0/112',
 ]);
 
-/** A network such as 0.0.0.0/0 holds local addresses, and does not mean them. */
+/** Only an entry within a local range grants it. A wide network such as 0.0.0.0/0 does not. */
 function namesLocal(entry: string): boolean {
   const network = networkOf(entry);
   return network !== undefined && holds(LOCAL, network.base) && network.bits >= (network.base === '::' ? 127 : 8);
@@ -77,7 +77,7 @@ const Settings = z.strictObject({
   singleTenant: Switch,
 });
 
-/** What an administrator lets manifests reach and borrow. */
+/** The access policy: the addresses that manifests may reach, and the identities that they may use. */
 export class Fences {
   readonly singleTenant: boolean;
   /** Changes when the addresses that may be reached do. */

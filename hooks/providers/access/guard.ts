@@ -5,7 +5,10 @@ import type { Fences } from './fences.ts';
 
 type Resolver = (hostname: string) => Promise<LookupAddress[]>;
 
-/** Refuses a URL, or gives the `lookup` to connect with. That holds the addresses that were checked, and asks no more. */
+/**
+ * Refuses a URL, or gives the `lookup` to connect with. The lookup gives only the checked addresses, so DNS cannot
+ * change them later.
+ */
 export type Guard = (url: URL) => Promise<LookupFunction>;
 
 export function guardOf(fences: () => Fences, resolve: Resolver = (name) => lookup(name, { all: true })): Guard {

@@ -79,7 +79,9 @@ export class SharedLogin {
     return grant.token;
   }
 
-  /** If both renewing and logging in fail, the old token is used until it expires. The next caller then gets the fault. */
+  /**
+   * If both renewing and logging in fail, the old token is used until it expires. The next caller then gets the fault.
+   */
   async #extend(grant: Grant): Promise<void> {
     const renewed = grant.renewable && (await this.#take(() => this.#issuer.renew(grant)).catch(() => undefined));
     if (!renewed && !this.#stopped) await this.#logIn().catch(() => undefined);

@@ -13,7 +13,7 @@ import type { Metrics } from '../../metrics/metrics.ts';
 import { SLIM_CACHES } from '../../runtime/caches.ts';
 import type { Informers, InformerSpec, LeasedInformer } from '../../runtime/informers.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
-import type { HsmSource, Wanted } from '../hsm/hsm.ts';
+import type { HsmSource, PathRequest } from '../hsm/source.ts';
 import type { Pools } from '../hsm/pools.ts';
 import { Fences, matchesAny, wordsOf } from './fences.ts';
 import { guardOf } from './guard.ts';
@@ -72,7 +72,10 @@ interface AccessDependencies {
   install: { operator: ObjectName };
 }
 
-/** What a plan is made from: the fences, the objects and paths that a spec refers to, and the servers. */
+/**
+ * Gives a provider's plan its credentials and servers, as far as the access policy allows. A change to any of them
+ * remakes the plan.
+ */
 export class ServerAccess {
   readonly topics = new Topics();
   readonly #informers: Informers;
@@ -113,7 +116,7 @@ export class ServerAccess {
     return this.#current();
   }
 
-  /** `to` consents by naming `from` in this annotation of its Namespace. */
+  /** Fails unless the Namespace `to` names `from` in this annotation. */
   requireConsent(subscription: Subscription, from: string, to: string, annotation: string): void {
     if (from === to) return;
     this.topics.join(subscription, `Namespace/${to}`);
@@ -150,15 +153,17 @@ export class ServerAccess {
     return valuesOf(object.data, where);
   }
 
-  async valuesOnToken(subscription: Subscription, wanted: Wanted): Promise<Values> {
-    for (const topic of ['pools', `path ${wanted.path}`]) this.topics.join(subscription, topic);
-    const { result } = await this.#hsm.fetch(wanted);
+  async valuesOnToken(subscription: Subscription, request: PathRequest): Promise<Values> {
+    for (const topic of ['pools', `path ${request.path}`]) this.topics.join(subscription, topic);
+    const { result } = await this.#hsm.fetch(request);
     if (isFault(result, 'PathNotFound')) throw new Fault('CredentialMissing', result.message);
     if (result instanceof Fault) throw result;
-    return valuesOf(result.record.data, `the path "${wanted.path}"`);
+    return valuesOf(result.record.data, `the path "${request.path}"`);
   }
 
-  /** A new token at each call. With no `audiences` it is instead the one in the account's first Secret. */
+  /**
+   * Gives a function that requests a new token. With no `audiences`, it reads the token in the account's first Secret.
+   */
   accountToken(
     subscription: Subscription,
     account: ObjectName,
@@ -179,8 +184,11 @@ export class ServerAccess {
     };
   }
 
-  /** The server, and its key. A change of the fences makes it another, so that what it gave is judged afresh. */
-  server(subscription: Subscription, source: 'kms' | 'vault', endpoint: Endpoint): { server: Server; key: string } {
+  /**
+   * `source` labels the server's metrics. The key changes with the fences, so no result read under older fences is
+   * reused.
+   */
+  server(subscription: Subscription, source: string, endpoint: Endpoint): { server: Server; key: string } {
     const fences = this.fences(subscription);
     if (!endpoint.own) fences.requireUrl(new URL(endpoint.url));
     const key = fingerprintOf(source, endpoint, endpoint.own || fences.reach);

@@ -29,7 +29,7 @@ export interface Call {
   headers?: Record<string, string | undefined>;
   json?: object;
   mostBytes?: number;
-  /** A 429 is an answer, and not a request to wait. */
+  /** Treat a 429 as an ordinary reply, not as a request to wait. */
   any429?: boolean;
 }
 
@@ -62,10 +62,10 @@ function secureContextOf({ ca, systemRoots, cert, key }: Endpoint): SecureContex
   }
 }
 
-/** Someone else's HTTP server, behind the guard. Nothing that it sends is ever quoted: that could be a value. */
+/** An outside HTTP server, reached through the guard. A fault never quotes a reply, which could hold a value. */
 export class Server {
   readonly origin: string;
-  /** Until then it has asked not to be called. */
+  /** The time before which the server has asked not to be called. */
   notBefore = 0;
   readonly #url: string;
   readonly #client: ExternalClient;

@@ -7,7 +7,7 @@ import { ANNOTATION, keyOf } from '../../../api/names.ts';
 
 const matches = (globs: string[], text: string): boolean => globs.some((glob) => matcherOf(glob)(text));
 
-/** The fence around a namespace. `path` has been validated, so it has no "..", and no empty name. */
+/** Whether a namespace may read or write a path. `path` has been validated, so it has no ".." and no empty name. */
 export function isGranted({ metadata, spec }: HSMDevice, namespace: string, path: string, write: boolean): boolean {
   if (namespace === metadata.namespace) return true;
   if (!write && spec.namespacePaths !== false && path.startsWith(`${namespace}/`)) return true;

@@ -6,7 +6,7 @@ import type { Pools } from './pools.ts';
 
 const DEFAULT_SYNC_SECONDS = 30;
 
-/** Has each pool's agents rescan at the shortest syncInterval among its users, once per token and not per secret. */
+/** Tells each pool's agents to rescan at the shortest syncInterval of the objects that read from that pool. */
 export function passOnIntervals(pools: Pools, watches: Informer<HsmParent>[]): Job {
   let intervals: Map<PoolClient, number> | undefined;
   let devices = '';

@@ -6,7 +6,7 @@ import type { Kube } from '../../../platform/kube/client.ts';
 import { Fleet } from '../../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../../platform/pool/link.ts';
 import { idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
-import { Turnstile } from './turnstile.ts';
+import { PoolConcurrencyLimiter } from './limiter.ts';
 
 const TOKEN_SECONDS = 3600;
 
@@ -40,9 +40,9 @@ function outageOf(device: ObjectName, links: Link[], { view, tokens }: Omit<Pool
       );
 }
 
-/** The hooks' side of one pool. */
+/** The hooks' client of one pool's agents. */
 export class PoolClient {
-  readonly turnstile = new Turnstile();
+  readonly limiter = new PoolConcurrencyLimiter();
   readonly #device: ObjectName;
   readonly #fleet: Fleet;
   #state: PoolState | undefined;
@@ -86,12 +86,12 @@ export class PoolClient {
     this.#fleet.follow(pods);
   }
 
-  /** Resolves once each agent has been tried. Before that, silence means nothing. */
+  /** Resolves once each agent has been tried. Before that, an agent with no stream may only be connecting. */
   async settled(): Promise<void> {
     await Promise.all(this.#fleet.links.map(({ tried }) => tried));
   }
 
-  /** Asks the primary's agent, and the other members' if that one could not even begin. */
+  /** Asks the primary's agent, and the other members' agents if the call failed before it could have any effect. */
   async call<N extends PoolCall>(name: N, input: In<N>): Promise<Out<N>> {
     const { view, outage } = this.state;
     const live = this.#fleet.links.filter(({ state }) => state);
@@ -112,12 +112,12 @@ export class PoolClient {
     throw failure ?? outage;
   }
 
-  /** Asks every agent, with a token or without. */
+  /** Asks every agent, even one that has no token. */
   callEach<N extends PoolCall>(name: N, input: In<N>): Promise<PromiseSettledResult<Out<N>>[]> {
     return Promise.allSettled(this.#fleet.links.map((link) => link.call(name, input)));
   }
 
-  /** Asks the agent that has this token. One that is not open goes before another with its serial number. */
+  /** Asks the agent that has this token. Of two tokens with one serial number, it prefers the one that has a fault. */
   callAt<N extends PoolCall>(serial: string, name: N, input: In<N>): Promise<Out<N>> {
     const named = this.state.tokens.filter(({ state }) => state.serial === serial || state.devicePath === serial);
     const token = named.find(({ state }) => state.fault) ?? named[0];

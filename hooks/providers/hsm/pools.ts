@@ -63,7 +63,7 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
     return { device, client };
   }
 
-  /** As `choose`, for those who need not know why there is none. */
+  /** As `choose`, but it gives nothing instead of a fault. */
   find(ref: DeviceRef | undefined): ReturnType<Pools['choose']> | undefined {
     try {
       return this.choose(ref);

@@ -6,7 +6,7 @@ import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
 import type { Informer } from '../../runtime/informers.ts';
 import type { Observation, Provider } from '../provider.ts';
 import { type ChangeDependencies, watchPools } from './changes.ts';
-import type { HsmSource } from './hsm.ts';
+import type { HsmSource } from './source.ts';
 import { type HsmParent, type MissingKeys, type ReadContext, readSources, requestFor } from './read-sources.ts';
 
 function fingerprintOf(hsm: HsmSource, parent: HsmParent): string {
@@ -43,11 +43,11 @@ async function observe(context: ReadContext): Promise<Observation<Reading> & { m
 }
 
 /** Of several parents that race to generate a key, one write passes its precondition, and all deliver that value. */
-async function storeGenerated({ hsm, parent, turn }: ReadContext, missing: MissingKeys): Promise<'stored' | Fault> {
+async function storeGenerated({ hsm, parent, acquire }: ReadContext, missing: MissingKeys): Promise<'stored' | Fault> {
   const set = Object.fromEntries(missing.generators.map(([key, generator]) => [key, generateValue(generator)]));
   try {
     const change = { kind: 'merge' as const, set, unset: [], mustExist: false };
-    await hsm.write({ ...requestFor(parent, missing.path), turn }, change, missing.ifVersion);
+    await hsm.write({ ...requestFor(parent, missing.path), acquire }, change, missing.ifVersion);
     return 'stored';
   } catch (error) {
     const fault = Fault.from(error);
@@ -64,17 +64,17 @@ export function hsmProvider<P extends HsmParent>(
     fingerprint: (parent) => fingerprintOf(hsm, parent),
     watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),
     read: (parent) =>
-      hsm.inTurn(parent.spec.deviceRef, async (turn) => {
+      hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
         if (pendingForceSync(parent) !== undefined) {
-          await turn?.();
+          await acquire?.();
           await hsm.rescan(parent.spec.deviceRef);
         }
-        const { missing, ...observation } = await observe({ hsm, parent, turn });
+        const { missing, ...observation } = await observe({ hsm, parent, acquire });
         return { ...observation, write: missing.length > 0 ? missing : undefined };
       }),
     write: (parent, missing) =>
-      hsm.inTurn(parent.spec.deviceRef, async (turn) => {
-        const context = { hsm, parent, turn };
+      hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
+        const context = { hsm, parent, acquire };
         const outcomes = missing.map(async (keys) => [keys.index, await storeGenerated(context, keys)] as const);
         return observe({ ...context, generated: new Map(await Promise.all(outcomes)) });
       }),

@@ -11,9 +11,9 @@ import {
 import type { Stored } from '../../../api/kube/object.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import type { Reading, SourceRead } from '../../delivery/snapshot.ts';
-import type { Fetched, HsmSource, Outcome, Wanted } from './hsm.ts';
+import type { Fetched, HsmSource, Outcome, PathRequest } from './source.ts';
 import { HSM_ROLLBACK, metadataOf, secretOf } from './snapshot.ts';
-import type { Turn } from './turnstile.ts';
+import type { AcquireSlot } from './limiter.ts';
 
 /** An HSMSecret or a ClusterHSMSecret. */
 export interface HsmParent extends Stored {
@@ -33,7 +33,7 @@ export interface MissingKeys {
 export interface ReadContext {
   hsm: HsmSource;
   parent: HsmParent;
-  turn: Turn | undefined;
+  acquire: AcquireSlot | undefined;
   /** By source index, how generating its keys has just ended. */
   generated?: Map<number, 'stored' | Fault>;
 }
@@ -47,7 +47,7 @@ interface SourceResult {
   missing?: MissingKeys;
 }
 
-export const requestFor = ({ metadata, spec }: HsmParent, path: string, version?: number): Wanted => ({
+export const requestFor = ({ metadata, spec }: HsmParent, path: string, version?: number): PathRequest => ({
   namespace: metadata.namespace,
   deviceRef: spec.deviceRef,
   path,
@@ -71,7 +71,7 @@ function missingKeys(
 }
 
 async function readPath(
-  { hsm, parent, turn, generated }: ReadContext,
+  { hsm, parent, acquire, generated }: ReadContext,
   source: Source,
   index: number,
   path: string,
@@ -82,13 +82,19 @@ async function readPath(
   const fresh = source.generate
     ? write === 'stored'
     : pendingForceSync(parent) !== undefined && source.version === undefined;
-  return hsm.fetch({ ...requestFor(parent, path, source.version), turn }, fresh ? 'fresh' : undefined);
+  return hsm.fetch({ ...requestFor(parent, path, source.version), acquire }, fresh ? 'fresh' : undefined);
 }
 
 async function readSource(context: ReadContext, source: Source, index: number, paths: string[]): Promise<SourceResult> {
-  const { hsm, parent, turn } = context;
+  const { hsm, parent, acquire } = context;
   if (source.sealed) {
-    const { result, needsRequeue } = await hsm.open(parent.metadata, index, parent.spec.deviceRef, source.sealed, turn);
+    const { result, needsRequeue } = await hsm.open(
+      parent.metadata,
+      index,
+      parent.spec.deviceRef,
+      source.sealed,
+      acquire,
+    );
     return { result: result instanceof Fault ? result : { source, secrets: [{ data: result }] }, needsRequeue };
   }
   if (paths.length === 0 && !source.optional) {

@@ -4,7 +4,7 @@ import type { SecretRecord } from '../../../api/record.ts';
 import type { Revision, RollbackRule } from '../../delivery/revision.ts';
 import { isLabelName, isLabelValue } from '../../delivery/shape.ts';
 import type { SourceMetadata, SourceSecret } from '../../delivery/snapshot.ts';
-import type { Fetched } from './hsm.ts';
+import type { Fetched } from './source.ts';
 
 /** A label from the token must not make Metacontroller lose the Secret, or a GitOps tool claim it. */
 const RESERVED_LABELS = [CONTROLLER_UID_LABEL, 'managed-by', 'hsm-path'];

@@ -79,7 +79,7 @@ export class KmsClient {
           path: '/v1/events/subscribe/project-events',
           headers: { ...bearer(token), accept: 'text/event-stream', 'last-event-id': lastEventId },
           json: { projectId: await this.#projectOf(scope, token), register },
-          // It means that the project has too many streams, and is no reason to stop reading.
+          // Here a 429 means that the project has too many streams, which is no reason to stop polling.
           any429: true,
         },
         signal,

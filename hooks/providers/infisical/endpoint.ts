@@ -46,7 +46,7 @@ export async function fetchEndpoint(
   const place = { kind: 'Secret', namespace: ref.secretNamespace || metadata.namespace, name: ref.secretName } as const;
   if (own) access.requireConsent(subscription, metadata.namespace, place.namespace, ANNOTATION.allowReferencesFrom);
   const values = await access.valuesIn(subscription, place);
-  // As in the original, a key that is absent means no CA.
+  // As in the original KMS operator, a key that is absent means no CA.
   if (!values.has(ref.key)) return { url };
   return { url, ca: certificatesIn(values.text(ref.key), `"${ref.key}" of Secret ${keyOf(place)}`), systemRoots: true };
 }

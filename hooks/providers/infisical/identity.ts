@@ -7,11 +7,11 @@ import type { Credential } from './client.ts';
 import { awsProof, azureToken, gcpIdToken, gcpSignedJwt } from './cloud.ts';
 
 interface Identity {
-  /** The original's name for the method. */
+  /** The original KMS operator's name for the method. */
   strategy: string;
   scope: KmsScope;
   credential: Credential;
-  /** Equal for those who may share a login. It is the credential itself where there is one, wherever that is kept. */
+  /** Parents with equal keys share a login. Where there is a credential, the key is its value and not its location. */
   key: unknown;
 }
 

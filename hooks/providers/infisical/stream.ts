@@ -25,7 +25,10 @@ interface Listener {
   changed: () => void;
 }
 
-/** A scope's event stream. Events carry no values and are not replayed, so each event and each new connection causes a read. */
+/**
+ * A scope's event stream. Events carry no values and are not replayed, so each event and each new connection causes a
+ * read.
+ */
 export class Stream {
   state: 'connecting' | 'open' | Fault = 'connecting';
   readonly #client: KmsClient;

@@ -19,7 +19,9 @@ interface Reader<T> {
   notBefore: () => number;
 }
 
-/** Repeats one read from a server, at the shortest interval that a subscription asks for, and tells each of a change. */
+/**
+ * Repeats one read from a server, at the shortest interval that a subscription asks for, and tells each of a change.
+ */
 class Poll<T> implements Polled {
   result: T | Fault = new Fault('Internal', 'nothing has been read yet');
   /** Changes when the result does. */
@@ -53,7 +55,9 @@ class Poll<T> implements Polled {
     this.#job.trigger();
   }
 
-  /** Reads again, unless a read has begun since `time`. The subscriptions hear when it ends, even if nothing changed. */
+  /**
+   * Reads again, unless a read has begun since `time`. The subscriptions hear when it ends, even if nothing changed.
+   */
   ensureReadSince(time: number): void {
     this.#neededSince = Math.max(this.#neededSince, time);
     if (this.#beganAt < time) this.refresh();

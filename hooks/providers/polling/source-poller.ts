@@ -16,7 +16,9 @@ const REPLAN_MS = 5000;
 /** Gives what a plan's polls hold now. `fingerprint` changes whenever `value` does. */
 export type View<T> = () => { value: T; fingerprint: string };
 
-/** Subscribes a parent to its credentials, logins and polls. It calls no server itself, and fails by throwing a Fault. */
+/**
+ * Subscribes a parent to its credentials, logins and polls. It calls no server itself, and fails by throwing a Fault.
+ */
 export type Plan<P, T> = (parent: P, subscription: Subscription) => Promise<View<T>>;
 
 /** The job that keeps one parent's plan current. */

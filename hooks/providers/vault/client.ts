@@ -27,7 +27,9 @@ export class VaultClient {
     this.#login.stop();
   }
 
-  /** The reply. A 403 in it is a policy's, since a bad token gets the same one and is told apart here. */
+  /**
+   * A bad token and a policy's denial both get a 403. A bad token fails here, so a 403 that is returned is a denial.
+   */
   call(call: Call): Promise<Reply> {
     return this.#login.use(async (token, again) => {
       const reply = await this.#send(call, token);

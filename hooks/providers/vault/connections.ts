@@ -11,7 +11,7 @@ import { fingerprintOf } from '../../runtime/digest.ts';
 import { type Credential, VaultClient } from './client.ts';
 import { Kv } from './kv.ts';
 
-/** A server, and the namespace of its own that is used. */
+/** A server, and the Vault namespace to use on it. */
 interface Site {
   endpoint: Endpoint;
   namespace?: string;
@@ -20,7 +20,7 @@ interface Site {
 interface Connection {
   client: VaultClient;
   kv: Kv;
-  /** Equal for those who share the login. */
+  /** Equal for the parents that share the login. */
   key: string;
   stop: () => void;
 }
@@ -42,7 +42,9 @@ export function ownSite({ metadata, status }: OpenBaoServer): Site {
   throw new Fault(sealed ? 'Sealed' : 'BackendNotReady', `OpenBaoServer ${metadata.name} does not serve: ${cause}`);
 }
 
-/** Logins to Vault servers. Every credential comes from the namespace that uses it, so none is shared unless it is the same. */
+/**
+ * Logins to Vault servers. Each namespace supplies its own credential, and a login is shared only if those are equal.
+ */
 export class Connections {
   readonly #access: ServerAccess;
   readonly #connections = new RefCounted<Connection>();

@@ -70,7 +70,9 @@ export class Kv {
     });
   }
 
-  /** A mount can be upgraded or replaced, and then any path on it looks absent or denied. */
+  /**
+   * After a mount is upgraded or replaced, its paths look absent or denied. So those faults have it looked up again.
+   */
   async #onMount<T>(path: string, work: (mount: Mount) => Promise<T>): Promise<T> {
     const known = [...this.#mounts.values()].find(({ prefix }) => `${path}/`.startsWith(prefix));
     try {

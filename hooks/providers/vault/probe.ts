@@ -26,7 +26,7 @@ export interface Probe {
 
 type Checks = Pick<RemoteOpenBao['spec'], 'mounts' | 'capabilities'>;
 
-/** A stage's own name for a fault. `usual` is for whatever went wrong with its call. */
+/** The reason that a stage's condition shows for a fault. `usual` is the reason for any fault not listed here. */
 export function failureOf(stage: Stage, usual: string, error: unknown): Failure {
   const fault = Fault.from(error);
   const names = [

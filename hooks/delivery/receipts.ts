@@ -1,19 +1,35 @@
 import { EventEmitter } from 'node:events';
-import type { ClusterHSMSecret } from '../../../api/kinds/cluster-hsm-secret.ts';
-import type { HSMSecretStatus } from '../../../api/kinds/hsm-secret.ts';
-import type { KMSSecret } from '../../../api/kinds/kms-secret.ts';
-import type { Stored } from '../../../api/kube/object.ts';
-import { CLUSTER_HSM_SECRETS } from '../../../api/kube/resource.ts';
-import { keyOf } from '../../../api/names.ts';
-import { Index } from '../../../platform/index-by.ts';
-import { marksOf, type Place, placeKey, placeOf } from '../../delivery/target.ts';
-import type { Written } from '../../delivery/written.ts';
-import { ownerOf } from '../../runtime/children.ts';
-import type { Informer } from '../../runtime/informers.ts';
-import type { Delivered } from './sync.ts';
+import type { ClusterHSMSecret } from '../../api/kinds/cluster-hsm-secret.ts';
+import type { HSMSecretStatus } from '../../api/kinds/hsm-secret.ts';
+import type { Stored } from '../../api/kube/object.ts';
+import { CLUSTER_HSM_SECRETS } from '../../api/kube/resource.ts';
+import { keyOf } from '../../api/names.ts';
+import { Index } from '../../platform/index-by.ts';
+import { marksOf, type Place, placeKey, placeOf } from './target.ts';
+import type { WrittenTargets } from './written.ts';
+import { ownerOf } from '../runtime/children.ts';
+import type { Informer } from '../runtime/informers.ts';
+
+/** One parent's last delivery to something that a workload reads. */
+export interface Delivered {
+  /** The parent and its target. */
+  name: string;
+  /** A keyed digest. The part before its last colon is the key's id. */
+  checksum: string;
+  at: string;
+}
+
+/**
+ * Parents that share a name and a target are numbered in this order. Workloads record the numbers, so it must not
+ * change.
+ */
+const KIND_ORDER = ['HSMSecret', 'VaultSecret', 'KMSSecret'];
+const rankOf = (kind: string): number => (KIND_ORDER.includes(kind) ? KIND_ORDER.indexOf(kind) : KIND_ORDER.length);
+
+type Finder = (place: Place) => [parent: Stored, receipt: Omit<Receipt, 'place'>][];
 
 /** One target, as a parent's status records it. */
-interface Receipt {
+export interface Receipt {
   place: string;
   checksum: string | undefined;
   at: string | undefined;
@@ -26,16 +42,12 @@ export function singleReceipt({ status }: Stored & { status?: HSMSecretStatus })
     : [];
 }
 
-export const kmsReceipts = ({ status }: KMSSecret): Receipt[] =>
-  status?.targets?.map((target) => ({ place: placeKey(target), checksum: target.checksum, at: target.lastSyncTime })) ??
-  [];
-
 /**
  * Restarts follow the parents' status, which changes only when a delivery has finished. So an edit that is repaired
  * restarts nothing, and no Secret has to be related to a workload.
  */
 export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
-  readonly #finders: ((place: Place) => [parent: Stored, receipt: Omit<Receipt, 'place'>][])[] = [];
+  readonly #finders: { kind: string; find: Finder }[] = [];
 
   follow<P extends Stored>(parents: Informer<P>, receiptsOf: (parent: P) => Receipt[]): void {
     const byTarget = new Index();
@@ -44,7 +56,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
       byTarget.move(key, placesOf(previous), placesOf(current));
       this.emit('change', [...placesOf(previous), ...placesOf(current)]);
     });
-    this.#finders.push((at) =>
+    this.#add(parents.resource.kind, (at) =>
       byTarget
         .under(placeKey(at))
         .toSorted()
@@ -57,8 +69,8 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
     );
   }
 
-  /** A ClusterHSMSecret's status does not list its copies. They name it instead. */
-  followClusterWide(parents: Informer<ClusterHSMSecret>, written: Written): void {
+  /** A ClusterHSMSecret's status does not list its copies. Each copy's annotation names it instead. */
+  followClusterWide(parents: Informer<ClusterHSMSecret>, written: WrittenTargets): void {
     parents.subscribe((_key, current) => {
       const copies = current ? written.by(ownerOf(CLUSTER_HSM_SECRETS, current)) : [];
       this.emit(
@@ -66,7 +78,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
         copies.map((copy) => placeKey(placeOf(copy))),
       );
     });
-    this.#finders.push((at) => {
+    this.#add(parents.resource.kind, (at) => {
       const target = written.at(at);
       return Object.keys(target ? marksOf(target) : {})
         .flatMap((writer) => parents.items.get(writer.replace(`${CLUSTER_HSM_SECRETS.kind}/`, '')) ?? [])
@@ -77,7 +89,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   to(place: Place): Delivered[] {
     const names: string[] = [];
     return this.#finders
-      .flatMap((find) => find(place))
+      .flatMap(({ find }) => find(place))
       .flatMap(([{ metadata }, { checksum, at }]) => {
         if (!checksum || !at) return [];
         const name = `${place.kind} ${place.name} from ${keyOf(metadata).replace(/^\//, '')}`;
@@ -86,5 +98,10 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
         names.push(name);
         return { name: twins > 0 ? `${name} #${twins + 1}` : name, checksum, at };
       });
+  }
+
+  #add(kind: string, find: Finder): void {
+    this.#finders.push({ kind, find });
+    this.#finders.sort((a, b) => rankOf(a.kind) - rankOf(b.kind) || a.kind.localeCompare(b.kind));
   }
 }

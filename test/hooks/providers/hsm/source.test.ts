@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import * as assert from 'uvu/assert';
-import { HsmSource } from '../../../../hooks/providers/hsm/hsm.ts';
+import { HsmSource } from '../../../../hooks/providers/hsm/source.ts';
 import { suite } from '../../../suite.ts';
 
 const test = suite('what the hooks remember of a pool, which is a fake');

@@ -9,25 +9,25 @@ import { headOf, noQuorum } from '../../../platform/pool/view.ts';
 import { within } from '../../../platform/schedule.ts';
 import type { Metrics } from '../../metrics/metrics.ts';
 import { type DeviceRef, isGranted, requireGrant } from './access.ts';
-import { Latest } from './latest.ts';
+import { VersionCache } from './version-cache.ts';
 import type { PoolClient } from './pool-client.ts';
 import type { Pools } from './pools.ts';
-import type { Turn } from './turnstile.ts';
+import type { AcquireSlot } from './limiter.ts';
 
 /** Under Metacontroller's own limit for a hook. */
 const READ_MS = 8000;
 const CACHE_BYTES = 32 * 1024 * 1024;
 
-export interface Wanted {
+export interface PathRequest {
   /** Empty for a cluster-scoped object, which only a cluster's admin can write. */
   namespace: string;
   path: string;
   deviceRef: DeviceRef | undefined;
   version?: number;
-  turn?: Turn;
+  acquire?: AcquireSlot;
 }
 
-/** Where a version is. With no head, only an agent can say whether there is one. */
+/** The pool and the head of a path. With no head in the streams, only an agent can say whether the path exists. */
 interface Located {
   client: PoolClient;
   pool: string;
@@ -57,7 +57,7 @@ function inTime<T>(doing: string, work: Promise<T>): Promise<T | Fault> {
   return within<T | Fault>(READ_MS, work, slow).catch((error: unknown) => Fault.from(error));
 }
 
-const isPinned = ({ head }: Located, { version }: Wanted): boolean =>
+const isPinned = ({ head }: Located, { version }: PathRequest): boolean =>
   version !== undefined && version !== head?.version;
 
 const poolOf = ({ state }: PoolClient): string => state.view.roster?.pool ?? '';
@@ -70,13 +70,13 @@ const bytesOf = (records: SecretRecord[]): number =>
 const allPaths = ({ state }: PoolClient): Set<string> =>
   new Set(state.view.members.flatMap(({ heads }) => [...heads.keys()]));
 
-/** Secrets on tokens, as a source for delivery. A version is immutable, so it is read once however many want it. */
+/** Reads and writes secrets on the tokens. A version is immutable, so it is read once for all who want it. */
 export class HsmSource {
   readonly #pools: Pools;
   readonly #metrics: Pick<Metrics, 'agentReads'>;
   /** A path's versions, as of its head: whether a pinned one is still kept changes with the head. */
-  readonly #records = new Latest<SecretRecord[]>(CACHE_BYTES, bytesOf);
-  readonly #opened = new Latest<SecretData>(CACHE_BYTES / 2, (data) => 512 + 2 * sizeOf(data));
+  readonly #records = new VersionCache<SecretRecord[]>(CACHE_BYTES, bytesOf);
+  readonly #opened = new VersionCache<SecretData>(CACHE_BYTES / 2, (data) => 512 + 2 * sizeOf(data));
   readonly #reading = new Map<string, Promise<Fetched>>();
 
   constructor(pools: Pools, metrics: Pick<Metrics, 'agentReads'>) {
@@ -85,70 +85,70 @@ export class HsmSource {
     pools.on('change', (changed) => changed !== 'everything' && this.#forgetDeleted(changed));
   }
 
-  /** Runs `work`, which reads from this pool. If the pool keeps too many waiting, it fails with RateLimited. */
-  inTurn<T>(deviceRef: DeviceRef | undefined, work: (turn?: Turn) => Promise<T>): Promise<T> {
-    return this.#pools.find(deviceRef)?.client.turnstile.run(work) ?? work();
+  /** Runs `work`, which reads from this pool. It fails with RateLimited if too many syncs wait for the pool already. */
+  withLimiter<T>(deviceRef: DeviceRef | undefined, work: (acquire?: AcquireSlot) => Promise<T>): Promise<T> {
+    return this.#pools.find(deviceRef)?.client.limiter.run(work) ?? work();
   }
 
   /** Changes whenever `fetch` might give another result. It reads only memory. */
-  fingerprint(wanted: Wanted): string {
-    return fingerprintOf(this.#locate(wanted));
+  fingerprint(request: PathRequest): string {
+    return fingerprintOf(this.#locate(request));
   }
 
-  /** `fresh` asks the agent whatever the streams say, for a reader that has just written. */
-  async fetch(wanted: Wanted, fresh?: 'fresh'): Promise<Outcome<Fetched>> {
-    const found = fresh ? attempt(() => this.#reach(wanted, wanted.path)) : this.#locate(wanted);
+  /** `fresh` asks the agent even if the streams show no change, for a reader that has just written. */
+  async fetch(request: PathRequest, fresh?: 'fresh'): Promise<Outcome<Fetched>> {
+    const found = fresh ? attempt(() => this.#reach(request, request.path)) : this.#locate(request);
     if (found instanceof Fault) return { result: found, needsRequeue: false };
-    let result: Fetched | Fault | undefined = fresh ? undefined : this.#cached(found, wanted);
-    if (!result) await wanted.turn?.();
+    let result: Fetched | Fault | undefined = fresh ? undefined : this.#cached(found, request);
+    if (!result) await request.acquire?.();
     result ??= await inTime(
-      `read "${wanted.path}"`,
-      fresh ? found.client.call('read', { path: wanted.path }) : this.#read(found, wanted),
+      `read "${request.path}"`,
+      fresh ? found.client.call('read', { path: request.path }) : this.#read(found, request),
     );
     if (result instanceof Fault)
       return { result, needsRequeue: !found.head?.damaged && result.reason !== 'VersionNotKept' };
     return {
       result,
-      needsRequeue: wanted.version === undefined && (!found.head || compareHeads(result.record.head, found.head) < 0),
+      needsRequeue: request.version === undefined && (!found.head || compareHeads(result.record.head, found.head) < 0),
     };
   }
 
-  /** The paths that a glob matches, in order. Only a majority can list them, and a match that is not granted fails all. */
-  expand(wanted: Wanted): string[] | Fault {
+  /** The paths that a glob matches, in order. It needs a majority, and fails if any match is not granted. */
+  expand(request: PathRequest): string[] | Fault {
     return attempt(() => {
-      const { path: glob } = wanted;
-      // Otherwise a grant's withdrawal would look like the absence of every match.
-      const { client } = this.#reach(wanted, glob);
+      const { path: glob } = request;
+      // Without this check, a withdrawn grant would look as if nothing matched.
+      const { client } = this.#reach(request, glob);
       const { view } = client.state;
       if (!view.quorate) throw noQuorum(view);
       const matches = matcherOf(glob);
       const paths = [...allPaths(client)].filter((path) => matches(path) && !headOf(view, path)?.deleted).toSorted();
-      for (const path of paths) this.#reach(wanted, path, glob);
+      for (const path of paths) this.#reach(request, path, glob);
       return paths;
     });
   }
 
   /** Whether a tombstone stands at this path, or at one that this glob matches. */
-  isDeleted({ deviceRef, path }: Wanted): boolean {
+  isDeleted({ deviceRef, path }: PathRequest): boolean {
     const client = this.#pools.find(deviceRef)?.client;
     const paths = client && path.includes('*') ? [...allPaths(client)].filter((each) => matcherOf(path)(each)) : [path];
     return client?.state.view.quorate === true && paths.some((each) => headOf(client.state.view, each)?.deleted);
   }
 
-  mayWrite({ namespace, path, deviceRef }: Wanted): boolean {
+  mayWrite({ namespace, path, deviceRef }: PathRequest): boolean {
     const device = this.#pools.find(deviceRef)?.device;
     return device !== undefined && isGranted(device, namespace || device.metadata.namespace, path, true);
   }
 
-  requireWrite({ namespace, path, deviceRef }: Wanted): PoolClient {
+  requireWrite({ namespace, path, deviceRef }: PathRequest): PoolClient {
     const { device, client } = this.#pools.choose(deviceRef);
     requireGrant(device, namespace || device.metadata.namespace, path, true);
     return client;
   }
 
-  async write(wanted: Wanted, change: Change, ifVersion: number | undefined): Promise<Written> {
-    const [client, { path }] = [this.requireWrite(wanted), wanted];
-    await wanted.turn?.();
+  async write(request: PathRequest, change: Change, ifVersion: number | undefined): Promise<Written> {
+    const [client, { path }] = [this.requireWrite(request), request];
+    await request.acquire?.();
     const written = await inTime(
       `write "${path}"`,
       client.call('write', parse(Write, { path, change, ifVersion }, `the write to "${path}"`)),
@@ -173,24 +173,24 @@ export class HsmSource {
     return keys instanceof Fault ? fingerprintOf(keys) : keys;
   }
 
-  /** `place` tells an object's sealed sources apart. */
+  /** Opens sealed values. `index` tells an object's sealed sources apart. */
   async open(
     { namespace, name }: ObjectName,
-    place: number,
+    index: number,
     deviceRef: DeviceRef | undefined,
     sealed: Record<string, string>,
-    turn?: Turn,
+    acquire?: AcquireSlot,
   ): Promise<Outcome<SecretData>> {
     const client = attempt(() => this.#pools.choose(deviceRef).client);
     const fault = client instanceof Fault ? client : client.state.outage;
     if (client instanceof Fault || fault) return { result: fault ?? Fault.from(client), needsRequeue: false };
-    const key = `${namespace}/${name}:${place}`;
+    const key = `${namespace}/${name}:${index}`;
     const digest = createHash('sha256')
       .update(JSON.stringify([this.sealFingerprint(deviceRef), sealed]))
       .digest('hex');
     const known = this.#opened.get(key, digest);
     if (known) return { result: known, needsRequeue: false };
-    await turn?.();
+    await acquire?.();
     const reply = await inTime(
       'open the sealed values',
       client.call('openValues', { object: { namespace, name }, sealed }),
@@ -201,7 +201,7 @@ export class HsmSource {
   }
 
   /** The pool, if the path is granted and any member is present. A refusal names `shown`, which may be a glob. */
-  #reach({ namespace, deviceRef }: Wanted, path: string, shown = path): Located {
+  #reach({ namespace, deviceRef }: PathRequest, path: string, shown = path): Located {
     const { device, client } = this.#pools.choose(deviceRef);
     requireGrant(device, namespace || device.metadata.namespace, path, false, shown);
     const { view, outage } = client.state;
@@ -209,9 +209,9 @@ export class HsmSource {
     return { client, pool: poolOf(client), head: headOf(view, path) };
   }
 
-  #locate(wanted: Wanted): Located | Fault {
+  #locate(request: PathRequest): Located | Fault {
     return attempt(() => {
-      const found = this.#reach(wanted, parse(Path, wanted.path, 'the path'));
+      const found = this.#reach(request, parse(Path, request.path, 'the path'));
       const { view } = found.client.state;
       if (found.head && !found.head.deleted) return found;
       if (!view.quorate) return noQuorum(view);
@@ -219,12 +219,12 @@ export class HsmSource {
       if (!found.head && view.members.some(({ state }) => state.damaged?.length)) return found;
       return new Fault(
         'PathNotFound',
-        `there is no secret at "${wanted.path}"; store one with \`kubectl hsm create ${wanted.path}\``,
+        `there is no secret at "${request.path}"; store one with \`kubectl hsm create ${request.path}\``,
       );
     });
   }
 
-  #cached({ client, pool, head }: Located, { path, version = head?.version }: Wanted): Fetched | undefined {
+  #cached({ client, pool, head }: Located, { path, version = head?.version }: PathRequest): Fetched | undefined {
     const records = head?.damaged ? undefined : this.#records.get(recordKey(pool, path), head?.id);
     const record = records?.find((each) => each.head.version === version);
     return record && { record, pool, quorate: client.state.view.quorate };
@@ -244,12 +244,12 @@ export class HsmSource {
         if (headOf(client.state.view, path)?.deleted) this.#records.forget(recordKey(poolOf(client), path));
   }
 
-  async #read(found: Located, wanted: Wanted): Promise<Fetched> {
-    // Another sync may have read it while this one waited for its turn.
-    const cached = this.#cached(found, wanted);
+  async #read(found: Located, request: PathRequest): Promise<Fetched> {
+    // Another sync may have read it while this one waited for a slot.
+    const cached = this.#cached(found, request);
     if (cached) return cached;
-    const [{ client, pool }, { path, version }] = [found, wanted];
-    const pinned = isPinned(found, wanted);
+    const [{ client, pool }, { path, version }] = [found, request];
+    const pinned = isPinned(found, request);
     const asked = `${found.head?.id}:${pinned ? version : ''}:${recordKey(pool, path)}`;
     let reading = this.#reading.get(asked);
     if (!reading) {
@@ -261,7 +261,7 @@ export class HsmSource {
     }
     const fetched = await reading;
     if (fetched.pool === pool) this.#remember(found, path, (pinned ? found : fetched.record).head, fetched.record);
-    // The path moved on between the stream and the read.
+    // A newer version was written between the stream's report and the read.
     if (version !== undefined && fetched.record.head.version !== version) return client.call('read', { path, version });
     return fetched;
   }

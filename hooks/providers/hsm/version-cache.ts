@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 
-/** Keeps one version of each thing, so that a value which was replaced leaves memory, and writes do not fill it. */
-export class Latest<T> {
+/** Keeps one version for each key, so that a replaced value leaves memory and writes do not fill the cache. */
+export class VersionCache<T> {
   readonly #held: LRUCache<string, { version: string | undefined; value: T }>;
 
   constructor(maxBytes: number, bytesOf: (value: T) => number) {
