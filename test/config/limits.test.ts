@@ -79,13 +79,13 @@ const FIGURES = {
   'Events for changes of `Ready`, of one kind and type': () =>
     members('hooks/runtime', 'EVENT_LIMIT', 'perSecond', 'burst'),
   'Syncs that wait for one pool': () => [
-    named('hooks/providers/hsm', 'WIDTH'),
-    named('hooks/providers/hsm', 'PATIENCE_MS'),
+    named('hooks/providers/hsm', 'SLOTS'),
+    named('hooks/providers/hsm', 'WAIT_MS'),
     named('hooks/providers/hsm', 'STALL_MS'),
     ...members('hooks/runtime', 'RETURNS', 'seconds'),
   ],
   'How late objects show an outage of their pool': () =>
-    members('hooks/controllers/hsmsecret', 'OUTAGE_GRACE', 'seconds', 'above'),
+    members('hooks/providers/hsm', 'OUTAGE_GRACE', 'seconds', 'above'),
 
   'The name of an HSMDevice': () => [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],
   'The name of an OpenBaoServer': () => [1 + inRules('OpenBaoServer', /\{0,(\d+)\}/)],
@@ -122,8 +122,10 @@ const FIGURES = {
   Redirects: () => server('redirects'),
   'Calls to one server at a time': () => server('calls'),
   'The interval of a poll or a probe': () => [named('api', 'LEAST_SECONDS')],
-  'The wait after a failure': () => members('hooks/providers/access', 'FAILURE_SECONDS', 'first', 'longest'),
-  'The wait after a refused login': () => members('hooks/providers/access', 'REFUSAL_SECONDS', 'first', 'longest'),
+  'The wait after a failure': () =>
+    members('hooks/providers/polling', 'RETRY', 'firstMs', 'longestMs').map((ms) => ms / 1000),
+  'The wait after a refused login': () =>
+    members('hooks/providers/access', 'REFUSAL_BACKOFF', 'firstMs', 'longestMs').map((ms) => ms / 1000),
   'The wait after a 429': () => [
     named('hooks/providers/access', 'LONGEST_RETRY_AFTER'),
     code('hooks/providers/access', 'isNaN\\(seconds\\) \\?'),
