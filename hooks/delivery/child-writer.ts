@@ -4,16 +4,8 @@ import { ANNOTATION, CONTROLLER_UID_LABEL, WRITTEN_LABEL } from '../../api/names
 import { covers, ownerOf, stamped } from '../runtime/children.ts';
 import type { Effect } from '../runtime/controller.ts';
 import { type Shape, stampsOf } from './shape.ts';
-import {
-  controllerReference,
-  type FoundTarget,
-  isChildOf,
-  type Owner,
-  patchOf,
-  type Step,
-  takeoverConflict,
-  type Target,
-} from './target.ts';
+import { controllerReference, isChildOf, type Owner, takeoverConflict } from './ownership.ts';
+import { type FoundTarget, patchOf, type Step, type Target } from './target.ts';
 
 function adoption(owner: Owner, secret: Target): Effect {
   const { uid } = owner.parent.metadata;

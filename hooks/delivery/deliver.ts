@@ -6,7 +6,8 @@ import type { Effect } from '../runtime/controller.ts';
 import { writeChild } from './child-writer.ts';
 import { withdraw, writeByEffect } from './effect-writer.ts';
 import type { Shape } from './shape.ts';
-import { type FoundTarget, isChildOf, type Owner, type Step, type Target, wantsChild } from './target.ts';
+import { isChildOf, type Owner, wantsChild } from './ownership.ts';
+import type { FoundTarget, Step, Target } from './target.ts';
 
 /** So that a hook answers in time. Each write requeues the parent, which then does the rest. */
 const WRITES_PER_SYNC = 250;
@@ -25,9 +26,9 @@ export interface Targets<T extends FoundTarget = FoundTarget> {
 export type Desired = Shape | Fault | 'keep' | 'remove';
 
 /** `delivered` means that the target was seen to hold its shape, not that a write was sent. */
-export type TargetState = 'delivered' | 'writing' | 'kept' | 'removed' | Fault;
+type TargetState = 'delivered' | 'writing' | 'kept' | 'removed' | Fault;
 
-export interface Delivery {
+interface Delivery {
   /** In the order of the targets. */
   states: TargetState[];
   /** The part of a hook's decision that writes. */

@@ -7,20 +7,8 @@ import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, WRITTEN_LABEL } from '../../ap
 import { covers, ownerOf } from '../runtime/children.ts';
 import type { Effect, Patch } from '../runtime/controller.ts';
 import { type Shape, stampsOf } from './shape.ts';
-import {
-  bodyOf,
-  consents,
-  controllerReference,
-  type FoundTarget,
-  marksOf,
-  type Owner,
-  patchOf,
-  type Place,
-  type Step,
-  takeoverConflict,
-  type Target,
-  TARGETS,
-} from './target.ts';
+import { consents, controllerReference, marksOf, type Owner, takeoverConflict } from './ownership.ts';
+import { bodyOf, type FoundTarget, patchOf, type Place, type Step, type Target, TARGETS } from './target.ts';
 
 /** A merge patch that removes each of `names` that `kept` lacks. */
 const without = (names: string[] | undefined, kept: object): Record<string, null> =>

@@ -4,22 +4,13 @@ import type { KubeObject } from '../../api/kube/object.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { ownerOf } from '../runtime/children.ts';
 import type { Targets } from './deliver.ts';
-import {
-  type FoundTarget,
-  isChildOf,
-  type Owner,
-  type Place,
-  placeOf,
-  type Target,
-  TARGETS,
-  type TargetSpec,
-  wantsChild,
-} from './target.ts';
+import { isChildOf, type Owner, wantsChild } from './ownership.ts';
+import { type FoundTarget, type Place, placeOf, type Target, TARGETS, type TargetSpec } from './target.ts';
 import type { WrittenTargets } from './written.ts';
 
 const CONCURRENT_READS = 16;
 
-export interface TargetLookup {
+interface TargetLookup {
   /** The children in the hook's request. */
   children?: KubeObject[];
   /** Whether a child in the request is known to be up to date, which saves reading it live. */

@@ -22,14 +22,15 @@ import {
 import { isIntact } from './shape.ts';
 import { isConfirmed } from './snapshot.ts';
 import { deliveredFields, isRecorded, report, type Report, reportFailure, reportProgress } from './status.ts';
-import { isChildOf, type Target } from './target.ts';
+import { isChildOf } from './ownership.ts';
+import type { Target } from './target.ts';
 
 export interface SingleTargetParent extends DeliveringParent {
   spec: DeliveringParent['spec'] & { autoSync?: boolean };
   status?: HSMSecretStatus | undefined;
 }
 
-export interface SingleTargetInputs extends SourceInputs, Targets {
+interface SingleTargetInputs extends SourceInputs, Targets {
   parent: SingleTargetParent;
 }
 

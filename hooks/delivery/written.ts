@@ -5,7 +5,8 @@ import { ANNOTATION, WRITTEN_LABEL } from '../../api/names.ts';
 import { Index } from '../../platform/index-by.ts';
 import { ownerOf } from '../runtime/children.ts';
 import type { Informers } from '../runtime/informers.ts';
-import { marksOf, type Place, placeKey, placeOf, type Target, TARGETS } from './target.ts';
+import { marksOf } from './ownership.ts';
+import { type Place, placeKey, placeOf, type Target, TARGETS } from './target.ts';
 
 export const writersOf = (target: Stored | undefined): string[] =>
   target

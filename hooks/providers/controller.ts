@@ -22,7 +22,7 @@ import {
   sourceStatus,
 } from './provider.ts';
 
-export interface DeliveringKind<P extends ProvidedParent, R extends Reading, Found extends FetchedTargets, Write> {
+interface DeliveringKind<P extends ProvidedParent, R extends Reading, Found extends FetchedTargets, Write> {
   schema: z.ZodType<P>;
   parents: Informer<P>;
   provider: Provider<P, R, Write>;

@@ -16,7 +16,7 @@ import { type Failure, failureOf, probe, type Probe, STAGES } from '../../provid
 const PROBE_SECONDS = 30;
 const SUSPENDED: Failure = { stage: 'Reachable', reason: 'Suspended', message: 'spec.suspend is set' };
 
-export interface Probed extends Probe {
+interface Probed extends Probe {
   caBundle?: string;
 }
 

@@ -38,7 +38,8 @@ function generatedKeys(parent: HsmParent, { result }: Reading): string[] | undef
 
 async function observe(context: ReadContext): Promise<Observation<Reading> & { missing: MissingKeys[] }> {
   const fingerprint = fingerprintOf(context.hsm, context.parent);
-  const { reading, missing } = await readSources(context);
+  const { missing = [], ...reading } = await readSources(context);
+  reading.needsRequeue ||= reading.result instanceof Fault && reading.result.retry === 'retry';
   return { value: reading, fingerprint, status: { generated: generatedKeys(context.parent, reading) }, missing };
 }
 

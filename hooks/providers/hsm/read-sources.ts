@@ -88,13 +88,8 @@ async function readPath(
 async function readSource(context: ReadContext, source: Source, index: number, paths: string[]): Promise<SourceResult> {
   const { hsm, parent, acquire } = context;
   if (source.sealed) {
-    const { result, needsRequeue } = await hsm.open(
-      parent.metadata,
-      index,
-      parent.spec.deviceRef,
-      source.sealed,
-      acquire,
-    );
+    const { metadata, spec } = parent;
+    const { result, needsRequeue } = await hsm.open(metadata, index, spec.deviceRef, source.sealed, acquire);
     return { result: result instanceof Fault ? result : { source, secrets: [{ data: result }] }, needsRequeue };
   }
   if (paths.length === 0 && !source.optional) {
@@ -119,20 +114,16 @@ async function readSource(context: ReadContext, source: Source, index: number, p
 }
 
 /** Every source, or the fault of the first that fails. An outage counts before a deletion. */
-export async function readSources(context: ReadContext): Promise<{ reading: Reading; missing: MissingKeys[] }> {
+export async function readSources(context: ReadContext): Promise<Reading & { missing?: MissingKeys[] }> {
   const { hsm, parent } = context;
-  const refused = (result: Fault): { reading: Reading; missing: [] } => ({
-    reading: { result, needsRequeue: result.retry === 'retry' },
-    missing: [],
-  });
   const expanded: { source: Source; paths: string[] }[] = [];
   for (const source of sourcesOf(parent)) {
     const paths = source.glob === undefined ? [source.path ?? []].flat() : hsm.expand(requestFor(parent, source.glob));
-    if (paths instanceof Fault) return refused(paths);
+    if (paths instanceof Fault) return { result: paths };
     expanded.push({ source, paths });
   }
   if (expanded.flatMap(({ paths }) => paths).length > MAX_PATHS)
-    return refused(new Fault('InvalidSecret', `the sources name over ${MAX_PATHS} paths; narrow the glob`));
+    return { result: new Fault('InvalidSecret', `the sources name over ${MAX_PATHS} paths; narrow the glob`) };
 
   const results = await Promise.all(
     expanded.map(({ source, paths }, index) => readSource(context, source, index, paths)),
@@ -141,10 +132,8 @@ export async function readSources(context: ReadContext): Promise<{ reading: Read
   const missing = results.flatMap((each) => each.missing ?? []);
   const failures = results.filter(({ result }) => result instanceof Fault);
   const { result, deleted } = failures.find((failure) => !failure.deleted) ?? failures[0] ?? {};
-  if (result instanceof Fault)
-    return { reading: { result, deleted, needsRequeue: needsRequeue || result.retry === 'retry' }, missing };
+  if (result instanceof Fault) return { result, deleted, needsRequeue, missing };
   const reads = results.flatMap((each) => (each.result instanceof Fault ? [] : each.result));
   const only = results.length === 1 ? results[0]?.record : undefined;
-  const snapshot = { reads, metadata: only && metadataOf(only), rollback: HSM_ROLLBACK };
-  return { reading: { result: snapshot, needsRequeue }, missing };
+  return { result: { reads, metadata: only && metadataOf(only), rollback: HSM_ROLLBACK }, needsRequeue, missing };
 }

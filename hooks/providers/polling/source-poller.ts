@@ -14,7 +14,7 @@ const FRESH_MS = 5000;
 const REPLAN_MS = 5000;
 
 /** Gives what a plan's polls hold now. `fingerprint` changes whenever `value` does. */
-export type View<T> = () => { value: T; fingerprint: string };
+type View<T> = () => { value: T; fingerprint: string };
 
 /**
  * Subscribes a parent to its credentials, logins and polls. It calls no server itself, and fails by throwing a Fault.

@@ -7,7 +7,7 @@ import { apiPath, type VaultClient } from './client.ts';
 import { KV_TYPES } from './kv.ts';
 
 export const STAGES = ['Reachable', 'Unsealed', 'Authenticated', 'Authorized'] as const;
-export type Stage = (typeof STAGES)[number];
+type Stage = (typeof STAGES)[number];
 
 /** A standby, a secondary, or a server that is sealed or empty still answers. */
 const HEALTH_CODES = [200, 429, 472, 473, 501, 503];

@@ -15,7 +15,7 @@ import { isGone, type KvSecret } from './kv.ts';
 
 const SYNC_SECONDS = 60;
 
-export const VAULT_ROLLBACK: RollbackRule = {
+const VAULT_ROLLBACK: RollbackRule = {
   holder: 'server has',
   remedy: 'wait for it to catch up',
   // The epoch is the time of the write, since a path whose history was deleted starts again at version 1.
