@@ -1,6 +1,6 @@
 import pkcs11 from 'pkcs11js';
 import * as assert from 'uvu/assert';
-import { isRefused, recorded } from '../../hooks/providers/hsm/rollback.ts';
+import { isRefused, recorded } from './sim/rollback.ts';
 import { fails, suite } from '../../suite.ts';
 import { Cluster, DELETE, replace, tokenOf, tokensOf } from './sim/cluster.ts';
 

@@ -1,4 +1,4 @@
-import { isRefused, recorded } from '../../../hooks/providers/hsm/rollback.ts';
+import { isRefused, recorded } from './rollback.ts';
 import { decoded } from './cluster.ts';
 
 /** The marker of a path that is not there. */

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { parseRevision } from '../../../../hooks/delivery/revision.ts';
 import { suite } from '../../../suite.ts';
-import { isRefused, recorded } from './rollback.ts';
+import { isRefused, recorded } from '../../../agent/replication/sim/rollback.ts';
 
 const test = suite('a read from the tokens, against the delivered revision');
 
