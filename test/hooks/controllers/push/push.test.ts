@@ -22,7 +22,7 @@ function onPool(result, outcome = { version: 5 }) {
   const [writes, said] = [[], []];
   const hsm = {
     requireWrite: () => undefined,
-    inTurn: (_device, work) => work(),
+    withLimiter: (_device, work) => work(),
     fetch: async () => ({ result }),
     async write(_wanted, _change, ifVersion) {
       writes.push(ifVersion);
