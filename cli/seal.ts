@@ -12,7 +12,7 @@ import { printManifests } from './manifest.ts';
 import type { Globals } from './plugin.ts';
 
 /** An object must fit in etcd, and `kubectl apply` keeps a copy of it in an annotation of at most 256 KiB. */
-const SEALED_BYTES = 240 * 1024;
+export const SEALED_BYTES = 240 * 1024;
 
 interface Sealing {
   filename: string;

@@ -19,7 +19,7 @@ function firstLine(purpose: Purpose, scope: string): Buffer {
 const POOL_SCOPE = 'pool';
 /** Opening costs a key agreement for each recipient, before anything is authenticated. */
 export const MAX_RECIPIENTS = 256;
-const MAX_HEADER_BYTES = 1024 * 1024;
+export const MAX_HEADER_BYTES = 1024 * 1024;
 
 /** What a message calls an envelope. */
 const nounOf = (purpose: Purpose): string => (purpose === 'shares' ? 'envelope' : purpose);

@@ -8,7 +8,7 @@ import type { Kek } from './kek.ts';
 
 const METHODS = ['Status', 'Encrypt', 'Decrypt'];
 /** A request holds at most 32 KiB of annotations, and three fields of 1 KiB. */
-const MAX_REQUEST_BYTES = 64 * 1024;
+export const MAX_REQUEST_BYTES = 64 * 1024;
 
 const [text, bytes] = [(id: number) => ({ type: 'string', id }), (id: number) => ({ type: 'bytes', id })];
 

@@ -33,9 +33,9 @@ export const isSmartCardHsm = (slot: Slot): boolean =>
 
 // OpenSC shows 128 objects of all kinds, one of them its own, and pretends to create more. The card has 76 KB, shared
 // with its certificates. A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.
-const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1900 };
-const OPENCRYPTOKI: Limits = { objects: 2048, bytes: Infinity, objectBytes: 256 * 1024 };
-const UNKNOWN: Limits = { objects: Infinity, bytes: Infinity, objectBytes: 256 * 1024 };
+export const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1900 };
+export const OPENCRYPTOKI: Limits = { objects: 2048, bytes: Infinity, objectBytes: 256 * 1024 };
+export const UNKNOWN: Limits = { objects: Infinity, bytes: Infinity, objectBytes: 256 * 1024 };
 
 export function profileOf(moduleMaker: string, slot: Slot, override: Capacity): Profile {
   const openSc = moduleMaker.startsWith('OpenSC');

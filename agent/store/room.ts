@@ -13,7 +13,7 @@ export interface Amount {
 
 const NONE: Amount = { objects: 0, bytes: 0 };
 /** Kept free by secrets, so that a full token can still take a tombstone and a new roster. */
-const RESERVE: Amount = { objects: 3, bytes: 3072 };
+export const RESERVE: Amount = { objects: 3, bytes: 3072 };
 
 const amount = (objects: number, bytes: number): Amount => ({ objects, bytes: bytes + objects * OBJECT_OVERHEAD });
 

@@ -6,7 +6,7 @@ import { bodyOf, byResource, rulesIn } from './encryption-providers.ts';
 import type { Rules } from './encryption-rules.ts';
 
 /** Every node's file has to fit into one Secret. */
-const MAX_FILE_BYTES = 64 * 1024;
+export const MAX_FILE_BYTES = 64 * 1024;
 
 const MARK = '# hsm-secrets/1 ';
 

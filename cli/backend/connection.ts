@@ -5,6 +5,7 @@ import { readText } from '../input/file.ts';
 import type { Globals } from '../plugin.ts';
 import { findOperator, openTunnel, type Tunnel } from './tunnel.ts';
 
+export const BEARER_BYTES = 64 * 1024;
 const TOKEN_SECONDS = 3600;
 
 async function bearerFor(kube: Kube, namespace: string, serviceAccount: string): Promise<string> {
@@ -40,7 +41,7 @@ export async function reach(kube: Kube, globals: Globals): Promise<{ tunnel: Tun
 /** The way to the REST API, and the token to show it. */
 export async function connect(globals: Globals): Promise<{ tunnel: Tunnel; bearer: string }> {
   const { server, bearerFile, serviceAccount } = globals;
-  const given = bearerFile && (await readText(bearerFile, 64 * 1024)).trim();
+  const given = bearerFile && (await readText(bearerFile, BEARER_BYTES)).trim();
   if (given !== undefined && !/^[\w.-]+$/.test(given))
     throw new Fault('InvalidInput', `${bearerFile} does not hold a token alone`);
   if (server && given) return { tunnel: straightTo(server), bearer: given };

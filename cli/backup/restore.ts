@@ -12,7 +12,7 @@ import type { Globals } from '../plugin.ts';
 import { type Pool, readIfPresent } from '../backend/pool.ts';
 
 /** The longest text that JavaScript can hold is a little more. */
-const FILE_BYTES = 500 * 1024 * 1024;
+export const FILE_BYTES = 500 * 1024 * 1024;
 
 type Saved = Backup['secrets'][number];
 

@@ -3,7 +3,7 @@ import { InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import { DEFAULT_ENCRYPTION_DIR } from '../../api/names.ts';
 
 /** Linux allows a socket's path 107 bytes, and this leaves room for the name of any key's. */
-const MAX_DIR_BYTES = 90;
+export const MAX_DIR_BYTES = 90;
 
 function folder(text: string): string {
   const path = resolve(text);

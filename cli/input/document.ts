@@ -7,7 +7,7 @@ import { checkKey, lineAt } from './mistake.ts';
 import { documentsIn } from './yaml-parse.ts';
 import { valuesOfDocuments } from './yaml-value.ts';
 
-const MANIFEST_BYTES = 16 * 1024 * 1024;
+export const MANIFEST_BYTES = 16 * 1024 * 1024;
 const List = z.object({ items: z.array(z.unknown()) });
 const Strings = z.record(z.string(), z.string()).nullish();
 

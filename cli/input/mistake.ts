@@ -2,7 +2,7 @@
 import { Fault } from '../../api/fault.ts';
 import { Key } from '../../api/secret.ts';
 
-const MAX_DEPTH = 64;
+export const MAX_DEPTH = 64;
 
 export const lineAt = (name: string, text: string, offset: number): string =>
   `${name}, line ${text.slice(0, offset).split('\n').length}`;

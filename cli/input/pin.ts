@@ -3,13 +3,15 @@ import { Fault } from '../../api/fault.ts';
 import { readText } from './file.ts';
 import { ask } from './prompt.ts';
 
+export const PIN_BYTES = 1024;
+
 function usable(saved: string | undefined, source: string): string {
   const pin = solePin(saved ?? '', source);
   if (pin === '') throw new Fault('InvalidInput', `${source} holds no PIN`);
   return pin;
 }
 
-export const pinFromFile = async (path: string): Promise<string> => usable(await readText(path, 1024), path);
+export const pinFromFile = async (path: string): Promise<string> => usable(await readText(path, PIN_BYTES), path);
 
 export const askPin = async (what: string): Promise<string> => usable(await ask(`${what}: `, true), 'the answer');
 

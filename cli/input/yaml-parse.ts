@@ -3,7 +3,7 @@ import { Fault } from '../../api/fault.ts';
 import { checkDepth, lineAt } from './mistake.ts';
 
 /** Each takes some hundreds of bytes of memory. A Secret, as kubectl prints it, has about a hundred. */
-const MAX_LEXEMES = 750_000;
+export const MAX_LEXEMES = 750_000;
 /** Every later document copies these directives, so each counts as many. */
 const TAG_DIRECTIVE_WEIGHT = 10_000;
 

@@ -3,7 +3,7 @@ import { Fault } from '../../api/fault.ts';
 import { checkText, lineAt } from './mistake.ts';
 
 /** What a file's aliases may stand for in all, so that a small file cannot become a large value. */
-const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
+export const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
 const NODE_BYTES = 16;
 
 const isObject = (value: unknown): value is object =>

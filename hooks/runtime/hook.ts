@@ -15,9 +15,9 @@ import { tokenBuckets } from './rate.ts';
 const IDLE_SECONDS = 6 * 3600;
 const EFFECT_RETRY_SECONDS = 2;
 /** Events that repeat a change of `Ready`, for each kind and type. Past this, a change shows in the status alone. */
-const EVENT_LIMIT = { perSecond: 2, burst: 200 };
+export const EVENT_LIMIT = { perSecond: 2, burst: 200 };
 /** Parents whose `fetch` was rate-limited come back at about this rate, and each within this time. */
-const RETURNS = { perSecond: 10, seconds: 30 };
+export const RETURNS = { perSecond: 10, seconds: 30 };
 
 export type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
 

@@ -1,41 +1,46 @@
-import { readdirSync } from 'node:fs';
 import * as assert from 'uvu/assert';
+import { MAX_REQUEST_BYTES } from '../../agent/kms-plugin/service.ts';
+import { OPENCRYPTOKI, SMARTCARD_HSM, UNKNOWN } from '../../agent/pkcs11/profile.ts';
+import { DEFAULT_DEADLINE_MS, MOST_DEADLINES } from '../../agent/pkcs11/worker-channel.ts';
+import { RESERVE } from '../../agent/store/room.ts';
 import { KINDS, schemaOf } from '../../api/kinds/crd.ts';
-import { packagePath } from '../../platform/package.ts';
+import { MAX_PATHS } from '../../api/kinds/delivery.ts';
+import { LEAST_SECONDS } from '../../api/kinds/polled.ts';
+import { MAX_MEMBERS } from '../../api/roster.ts';
+import { LIMITS } from '../../api/secret.ts';
+import { MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
+import { MAX_FILE_BYTES } from '../../api/wire/encryption-file.ts';
+import { REST_LIMITS } from '../../api/wire/routes.ts';
+import { BEARER_BYTES } from '../../cli/backend/connection.ts';
+import { FILE_BYTES } from '../../cli/backup/restore.ts';
+import { MAX_DIR_BYTES } from '../../cli/encryption/node-paths.ts';
+import { MANIFEST_BYTES } from '../../cli/input/document.ts';
+import { IDENTITIES_BYTES } from '../../cli/input/identities.ts';
+import { MAX_DEPTH } from '../../cli/input/mistake.ts';
+import { PIN_BYTES } from '../../cli/input/pin.ts';
+import { TEXT_BYTES } from '../../cli/input/values.ts';
+import { MAX_LEXEMES } from '../../cli/input/yaml-parse.ts';
+import { MAX_ALIASED_BYTES } from '../../cli/input/yaml-value.ts';
+import { SEALED_BYTES } from '../../cli/seal.ts';
+import { REFUSAL_BACKOFF } from '../../hooks/providers/access/login.ts';
+import { LONGEST_RETRY_AFTER, SERVER_LIMITS, USUAL_RETRY_AFTER } from '../../hooks/providers/access/server.ts';
+import { OUTAGE_GRACE } from '../../hooks/providers/hsm/changes.ts';
+import { SLOTS, STALL_MS, WAIT_MS } from '../../hooks/providers/hsm/limiter.ts';
+import { READ_MS } from '../../hooks/providers/hsm/source.ts';
+import { MOST_KEY_BYTES } from '../../hooks/providers/infisical/cloud.ts';
+import { MOST_EVENT_BYTES } from '../../hooks/providers/infisical/stream.ts';
+import { RETRY } from '../../hooks/providers/polling/poll.ts';
+import { PROBE_REPLY_BYTES } from '../../hooks/providers/vault/probe.ts';
+import { EVENT_LIMIT, RETURNS } from '../../hooks/runtime/hook.ts';
+import { TEMPLATE_LIMITS } from '../../hooks/template/budget.ts';
+import { LARGEST_PROGRAM, LONGEST_PATTERN } from '../../hooks/template/codecs/pattern.ts';
+import { LONGEST_PASSWORD } from '../../hooks/template/functions/passwords.ts';
+import { MAX_HEADER_BYTES, MAX_RECIPIENTS } from '../../platform/envelope.ts';
 import { suite } from '../suite.ts';
 import { read } from './written.ts';
 
 const test = suite('docs/limits.md');
 
-const sourceIn = (folder) =>
-  readdirSync(packagePath(folder), { recursive: true })
-    .filter((file) => file.endsWith('.ts'))
-    .map((file) => read(`${folder}/${file}`))
-    .join('\n');
-
-const valueOf = (product) =>
-  product
-    .replaceAll('_', '')
-    .split(' * ')
-    .map((factor) => factor.split(' ** ').map(Number))
-    .reduce((total, [base, exponent = 1]) => total * base ** exponent, 1);
-
-/** Most limits are private to their file, so they are read from the source: the one constant that `pattern` leads up to. */
-function code(folder, pattern) {
-  const found = [...sourceIn(folder).matchAll(new RegExp(`\\b${pattern}\\s*(\\d[\\d_]*(?: \\*\\*? [\\d_]+)*)`, 'g'))];
-  assert.is(found.length, 1, `${folder} has ${found.length} places like "${pattern}"`);
-  return valueOf(found[0][1]);
-}
-const named = (folder, name) => code(folder, `${name} =`);
-const members = (folder, name, ...keys) => keys.map((key) => code(folder, `${name}\\b[^;=\\n]*= \\{[^;]*?\\b${key}:`));
-
-const secret = (key) => members('api', 'LIMITS', key);
-const template = (key) => members('hooks/template', 'TEMPLATE_LIMITS', key);
-const server = (key) => members('hooks', 'SERVER_LIMITS', key);
-const rate = (name) => ['perSecond', 'burst'].map((key) => code('api', `${name}: \\{[^}]*${key}:`));
-const inValues = (folder, pattern) => [code(folder, pattern) * secret('valueBytes')[0]];
-const asLargeAsValues = (key) =>
-  sourceIn('hooks/template').includes(`${key}: LIMITS.valueBytes,`) ? secret('valueBytes') : template(key);
 const rulesOf = (kind) => JSON.stringify(KINDS.find(({ resource }) => resource.kind === kind).rules);
 const inRules = (kind, pattern) => Number(pattern.exec(rulesOf(kind))[1]);
 
@@ -48,92 +53,75 @@ function mostWildcards() {
 
 /** By row, its figures in their order, as bytes and seconds. */
 const FIGURES = {
-  'A path': () => secret('pathLength'),
-  'A key': () => secret('keyLength'),
-  'Keys in a secret': () => secret('keys'),
-  'Values of a secret, in all': () => secret('valueBytes'),
-  'Metadata of a secret, as JSON': () => secret('metadataBytes'),
-  "Paths that an object's sources match": () => [named('api', 'MAX_PATHS')],
-  "Wildcards in a source's glob": mostWildcards,
-  'What `seal` makes of one Secret, in base64': () => [named('cli', 'SEALED_BYTES')],
+  'A path': [LIMITS.pathLength],
+  'A key': [LIMITS.keyLength],
+  'Keys in a secret': [LIMITS.keys],
+  'Values of a secret, in all': [LIMITS.valueBytes],
+  'Metadata of a secret, as JSON': [LIMITS.metadataBytes],
+  "Paths that an object's sources match": [MAX_PATHS],
+  "Wildcards in a source's glob": mostWildcards(),
+  'What `seal` makes of one Secret, in base64': [SEALED_BYTES],
 
-  'Any card, through OpenSC': () => members('agent/pkcs11', 'SMARTCARD_HSM', 'objects', 'bytes', 'objectBytes'),
-  opencryptoki: () => members('agent/pkcs11', 'OPENCRYPTOKI', 'objects', 'objectBytes'),
-  'Any other token': () => members('agent/pkcs11', 'UNKNOWN', 'objectBytes'),
-  'Kept free on each': () => members('agent/store', 'RESERVE', 'objects', 'bytes'),
+  'Any card, through OpenSC': [SMARTCARD_HSM.objects, SMARTCARD_HSM.bytes, SMARTCARD_HSM.objectBytes],
+  opencryptoki: [OPENCRYPTOKI.objects, OPENCRYPTOKI.objectBytes],
+  'Any other token': [UNKNOWN.objectBytes],
+  'Kept free on each': [RESERVE.objects, RESERVE.bytes],
 
-  'Members of a pool': () => [named('api', 'MAX_MEMBERS')],
-  'A call to a PKCS#11 module': () =>
-    [1, named('agent/pkcs11', 'MOST_DEADLINES')].map(
-      (times) => (times * named('agent/pkcs11', 'DEFAULT_DEADLINE_MS')) / 1000,
-    ),
-  "A delivery's wait for a token, before it tries again": () => [named('hooks/providers/hsm', 'READ_MS') / 1000],
-  'Recipients of an envelope': () => [named('platform', 'MAX_RECIPIENTS')],
-  "An envelope's header": () => [named('platform', 'MAX_HEADER_BYTES')],
-  'A backup that a pool opens': () => [named('api', 'MAX_BACKUP_BYTES')],
-  'JSON values in a backup, of which a secret has seven and one for each key': () => [
-    named('api', 'MAX_BACKUP_VALUES'),
-  ],
-  'A backup that `--identity` or direct mode opens': () => [named('cli', 'FILE_BYTES')],
+  'Members of a pool': [MAX_MEMBERS],
+  'A call to a PKCS#11 module': [1, MOST_DEADLINES].map((times) => (times * DEFAULT_DEADLINE_MS) / 1000),
+  "A delivery's wait for a token, before it tries again": [READ_MS / 1000],
+  'Recipients of an envelope': [MAX_RECIPIENTS],
+  "An envelope's header": [MAX_HEADER_BYTES],
+  'A backup that a pool opens': [MAX_BACKUP_BYTES],
+  'JSON values in a backup, of which a secret has seven and one for each key': [MAX_BACKUP_VALUES],
+  'A backup that `--identity` or direct mode opens': [FILE_BYTES],
 
-  'Events for changes of `Ready`, of one kind and type': () =>
-    members('hooks/runtime', 'EVENT_LIMIT', 'perSecond', 'burst'),
-  'Syncs that wait for one pool': () => [
-    named('hooks/providers/hsm', 'SLOTS'),
-    named('hooks/providers/hsm', 'WAIT_MS'),
-    named('hooks/providers/hsm', 'STALL_MS'),
-    ...members('hooks/runtime', 'RETURNS', 'seconds'),
-  ],
-  'How late objects show an outage of their pool': () =>
-    members('hooks/providers/hsm', 'OUTAGE_GRACE', 'seconds', 'above'),
+  'Events for changes of `Ready`, of one kind and type': [EVENT_LIMIT.perSecond, EVENT_LIMIT.burst],
+  'Syncs that wait for one pool': [SLOTS, WAIT_MS, STALL_MS, RETURNS.seconds],
+  'How late objects show an outage of their pool': [OUTAGE_GRACE.seconds, OUTAGE_GRACE.above],
 
-  'The name of an HSMDevice': () => [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],
-  'The name of an OpenBaoServer': () => [1 + inRules('OpenBaoServer', /\{0,(\d+)\}/)],
+  'The name of an HSMDevice': [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],
+  'The name of an OpenBaoServer': [1 + inRules('OpenBaoServer', /\{0,(\d+)\}/)],
 
-  'Template text': () => asLargeAsValues('sourceBytes'),
-  Output: () => asLargeAsValues('outputBytes'),
-  Work: () => template('steps'),
-  'A string': () => inValues('hooks/template', 'stringBytes:'),
-  'A list or dict': () => template('items'),
-  'Nested blocks and parentheses': () => template('nesting'),
-  'Nested data and regexp groups': () => template('dataDepth'),
-  'Templates and blocks that call each other': () => template('runDepth'),
-  'A regexp': () => [named('hooks/template', 'LONGEST_PATTERN'), named('hooks/template', 'LARGEST_PROGRAM')],
-  'A password for `bcrypt` or `htpasswd`': () => [named('hooks/template', 'LONGEST_PASSWORD')],
+  'Template text': [TEMPLATE_LIMITS.sourceBytes],
+  Output: [TEMPLATE_LIMITS.outputBytes],
+  Work: [TEMPLATE_LIMITS.steps],
+  'A string': [TEMPLATE_LIMITS.stringBytes],
+  'A list or dict': [TEMPLATE_LIMITS.items],
+  'Nested blocks and parentheses': [TEMPLATE_LIMITS.nesting],
+  'Nested data and regexp groups': [TEMPLATE_LIMITS.dataDepth],
+  'Templates and blocks that call each other': [TEMPLATE_LIMITS.runDepth],
+  'A regexp': [LONGEST_PATTERN, LARGEST_PROGRAM],
+  'A password for `bcrypt` or `htpasswd`': [LONGEST_PASSWORD],
 
-  'A file of keys and values': () => inValues('cli', 'TEXT_BYTES ='),
-  'A file of manifests': () => [named('cli', 'MANIFEST_BYTES')],
-  'Nested JSON or YAML': () => [named('cli', 'MAX_DEPTH')],
-  'YAML tokens, of which a Secret has about a hundred': () => [named('cli', 'MAX_LEXEMES')],
-  'What YAML aliases expand to': () => [named('cli', 'MAX_ALIASED_BYTES')],
-  'A file of age identities': () => [code('cli/input', 'readText\\(file,')],
-  "A bearer's file": () => [code('cli', 'readText\\(bearerFile,')],
-  "A PIN's file": () => [code('cli/input', 'readText\\(path,')],
+  'A file of keys and values': [TEXT_BYTES],
+  'A file of manifests': [MANIFEST_BYTES],
+  'Nested JSON or YAML': [MAX_DEPTH],
+  'YAML tokens, of which a Secret has about a hundred': [MAX_LEXEMES],
+  'What YAML aliases expand to': [MAX_ALIASED_BYTES],
+  'A file of age identities': [IDENTITIES_BYTES],
+  "A bearer's file": [BEARER_BYTES],
+  "A PIN's file": [PIN_BYTES],
 
-  "A request's body": () => members('api', 'REST_LIMITS', 'bodyBytes'),
-  'Requests of one account': () => rate('requests'),
-  'New tokens from one address': () => rate('reviews'),
+  "A request's body": [REST_LIMITS.bodyBytes],
+  'Requests of one account': [REST_LIMITS.requests.perSecond, REST_LIMITS.requests.burst],
+  'New tokens from one address': [REST_LIMITS.reviews.perSecond, REST_LIMITS.reviews.burst],
 
-  'A call': () => server('seconds'),
-  'A reply': () => server('replyBytes'),
-  'A reply to a probe': () => [named('hooks/providers/vault', 'mostBytes')],
-  'An event of a KMS stream': () => [named('hooks/providers/infisical', 'MOST_EVENT_BYTES')],
-  'A GCP key file': () => [named('hooks/providers/infisical', 'MOST_KEY_BYTES')],
-  Redirects: () => server('redirects'),
-  'Calls to one server at a time': () => server('calls'),
-  'The interval of a poll or a probe': () => [named('api', 'LEAST_SECONDS')],
-  'The wait after a failure': () =>
-    members('hooks/providers/polling', 'RETRY', 'firstMs', 'longestMs').map((ms) => ms / 1000),
-  'The wait after a refused login': () =>
-    members('hooks/providers/access', 'REFUSAL_BACKOFF', 'firstMs', 'longestMs').map((ms) => ms / 1000),
-  'The wait after a 429': () => [
-    named('hooks/providers/access', 'LONGEST_RETRY_AFTER'),
-    code('hooks/providers/access', 'isNaN\\(seconds\\) \\?'),
-  ],
+  'A call': [SERVER_LIMITS.seconds],
+  'A reply': [SERVER_LIMITS.replyBytes],
+  'A reply to a probe': [PROBE_REPLY_BYTES],
+  'An event of a KMS stream': [MOST_EVENT_BYTES],
+  'A GCP key file': [MOST_KEY_BYTES],
+  Redirects: [SERVER_LIMITS.redirects],
+  'Calls to one server at a time': [SERVER_LIMITS.calls],
+  'The interval of a poll or a probe': [LEAST_SECONDS],
+  'The wait after a failure': [RETRY.firstMs, RETRY.longestMs].map((ms) => ms / 1000),
+  'The wait after a refused login': [REFUSAL_BACKOFF.firstMs, REFUSAL_BACKOFF.longestMs].map((ms) => ms / 1000),
+  'The wait after a 429': [LONGEST_RETRY_AFTER, USUAL_RETRY_AFTER],
 
-  "A node's `config.yaml`": () => [named('api', 'MAX_FILE_BYTES')],
-  'The path in `--dir`, which holds sockets': () => [named('cli', 'MAX_DIR_BYTES')],
-  'A request to the KMS plugin': () => [named('agent/kms-plugin', 'MAX_REQUEST_BYTES')],
+  "A node's `config.yaml`": [MAX_FILE_BYTES],
+  'The path in `--dir`, which holds sockets': [MAX_DIR_BYTES],
+  'A request to the KMS plugin': [MAX_REQUEST_BYTES],
 };
 
 /** The schemas at a path such as `access[].paths`, in which `*` is every member. */
@@ -167,7 +155,7 @@ const ROWS = [...read('docs/limits.md').matchAll(/^\| (.*?) +\| (.*\d.*?) +\|$/g
 
 test('each row states the figures that the code has', () => {
   for (const { what, stated } of ROWS) {
-    const enforced = Object.hasOwn(FIGURES, what) ? [FIGURES[what]()] : boundsOf(what);
+    const enforced = Object.hasOwn(FIGURES, what) ? [FIGURES[what]] : boundsOf(what);
     assert.ok(enforced.length > 0, `nothing checks the row "${what}"`);
     for (const figures of enforced) assert.equal(stated, figures, what);
   }

@@ -2,7 +2,7 @@ import { Fault, isFault } from '../../../api/fault.ts';
 import { Backoff } from '../../../platform/jobs/backoff.ts';
 
 /** A refused credential is retried with a back-off, since a server may lock the account after too many tries. */
-const REFUSAL_BACKOFF = { firstMs: 2000, longestMs: 300_000 };
+export const REFUSAL_BACKOFF = { firstMs: 2000, longestMs: 300_000 };
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Grant {

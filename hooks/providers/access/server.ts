@@ -7,8 +7,9 @@ import type { Reply } from '../../../platform/http/client.ts';
 import { ExternalClient, RequestFailure } from '../../../platform/http/external-client.ts';
 import type { Guard } from './guard.ts';
 
+export const USUAL_RETRY_AFTER = 60;
 export const SERVER_LIMITS = { seconds: 10, replyBytes: 8 * 1024 * 1024, redirects: 1, calls: 16 };
-const LONGEST_RETRY_AFTER = 3600;
+export const LONGEST_RETRY_AFTER = 3600;
 
 export interface Endpoint {
   url: string;
@@ -50,7 +51,7 @@ export function baseUrlOf(text: string, field: string): string {
 
 function secondsToWait(header: string | undefined): number {
   const seconds = /^\d+$/.test(header ?? '') ? Number(header) : (Date.parse(header ?? '') - Date.now()) / 1000;
-  return Math.min(LONGEST_RETRY_AFTER, Number.isNaN(seconds) ? 60 : Math.max(1, seconds));
+  return Math.min(LONGEST_RETRY_AFTER, Number.isNaN(seconds) ? USUAL_RETRY_AFTER : Math.max(1, seconds));
 }
 
 function secureContextOf({ ca, systemRoots, cert, key }: Endpoint): SecureContext {

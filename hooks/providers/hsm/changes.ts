@@ -14,7 +14,7 @@ import type { HsmParent } from './read-sources.ts';
  * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So with more than
  * this many objects, an outage must last this long before they show it. The HSMPool and the metrics show it at once.
  */
-const OUTAGE_GRACE = { above: 100, seconds: 30 };
+export const OUTAGE_GRACE = { above: 100, seconds: 30 };
 
 export interface ChangeDependencies {
   pools: Pools;

@@ -2,11 +2,11 @@ import pLimit from 'p-limit';
 import { Fault } from '../../../api/fault.ts';
 
 /** Of Metacontroller's 20 workers for a kind, so that four slow pools still leave some. */
-const SLOTS = 4;
+export const SLOTS = 4;
 /** How long a sync waits for a slot. A pool whose slots are held for longer than this counts as slow. */
-const WAIT_MS = 250;
+export const WAIT_MS = 250;
 /** A pool that was quick this recently has only stalled, as during a rescan, so syncs wait for it this long instead. */
-const STALL_MS = 2500;
+export const STALL_MS = 2500;
 
 /** Called before a token is asked. It resolves once the sync has a slot, and never if the sync is refused. */
 export type AcquireSlot = () => Promise<void>;

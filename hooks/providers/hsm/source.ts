@@ -15,7 +15,7 @@ import type { Pools } from './pools.ts';
 import type { AcquireSlot } from './limiter.ts';
 
 /** Under Metacontroller's own limit for a hook. */
-const READ_MS = 8000;
+export const READ_MS = 8000;
 const CACHE_BYTES = 32 * 1024 * 1024;
 
 export interface PathRequest {

@@ -7,7 +7,7 @@ import { exchange } from '../../../platform/http/client.ts';
 import { within } from '../../../platform/schedule.ts';
 
 const CLOUD_MS = 10_000;
-const MOST_KEY_BYTES = 65_536;
+export const MOST_KEY_BYTES = 65_536;
 const STS_BODY = 'Action=GetCallerIdentity&Version=2011-06-15';
 const KeyFile = z.object({
   type: z.literal('service_account'),

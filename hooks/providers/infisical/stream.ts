@@ -16,7 +16,7 @@ export const STREAM_MS = {
   steady: 60_000,
   opening: 2000,
 };
-const MOST_EVENT_BYTES = 2 ** 20;
+export const MOST_EVENT_BYTES = 2 ** 20;
 
 interface Listener {
   /** A secret may have changed. */

@@ -7,7 +7,7 @@ import { type Polled, RefCounted, type Subscription } from './subscription.ts';
 
 /** With this gap, a burst of events causes one read at once and one after it. */
 const LEAST_GAP_MS = 200;
-const RETRY = { firstMs: 1000, longestMs: 60_000 };
+export const RETRY = { firstMs: 1000, longestMs: 60_000 };
 
 /** An interval is the longest that a change may go unseen, so jitter only shortens it. */
 const jittered = (ms: number): number => ms * (0.9 + 0.1 * Math.random());

@@ -6,12 +6,12 @@ import { type Server, SERVER_LIMITS } from '../access/server.ts';
 import { apiPath, type VaultClient } from './client.ts';
 import { KV_TYPES } from './kv.ts';
 
+export const PROBE_REPLY_BYTES = 2 ** 20;
 export const STAGES = ['Reachable', 'Unsealed', 'Authenticated', 'Authorized'] as const;
 type Stage = (typeof STAGES)[number];
 
 /** A standby, a secondary, or a server that is sealed or empty still answers. */
 const HEALTH_CODES = [200, 429, 472, 473, 501, 503];
-const mostBytes = 2 ** 20;
 
 export interface Failure {
   stage: Stage;
@@ -41,7 +41,7 @@ export function failureOf(stage: Stage, usual: string, error: unknown): Failure 
 }
 
 async function stateOf(server: Server, path: string, codes: number[]): Promise<NonNullable<Probe['state']>> {
-  const reply = await server.call({ path, mostBytes, any429: true });
+  const reply = await server.call({ path, mostBytes: PROBE_REPLY_BYTES, any429: true });
   if (!codes.includes(reply.status)) throw server.unexpected(reply, `show ${path}`);
   return server.json(VaultHealth, reply);
 }
@@ -55,7 +55,7 @@ async function checkMounts(client: VaultClient, { kv, pki, auth }: Checks['mount
   ];
   for (const { path, types } of wanted) {
     if (!path) continue;
-    const reply = await client.call({ path: apiPath(`sys/internal/ui/mounts/${path}`), mostBytes });
+    const reply = await client.call({ path: apiPath(`sys/internal/ui/mounts/${path}`), mostBytes: PROBE_REPLY_BYTES });
     if (reply.status === 403)
       throw new Fault(
         'MountMissing',
@@ -70,7 +70,12 @@ async function checkMounts(client: VaultClient, { kv, pki, auth }: Checks['mount
 
 async function checkCapabilities(client: VaultClient, paths: string[] = []): Promise<void> {
   if (paths.length === 0) return;
-  const reply = await client.call({ method: 'POST', path: '/v1/sys/capabilities-self', json: { paths }, mostBytes });
+  const reply = await client.call({
+    method: 'POST',
+    path: '/v1/sys/capabilities-self',
+    json: { paths },
+    mostBytes: PROBE_REPLY_BYTES,
+  });
   if (reply.status !== 200) throw client.server.unexpected(reply, "show the identity's capabilities");
   const held = new Map(Object.entries(client.server.json(VaultCapabilities, reply).data));
   const denied = paths.find((path) => (held.get(path) ?? []).every((capability) => capability === 'deny'));

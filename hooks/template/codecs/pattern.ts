@@ -6,8 +6,8 @@ import { discreetly, Excess, fail } from '../failure.ts';
 
 const load: (name: 're2js') => typeof Re2 = createRequire(import.meta.url);
 const INVALID = 'the pattern is not a regular expression in RE2 syntax';
-const LONGEST_PATTERN = 4096;
-const LARGEST_PROGRAM = 20_000;
+export const LONGEST_PATTERN = 4096;
+export const LARGEST_PROGRAM = 20_000;
 const PIECE =
   /\\Q[^]*?(?:\\E|$)|\\[pPx]\{[^}]*\}|\\[^]|\[\^?\]?(?:\[:\^?\w+:\]|\\[^]|[^\]\\])*\]|\{(\d+)(?:,(\d*))?\}|[^]/g;
 

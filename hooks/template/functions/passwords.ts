@@ -7,7 +7,7 @@ import { fail } from '../failure.ts';
 
 const load: (name: 'bcryptjs') => typeof Bcrypt = createRequire(import.meta.url);
 const STEPS_PER_HASH = 1_400_000;
-const LONGEST_PASSWORD = 72;
+export const LONGEST_PASSWORD = 72;
 
 /** Where Sprig would give the text of an error in place of a hash, these fail. */
 function hash(name: string, call: Call, password: Bytes): Bytes {
