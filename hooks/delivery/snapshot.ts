@@ -5,7 +5,7 @@ import type { SecretData } from '../../api/secret.ts';
 import type { Revision, RollbackRule } from './revision.ts';
 
 /** Which keys to take from a source, and how to name them. */
-export type Selection = Omit<Source, 'sealed' | 'version'>;
+type Selection = Omit<Source, 'sealed' | 'version'>;
 
 export interface SourceSecret {
   /** Absent for values that the spec itself holds. */

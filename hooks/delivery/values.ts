@@ -53,7 +53,7 @@ function valuesOf({ source, secrets }: SourceRead): Value[] {
   return [...taken].map(([key, { value, path }]) => ({ key, bytes: Buffer.from(value, 'base64'), path }));
 }
 
-export interface Value {
+interface Value {
   key: string;
   bytes: Buffer;
   /** The path that it was read from. */

@@ -16,7 +16,7 @@ export function covers(actual: unknown, wanted: unknown): boolean {
   return Object.entries(wanted).every(([name, value]) => covers(fields.get(name), value));
 }
 
-export const annotated = (manifest: Manifest, annotations: Record<string, string>): Manifest => ({
+const annotated = (manifest: Manifest, annotations: Record<string, string>): Manifest => ({
   ...manifest,
   metadata: { ...manifest.metadata, annotations: { ...manifest.metadata.annotations, ...annotations } },
 });

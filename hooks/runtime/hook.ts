@@ -19,7 +19,7 @@ export const EVENT_LIMIT = { perSecond: 2, burst: 200 };
 /** Parents whose `fetch` was rate-limited come back at about this rate, and each within this time. */
 export const RETURNS = { perSecond: 10, seconds: 30 };
 
-export type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
+type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
 
 export interface Hook {
   name: string;
