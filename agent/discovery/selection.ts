@@ -1,6 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
-import type { Slot } from '../pkcs11/driver.ts';
+import type { Slot } from '../pkcs11/types.ts';
 import { isSmartCardHsm } from '../pkcs11/profile.ts';
 import { usbSerialIn } from '../pkcs11/reader-name.ts';
 import { slotsByKey } from '../pkcs11/session.ts';

@@ -6,7 +6,7 @@ import type { PinState } from '../../api/kinds/hsm-pool.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { Keyring } from '../envelope/keyring.ts';
-import type { Slot } from '../pkcs11/driver.ts';
+import type { Slot } from '../pkcs11/types.ts';
 import type { Module } from '../pkcs11/module.ts';
 import { profileOf } from '../pkcs11/profile.ts';
 import { Session } from '../pkcs11/session.ts';

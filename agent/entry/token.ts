@@ -6,7 +6,7 @@ export { type Ledger, Logins, memoryLedger } from '../pin/ledger.ts';
 export type { Pins } from '../pin/login-guard.ts';
 export { newSoPin, PICO_LABEL, provision, type ProvisioningNotes } from '../pin/provision.ts';
 export { solePin, sourceOf } from '../pin/saved-pin.ts';
-export type { Slot } from '../pkcs11/driver.ts';
+export type { Slot } from '../pkcs11/types.ts';
 export { Module } from '../pkcs11/module.ts';
 export { mayBePicoHsm } from '../pkcs11/profile.ts';
 export { usbSerialIn } from '../pkcs11/reader-name.ts';

@@ -2,7 +2,7 @@ import { scryptSync } from 'node:crypto';
 import pLimit from 'p-limit';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import type { Slot } from '../pkcs11/driver.ts';
+import type { Slot } from '../pkcs11/types.ts';
 
 /** A pending attempt from another node is taken to be under way for this long. */
 const PENDING_MS = 120_000;

@@ -1,5 +1,5 @@
 import { Fault, isFault } from '../../api/fault.ts';
-import type { Handle, Slot } from '../pkcs11/driver.ts';
+import type { Handle, Slot } from '../pkcs11/types.ts';
 import type { Module } from '../pkcs11/module.ts';
 import { failedWith, TokenError } from '../pkcs11/operation.ts';
 import {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { CardKind } from '../pkcs11/blank-pico.ts';
-import type { Slot } from '../pkcs11/driver.ts';
+import type { Slot } from '../pkcs11/types.ts';
 import type { Module } from '../pkcs11/module.ts';
 import { failedWith } from '../pkcs11/operation.ts';
 import { isSmartCardHsm, mayBePicoHsm } from '../pkcs11/profile.ts';

@@ -1,5 +1,5 @@
 import { type CardFiles, DESCRIPTOR, objectsIn, PRIVATE_VALUE } from './card-files.ts';
-import type { Handle } from './driver.ts';
+import type { Handle } from './types.ts';
 
 /** Whether a descriptor has this label, as a DER string. */
 function hasLabel(descriptor: Buffer | undefined, label: string): boolean {

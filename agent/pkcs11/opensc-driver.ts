@@ -1,11 +1,12 @@
 import { type CardKind, initialiseBlankPico, kindOfCard } from './blank-pico.ts';
 import { CardFiles } from './card-files.ts';
 import { CardVerifier } from './card-verifier.ts';
-import { type Cryptoki, Driver, type Handle, type ModuleInfo, type Slot } from './driver.ts';
+import { Driver } from './driver.ts';
 import { configureOpenSc } from './opensc-config.ts';
 import { type CardConnection, connectCard, listReaders } from './pcsc.ts';
 import { isSmartCardHsm } from './profile.ts';
 import { stableName, usbSerialIn } from './reader-name.ts';
+import type { Cryptoki, Handle, ModuleInfo, Slot } from './types.ts';
 
 /** How long an idle card goes unasked. Its removal or reset shows at once, since pcscd knows of those. */
 const STATUS_MS = 30_000;

@@ -1,5 +1,5 @@
 import type { Capacity } from '../../api/kinds/hsm-device.ts';
-import type { Slot } from './driver.ts';
+import type { Slot } from './types.ts';
 
 export interface Limits {
   objects: number;

@@ -1,5 +1,5 @@
 import { Fault, isFault } from '../../api/fault.ts';
-import type { DataObject, Handle, Slot, Value } from './driver.ts';
+import type { DataObject, Handle, Slot, Value } from './types.ts';
 import type { Module } from './module.ts';
 import { TokenError } from './operation.ts';
 import type { Profile } from './profile.ts';

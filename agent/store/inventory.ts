@@ -1,5 +1,5 @@
 import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts';
-import type { DataObject, Handle } from '../pkcs11/driver.ts';
+import type { DataObject, Handle } from '../pkcs11/types.ts';
 import { isSystemPath, type Label, tagOf } from './label.ts';
 
 /** One data object on the token. */

@@ -1,7 +1,8 @@
 import { attempt, Fault } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
-import { APPLICATION, type Handle, type Value } from '../pkcs11/driver.ts';
+import { APPLICATION } from '../pkcs11/driver.ts';
 import type { Session } from '../pkcs11/session.ts';
+import type { Handle, Value } from '../pkcs11/types.ts';
 import { type StoredVersion, Inventory, type TokenObject } from './inventory.ts';
 import { isFromNewerRelease, isSystemPath, type Label, parseLabel } from './label.ts';
 import { claimedPath, decodeRecord } from './record.ts';

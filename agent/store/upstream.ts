@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import type { SecretRecord } from '../../api/record.ts';
 import { type Metadata, Path, sortedEntries } from '../../api/secret.ts';
-import type { DataObject } from '../pkcs11/driver.ts';
+import type { DataObject } from '../pkcs11/types.ts';
 
 const UPSTREAM_APPLICATION = 'hsm-secrets-operator';
 const METADATA_KEY = '_metadata';
