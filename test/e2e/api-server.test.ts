@@ -155,8 +155,8 @@ test("agents of another namespace get the login for the operator's image, and th
   const install = { image: 'ours.example/hsm-secrets:1', imagePullSecrets, operator: OPERATOR };
   const operator = await clientOf(OPERATOR);
   const controller = deviceController({ kube: operator, pools: { namespaces: ['rack'] }, install, digest });
-  const pico = device('rack/pico', { agent: { image: 'other.example/theirs' } });
-  const { children } = controller.decide(await eventually(() => controller.fetch(pico, [], new Date())));
+  const hsm = device('rack/nitrokey', { agent: { image: 'other.example/theirs' } });
+  const { children } = controller.decide(await eventually(() => controller.fetch(hsm, [], new Date())));
   const stored = {};
   for (const child of children.filter(({ kind }) => kind !== 'HSMPool'))
     stored[child.kind] = await put(child, undefined, operator);
