@@ -1,4 +1,4 @@
-// A copy of the sealed shares on the tokens, behind the same fence as any other path.
+// A copy of the sealed shares on the tokens, which needs a path grant like any other path.
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import type { SecretData } from '../../../api/secret.ts';
