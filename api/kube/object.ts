@@ -78,5 +78,14 @@ export const DaemonSet = z.object({
 });
 export type DaemonSet = z.infer<typeof DaemonSet>;
 
+/** An annotation that holds JSON. Anyone may edit an annotation, so one that is damaged counts as absent. */
+export function jsonAnnotation<T>({ metadata }: Stored, name: string, schema: z.ZodType<T>): T | undefined {
+  try {
+    return name in metadata.annotations ? schema.parse(JSON.parse(metadata.annotations[name] ?? '')) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export const controllerOf = ({ metadata }: Stored): OwnerReference | undefined =>
   metadata.ownerReferences.find((owner) => owner.controller);

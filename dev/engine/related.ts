@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { parseJson } from '../../api/fault.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
-import { Index } from '../../platform/index-by.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import type { Watch } from '../../platform/kube/watch.ts';
 import { watchAll, type Whole } from './objects.ts';
@@ -16,7 +15,6 @@ export class Related {
   readonly #customize: (parent: Whole) => Promise<string>;
   readonly #wake: (key: string) => void;
   readonly #watches = new Map<Resource, Watch<Whole>>();
-  readonly #byObject = new Index();
   /** The hook is asked once for each generation. */
   readonly #rules = new Map<string, { state: string; rules: RelatedRule[] }>();
 
@@ -42,9 +40,6 @@ export class Related {
     const known = this.#rules.get(key);
     if (known?.state === state) return known.rules;
     const rules = parseJson(Answer, await this.#customize(parent), "the customize hook's answer").relatedResources;
-    const termsOf = (some: RelatedRule[] = []): string[] =>
-      some.flatMap(({ resource, keys }) => keys.map((each) => `${resource.kind}/${each}`));
-    this.#byObject.move(key, termsOf(known?.rules), termsOf(rules));
     this.#rules.set(key, { state, rules });
     return rules;
   }
@@ -53,9 +48,9 @@ export class Related {
     const watch =
       this.#watches.get(resource) ??
       watchAll(this.#kube, resource, (current, previous) => {
-        const object = current ?? previous;
-        if (object)
-          this.#byObject.under(`${resource.kind}/${keyOf(object.metadata)}`).forEach((key) => this.#wake(key));
+        const changed = keyOf((current ?? previous)?.metadata ?? { namespace: '', name: '' });
+        for (const [key, { rules }] of this.#rules)
+          if (rules.some((rule) => rule.resource === resource && rule.keys.includes(changed))) this.#wake(key);
       });
     this.#watches.set(resource, watch);
     return watch;

@@ -18,7 +18,6 @@ const deletionOf = ({ kind, metadata }: Target): Effect => ({
   effect: 'delete',
   resource: TARGETS[kind].resource,
   target: metadata,
-  resourceVersion: metadata.resourceVersion,
 });
 
 /**
@@ -70,13 +69,8 @@ function writeWhole(owner: Owner, { at: place, policy, found }: FoundTarget, sha
   const immutable = shape.immutable ? { immutable: true } : {};
   if (!found) {
     const body = { ...bodyOf(kind, shape.data, false), ...(kind === 'Secret' && { type: shape.type }), ...immutable };
-    return [
-      {
-        effect: 'create',
-        resource: TARGETS[kind].resource,
-        manifest: { apiVersion: 'v1', kind, metadata: { namespace, name, ...Object(metadata) }, ...body },
-      },
-    ];
+    const manifest = { apiVersion: 'v1', kind, metadata: { namespace, name, ...Object(metadata) }, ...body };
+    return [{ effect: 'create', resource: TARGETS[kind].resource, manifest }];
   }
   const conflict = takeoverConflict(owner, found);
   if (conflict) return conflict;

@@ -1,7 +1,7 @@
 // Whose a target is, and when a parent may take it over.
 import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
-import { controllerOf, type Stored } from '../../api/kube/object.ts';
+import { controllerOf, jsonAnnotation, type Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf } from '../../api/names.ts';
 import { holderOf, ownerOf } from '../runtime/children.ts';
@@ -79,10 +79,4 @@ const Marks = z.record(z.string(), z.object({ keys: Names, labels: Names, annota
 type Marks = z.infer<typeof Marks>;
 
 /** By parent, the keys, labels and annotations that its effects wrote into an object, so that it can remove them. */
-export function marksOf({ metadata }: Stored): Marks {
-  try {
-    return Marks.parse(JSON.parse(metadata.annotations[ANNOTATION.written] ?? '{}'));
-  } catch {
-    return {};
-  }
-}
+export const marksOf = (object: Stored): Marks => jsonAnnotation(object, ANNOTATION.written, Marks) ?? {};

@@ -4,11 +4,11 @@ import type { HSMSecretStatus } from '../../api/kinds/hsm-secret.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { CLUSTER_HSM_SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
-import { Index } from '../../platform/index-by.ts';
 import { marksOf } from './ownership.ts';
 import { type Place, placeKey, placeOf } from './target.ts';
 import type { WrittenTargets } from './written.ts';
 import { ownerOf } from '../runtime/children.ts';
+import { Index } from '../runtime/informer-index.ts';
 import type { Informer } from '../runtime/informers.ts';
 
 /** One parent's last delivery to something that a workload reads. */
@@ -51,22 +51,13 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   readonly #finders: { kind: string; find: Finder }[] = [];
 
   follow<P extends Stored>(parents: Informer<P>, receiptsOf: (parent: P) => Receipt[]): void {
-    const byTarget = new Index();
-    const placesOf = (parent: P | undefined): string[] => (parent ? receiptsOf(parent).map(({ place }) => place) : []);
-    parents.subscribe((key, current, previous) => {
-      byTarget.move(key, placesOf(previous), placesOf(current));
-      this.emit('change', [...placesOf(previous), ...placesOf(current)]);
-    });
+    const placesOf = (parent: P): string[] => receiptsOf(parent).map(({ place }) => place);
+    const byTarget = new Index(parents, placesOf, (places) => this.emit('change', places));
     this.#add(parents.resource.kind, (at) =>
-      byTarget
-        .under(placeKey(at))
-        .toSorted()
-        .flatMap((key) => parents.items.get(key) ?? [])
-        .flatMap((parent) =>
-          receiptsOf(parent)
-            .filter(({ place }) => place === placeKey(at))
-            .map((receipt): [P, Receipt] => [parent, receipt]),
-        ),
+      byTarget.objects(placeKey(at)).flatMap((parent) => {
+        const receipts = receiptsOf(parent).filter(({ place }) => place === placeKey(at));
+        return receipts.map((receipt): [P, Receipt] => [parent, receipt]);
+      }),
     );
   }
 
@@ -74,10 +65,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
   followClusterWide(parents: Informer<ClusterHSMSecret>, written: WrittenTargets): void {
     parents.subscribe((_key, current) => {
       const copies = current ? written.by(ownerOf(CLUSTER_HSM_SECRETS, current)) : [];
-      this.emit(
-        'change',
-        copies.map((copy) => placeKey(placeOf(copy))),
-      );
+      this.emit('change', copies.map(placeOf).map(placeKey));
     });
     this.#add(parents.resource.kind, (at) => {
       const target = written.at(at);

@@ -75,10 +75,9 @@ export function bodyOf(kind: TargetKind, data: Record<string, string | null>, pa
   return { data: field('text'), binaryData: field('binary') };
 }
 
-export const patchOf = ({ kind, metadata }: Target, patch: Patch): Effect => ({
+export const patchOf = ({ kind, metadata: target }: Target, patch: Patch): Effect => ({
   effect: 'patch',
   resource: TARGETS[kind].resource,
-  target: metadata,
-  resourceVersion: metadata.resourceVersion,
+  target,
   patch,
 });

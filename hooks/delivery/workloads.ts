@@ -1,6 +1,7 @@
+import { EventEmitter } from 'node:events';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, KMS_GROUP } from '../../api/names.ts';
-import { Index } from '../../platform/index-by.ts';
+import { Index } from '../runtime/informer-index.ts';
 import type { Informer, Informers } from '../runtime/informers.ts';
 import { placeKey } from './target.ts';
 import { Workload } from './workload.ts';
@@ -15,28 +16,20 @@ const Watched = Workload.transform((workload): Workload =>
     : { ...workload, metadata: { ...workload.metadata, labels: {}, annotations: {} }, uses: [] },
 );
 
-const usesOf = (workload: Workload | undefined): string[] => workload?.uses.map(placeKey) ?? [];
-
 /** The workloads that opt in to restarts, by the Secrets and ConfigMaps that they use. */
-export class Workloads {
-  readonly kinds: { parents: Informer<Workload>; byUse: Index }[];
+export class Workloads extends EventEmitter<{ change: [places: string[]] }> {
+  readonly informers: Informer<Workload>[];
+  readonly #byUse: Index<Workload>[];
 
   constructor(informers: Informers, resources: Resource[]) {
-    this.kinds = resources.map((resource) => {
-      const [parents, byUse] = [informers.get({ resource, schema: Watched }), new Index()];
-      parents.subscribe((key, current, previous) => byUse.move(key, usesOf(previous), usesOf(current)));
-      return { parents, byUse };
-    });
+    super();
+    this.informers = resources.map((resource) => informers.get({ resource, schema: Watched }));
+    const usesOf = ({ uses }: Workload): string[] => uses.map(placeKey);
+    this.#byUse = this.informers.map((each) => new Index(each, usesOf, (places) => this.emit('change', places)));
   }
 
-  /** How many use one of these places. */
-  count(places: string[]): number {
-    return this.kinds.reduce((sum, { byUse }) => sum + new Set(places.flatMap((place) => byUse.under(place))).size, 0);
-  }
-
-  /** Tells of the places whose users may have changed. */
-  onUse(listener: (places: string[]) => void): void {
-    for (const { parents } of this.kinds)
-      parents.subscribe((_key, current, previous) => listener([...usesOf(previous), ...usesOf(current)]));
+  /** The keys of those that use one of these places. Workloads of two kinds can have the same key. */
+  using(places: string[]): string[] {
+    return this.#byUse.flatMap((index) => index.keys(places));
   }
 }

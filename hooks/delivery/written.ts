@@ -1,33 +1,27 @@
 import { EventEmitter } from 'node:events';
 import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
-import { ANNOTATION, WRITTEN_LABEL } from '../../api/names.ts';
-import { Index } from '../../platform/index-by.ts';
+import { ANNOTATION, keyOf, WRITTEN_LABEL } from '../../api/names.ts';
 import { ownerOf } from '../runtime/children.ts';
+import { Index } from '../runtime/informer-index.ts';
 import type { Informers } from '../runtime/informers.ts';
 import { marksOf } from './ownership.ts';
-import { type Place, placeKey, placeOf, type Target, TARGETS } from './target.ts';
+import { type Place, placeKey, placeOf, type Target, type TargetKind, TARGETS } from './target.ts';
 
-export const writersOf = (target: Stored | undefined): string[] =>
-  target
-    ? [...new Set([...Object.keys(marksOf(target)), target.metadata.annotations[ANNOTATION.owner] ?? []].flat())]
-    : [];
+export const writersOf = (target: Stored): string[] => [
+  ...new Set([...Object.keys(marksOf(target)), target.metadata.annotations[ANNOTATION.owner] ?? []].flat()),
+];
 
 /** The objects that effects have written. Metacontroller does not watch them for us, so this does. */
 export class WrittenTargets extends EventEmitter<{ change: [writers: string[]] }> {
-  readonly #targets = new Map<string, Target>();
-  readonly #byWriter = new Index();
+  readonly #caches = new Map<TargetKind, { items: ReadonlyMap<string, Target>; byWriter: Index<Target> }>();
 
   constructor(informers: Informers) {
     super();
-    for (const kind of ['Secret', 'ConfigMap'] as const) {
-      informers.get({ ...TARGETS[kind], labelSelector: WRITTEN_LABEL }).subscribe((name, current, previous) => {
-        const key = `${kind}/${name}`;
-        if (current) this.#targets.set(key, current);
-        else this.#targets.delete(key);
-        this.#byWriter.move(key, writersOf(previous), writersOf(current));
-        this.emit('change', [...writersOf(previous), ...writersOf(current)]);
-      });
+    for (const kind of ['ConfigMap', 'Secret'] as const) {
+      const informer = informers.get({ ...TARGETS[kind], labelSelector: WRITTEN_LABEL });
+      const byWriter = new Index(informer, writersOf, (writers) => this.emit('change', writers));
+      this.#caches.set(kind, { items: informer.items, byWriter });
     }
   }
 
@@ -39,14 +33,11 @@ export class WrittenTargets extends EventEmitter<{ change: [writers: string[]] }
   }
 
   at(place: Place): Target | undefined {
-    return this.#targets.get(placeKey(place));
+    return this.#caches.get(place.kind)?.items.get(keyOf(place));
   }
 
   by(writer: string): Target[] {
-    return this.#byWriter
-      .under(writer)
-      .toSorted()
-      .flatMap((key) => this.#targets.get(key) ?? []);
+    return [...this.#caches.values()].flatMap(({ byWriter }) => byWriter.objects(writer));
   }
 
   /** What `writer` wrote that is not at one of `places`. */

@@ -1,5 +1,6 @@
 // Joins a provider to delivery. Every kind that delivers is declared through `deliveringController`.
 import type { z } from 'zod';
+import type { DeliveryStatus } from '../../api/kinds/delivery.ts';
 import type { CommonStatus } from '../../api/kinds/kind.ts';
 import type { KubeObject } from '../../api/kube/object.ts';
 import { type Resource, SECRETS } from '../../api/kube/resource.ts';
@@ -107,26 +108,38 @@ export function deliveringController<
   };
 }
 
-/** A kind with one target, such as VaultSecret, whose provider polls a server. */
+/** A kind with one target in its own namespace, such as HSMSecret. */
+export function singleTargetController<P extends SingleTargetParent & ProvidedParent, Write = never>(
+  dependencies: Dependencies,
+  kind: Omit<DeliveringKind<P, Reading, FetchedTargets, Write>, 'fetchTargets' | 'decide'>,
+  overrides?: DeliveryStatus,
+): AnyController {
+  const { deliveries, digest } = dependencies;
+  deliveries.follow(kind.parents, singleReceipt);
+  return deliveringController(dependencies, {
+    ...kind,
+    hasChildren: true,
+    fetchTargets: (parent, reading, children) =>
+      fetchSingleTarget(dependencies, kind.parents.resource, { parent, reading, digest }, children),
+    decide(inputs) {
+      const decision = syncSingleTarget(inputs);
+      return { ...decision, status: { ...decision.status, ...overrides } };
+    },
+  });
+}
+
+/** The same, for a provider that polls a server, as VaultSecret's does. */
 export function polledSecretController<P extends SingleTargetParent & ProvidedParent>(
   dependencies: Dependencies,
   { resource, schema, plan }: { resource: Resource; schema: z.ZodType<P>; plan: Plan<P, Reading> },
 ): AnyController {
-  const { informers, deliveries, digest } = dependencies;
-  const parents = informers.get({ resource, schema });
-  deliveries.follow(parents, singleReceipt);
-  return deliveringController(dependencies, {
-    schema,
-    parents,
-    provider: new SourcePoller(plan, (result) => ({ result })),
-    hasChildren: true,
-    // The blank line is part of the fingerprints that existing objects have recorded.
-    localFingerprint: (_parent, written) => `\n${written}`,
-    fetchTargets: (parent, reading, children) =>
-      fetchSingleTarget(dependencies, resource, { parent, reading, digest }, children),
-    decide(inputs) {
-      const decision = syncSingleTarget(inputs);
-      return { ...decision, status: { ...decision.status, hsmChecksum: undefined } };
-    },
-  });
+  const parents = dependencies.informers.get({ resource, schema });
+  const provider = new SourcePoller(plan, (result): Reading => ({ result }));
+  // The blank line is part of the fingerprints that existing objects have recorded.
+  const localFingerprint = (_parent: P, written: string): string => `\n${written}`;
+  return singleTargetController(
+    dependencies,
+    { schema, parents, provider, localFingerprint },
+    { hsmChecksum: undefined },
+  );
 }

@@ -2,10 +2,12 @@ import { type Fault, stalls } from '../../api/fault.ts';
 import { type Condition, isNew, readyOf, timestampOf } from '../../api/kinds/kind.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
+import { delayAtAge } from '../../platform/jobs/backoff.ts';
 import type { Parent } from './controller.ts';
 
 export type Verdict = Pick<Condition, 'status' | 'reason' | 'message'>;
 
+export const passing = (reason: string, message: string): Verdict => ({ status: 'True', reason, message });
 export const failing = ({ reason, message }: Fault): Verdict => ({ status: 'False', reason, message });
 
 /** Keeps the time of the last transition, so that an unchanged verdict is an unchanged status. */
@@ -41,8 +43,8 @@ export function exposure(parent: Parent, children: Stored[], now: Date): Conditi
 /** Soon after a fault appears, and less often the longer it has lasted. */
 export function backoff(parent: Parent, now: Date): number {
   const ready = readyOf(parent.status);
-  const seconds = ready?.status === 'False' ? (now.getTime() - Date.parse(ready.lastTransitionTime)) / 1000 : 0;
-  return Math.min(30, Math.max(1, seconds / 10));
+  const ageMs = ready?.status === 'False' ? now.getTime() - Date.parse(ready.lastTransitionTime) : 0;
+  return Math.round(delayAtAge(ageMs, { firstMs: 1000, longestMs: 30_000, factor: 1.1 })) / 1000;
 }
 
 export const recheckFor = (fault: Fault, parent: Parent, now: Date): number | undefined =>

@@ -1,15 +1,15 @@
 import type { z } from 'zod';
 import type { CommonStatus } from '../../api/kinds/kind.ts';
-import type { KubeObject, Manifest, Stored } from '../../api/kube/object.ts';
+import type { KubeObject, Manifest, ObjectMeta, Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
 import type { Informer } from './informers.ts';
 
-/** What Metacontroller cannot do. Each is safe to repeat. */
+/** What Metacontroller cannot do. Each is safe to repeat, and applies only if its target is still at that version. */
 export type Effect =
   | { effect: 'create'; resource: Resource; manifest: Manifest }
-  | { effect: 'patch'; resource: Resource; target: ObjectName; resourceVersion: string; patch: Patch }
-  | { effect: 'delete'; resource: Resource; target: ObjectName; resourceVersion: string }
+  | { effect: 'patch'; resource: Resource; target: ObjectMeta; patch: Patch }
+  | { effect: 'delete'; resource: Resource; target: ObjectMeta }
   | { effect: 'event'; type: 'Normal' | 'Warning'; reason: string; message: string };
 
 export interface Patch {

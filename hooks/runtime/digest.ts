@@ -1,11 +1,11 @@
-import { createHash, createHmac, createSecretKey } from 'node:crypto';
+import { createHmac, createSecretKey, hash } from 'node:crypto';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 
 /** A digest of something about one object. It is keyed, so a weak value cannot be guessed from it. */
 export type Digest = (object: ObjectName, content: unknown) => string;
 
 export function digestWith(key: string): Digest {
-  const keyId = createHash('sha256').update(key).digest('hex').slice(0, 8);
+  const keyId = hash('sha256', key).slice(0, 8);
   const secret = createSecretKey(Buffer.from(key));
   return (object, content) => {
     const mac = createHmac('sha256', secret).update(JSON.stringify([keyOf(object), content]));
@@ -14,8 +14,7 @@ export function digestWith(key: string): Digest {
 }
 
 /** A name for anything that is JSON. It is not keyed, so one that derives from a credential stays in memory. */
-export const fingerprintOf = (...parts: unknown[]): string =>
-  createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+export const fingerprintOf = (...parts: unknown[]): string => hash('sha256', JSON.stringify(parts), 'base64url');
 
 const withSortedKeys = (_key: string, value: unknown): unknown =>
   value && typeof value === 'object' && !Array.isArray(value)
@@ -24,3 +23,5 @@ const withSortedKeys = (_key: string, value: unknown): unknown =>
 
 /** The same for two values that the API server would store alike, whatever the order of their keys. */
 export const jsonFingerprint = (value: unknown): string => fingerprintOf(JSON.stringify(value, withSortedKeys));
+
+export const sameJson = (a: unknown, b: unknown): boolean => jsonFingerprint(a ?? null) === jsonFingerprint(b ?? null);

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import pLimit from 'p-limit';
 import { isFault } from '../../api/fault.ts';
 import { readyOf, timestampOf } from '../../api/kinds/kind.ts';
@@ -13,22 +13,28 @@ type EventEffect = Extract<Effect, { effect: 'event' }>;
 
 export type EffectApi = Pick<Kube, 'create' | 'patch' | 'delete'>;
 
+export const normal = (reason: string, message: string): EventEffect => ({
+  effect: 'event',
+  type: 'Normal',
+  reason,
+  message,
+});
+export const warning = (reason: string, message: string): EventEffect => ({
+  ...normal(reason, message),
+  type: 'Warning',
+});
+
 /** The Event for a change of `Ready`. A change to Unknown gets none. */
 export function transitionOf(before: Parent['status'], after: Parent['status']): EventEffect[] {
   const [was, is] = [readyOf(before), readyOf(after)];
   if (!is || is.status === 'Unknown' || (was?.status === is.status && was.reason === is.reason)) return [];
-  return [
-    { effect: 'event', type: is.status === 'True' ? 'Normal' : 'Warning', reason: is.reason, message: is.message },
-  ];
+  return [(is.status === 'True' ? normal : warning)(is.reason, is.message)];
 }
 
 function eventOf({ type, reason, message }: EventEffect, about: Resource, parent: Parent, now: Date): Manifest {
   const { name, namespace, uid } = parent.metadata;
   // A hook can be called twice with one cached status. The Event then has the same name, and is created once.
-  const id = createHash('sha256')
-    .update(JSON.stringify([uid, parent.status, reason, message]))
-    .digest('hex')
-    .slice(0, 16);
+  const id = hash('sha256', JSON.stringify([uid, parent.status, reason, message])).slice(0, 16);
   return {
     apiVersion: 'v1',
     kind: 'Event',
@@ -48,15 +54,18 @@ async function runEffect(kube: EffectApi, effect: Effect, about: Resource, paren
   if (effect.effect === 'event') {
     await kube.create(EVENTS, eventOf(effect, about, parent, now)).catch((error: unknown) => {
       // A namespace that is being deleted takes no new Events.
-      if (!isFault(error, 'Forbidden', 'NotFound') || !/terminated|not found/.test(error.message)) throw error;
+      if (!isFault(error, 'NotFound')) throw error;
     });
   } else if (effect.effect === 'create') {
     await kube.create(effect.resource, effect.manifest);
   } else if (effect.effect === 'delete') {
-    await kube.delete(effect.resource, effect.target, effect.resourceVersion);
+    await kube.delete(effect.resource, effect.target, effect.target.resourceVersion);
   } else {
-    const { resource, target, resourceVersion, patch } = effect;
-    await kube.patch(resource, target, { ...patch, metadata: { ...patch.metadata, resourceVersion } });
+    const { resource, target, patch } = effect;
+    await kube.patch(resource, target, {
+      ...patch,
+      metadata: { ...patch.metadata, resourceVersion: target.resourceVersion },
+    });
   }
 }
 
@@ -84,6 +93,6 @@ export async function runEffects(
     (await Promise.all(some.map((effect) => limit(attempt, effect)))).every(Boolean);
   const events = effects.filter(({ effect }) => effect === 'event');
   if (await all(effects.filter((effect) => !events.includes(effect)))) return all(events);
-  if (refusal) await attempt({ effect: 'event', type: 'Warning', reason: 'WriteFailed', message: refusal });
+  if (refusal) await attempt(warning('WriteFailed', refusal));
   return false;
 }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
@@ -7,6 +6,7 @@ import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Decision, Parent } from './controller.ts';
+import { sameJson } from './digest.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
 import { NoChangeCache } from './no-change-cache.ts';
 import { tokenBuckets } from './rate.ts';
@@ -26,10 +26,6 @@ export interface Hook {
   sync(body: unknown): Promise<HookAnswer>;
   customize(body: unknown): CustomizeAnswer;
 }
-
-/** Equality as the API server stores things, where an undefined member is an absent one. */
-export const sameJson = (a: unknown, b: unknown): boolean =>
-  isDeepStrictEqual(JSON.parse(JSON.stringify(a ?? null)), JSON.parse(JSON.stringify(b ?? null)));
 
 const objectsIn = (byKind: Record<string, Record<string, unknown>> | null | undefined): KubeObject[] =>
   Object.values(byKind ?? {})

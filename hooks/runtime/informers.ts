@@ -9,9 +9,6 @@ export type InformerSpec<T> = Omit<WatchOptions<T>, 'onChange'>;
 
 export type Informer<T extends Stored> = Pick<Watch<T>, 'items' | 'synced' | 'subscribe'> & { resource: Resource };
 
-/** An informer for as long as one user needs it. */
-export type LeasedInformer<T extends Stored> = Pick<Watch<T>, 'items' | 'synced' | 'stop'>;
-
 interface Entry<T extends Stored> {
   schema: unknown;
   informer: Watch<T> & Informer<T>;
@@ -39,7 +36,10 @@ export class Informers {
   }
 
   /** An informer that stops with its last lease. `onChange` is called for each change until this lease is stopped. */
-  lease<T extends Stored>(spec: InformerSpec<T>, onChange: () => void): LeasedInformer<T> {
+  lease<T extends Stored>(
+    spec: InformerSpec<T>,
+    onChange: () => void,
+  ): Pick<Watch<T>, 'items' | 'synced'> & { stop: () => void } {
     const entry = this.#entryFor(spec);
     const listener = (): void => onChange();
     entry.leases.add(listener);

@@ -1,12 +1,10 @@
 import type { ObjectName } from '../../api/names.ts';
 
-export interface AgentImage {
+/** How the agents' Pods are to run. */
+export interface AgentInstall {
   image: string;
   imagePullPolicy?: string;
   imagePullSecrets?: { name: string }[];
-}
-
-export interface AgentInstall extends AgentImage {
   /** The hooks' ServiceAccount, which agents trust. */
   operator: ObjectName;
 }

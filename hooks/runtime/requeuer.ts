@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { isFault } from '../../api/fault.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
@@ -26,33 +27,17 @@ interface RequeuerOptions<P> {
   pendingChange: (parent: P) => string | undefined;
 }
 
-/** Works through keys, a few at a time. A key that is waiting already is not added again. */
-class WorkQueue {
-  readonly #waiting = new Set<string>();
-  readonly #workers: number;
-  readonly #work: (key: string) => Promise<unknown>;
-  #running = 0;
-
-  constructor(workers: number, work: (key: string) => Promise<unknown>) {
-    this.#workers = workers;
-    this.#work = work;
-  }
-
-  add(keys: string[]): void {
-    for (const key of keys) this.#waiting.add(key);
-    for (let more = Math.min(this.#workers - this.#running, this.#waiting.size); more > 0; more--) void this.#drain();
-  }
-
-  async #drain(): Promise<void> {
-    this.#running++;
-    // The caller's other listeners update their caches first.
-    await Promise.resolve();
-    for (const key of this.#waiting) {
-      this.#waiting.delete(key);
-      await this.#work(key);
+/** Gives a function that queues keys for `work`, a few at a time. A key that is waiting already is not added again. */
+function workQueue(workers: number, work: (key: string) => Promise<unknown>): (keys: string[]) => void {
+  const [waiting, limit] = [new Set<string>(), pLimit(workers)];
+  // p-limit starts work in a later microtask, so the caller's other listeners update their caches first.
+  return (keys) => {
+    for (const key of keys) {
+      if (waiting.has(key)) continue;
+      waiting.add(key);
+      void limit(() => waiting.delete(key) && work(key));
     }
-    this.#running--;
-  }
+  };
 }
 
 /**
@@ -62,8 +47,8 @@ class WorkQueue {
  */
 export class Requeuer<P extends Stored> {
   readonly #options: RequeuerOptions<P>;
-  readonly #single = new WorkQueue(CONCURRENCY, (key) => this.#requeueAtOnce(key));
-  readonly #bulk = new WorkQueue(BULK_SIZE, (key) => this.#requeueAndWait(key));
+  readonly #single = workQueue(CONCURRENCY, (key) => this.#requeueAtOnce(key));
+  readonly #bulk = workQueue(BULK_SIZE, (key) => this.#requeueAndWait(key));
   /** By key, the change that a parent was last requeued for. */
   readonly #requeuedFor = new Map<string, string>();
   readonly #onUpToDate = new Map<string, () => void>();
@@ -77,11 +62,11 @@ export class Requeuer<P extends Stored> {
   check(keys: Iterable<string>): void {
     if (!this.#options.leads()) return this.#requeuedFor.clear();
     const all = [...keys];
-    (all.length > BULK_SIZE ? this.#bulk : this.#single).add(all);
+    (all.length > BULK_SIZE ? this.#bulk : this.#single)(all);
   }
 
   async #requeueAtOnce(key: string): Promise<void> {
-    if ((await this.#requeue(key)) === 'failed') this.#bulk.add([key]);
+    if ((await this.#requeue(key)) === 'failed') this.#bulk([key]);
   }
 
   /** A failure holds its worker for a while too, or an API server that is down would be asked once for each parent. */
@@ -89,7 +74,7 @@ export class Requeuer<P extends Stored> {
     const outcome = await this.#requeue(key);
     if (outcome === 'failed') {
       await delay(RETRY_MS, undefined, { ref: false });
-      this.#bulk.add([key]);
+      this.#bulk([key]);
     } else if (outcome === 'requeued' && this.#requeuedFor.has(key)) {
       const upToDate = new Promise<void>((resolve) => this.#onUpToDate.set(key, resolve));
       await within(QUEUED_MS, upToDate, () => undefined);

@@ -16,6 +16,10 @@ export function delayAfter(failures: number, { firstMs, longestMs, factor = 2, j
   return delay * (1 + jitter * Math.random());
 }
 
+/** The same growth for a caller that counts nothing, and knows only how long it has been failing. */
+export const delayAtAge = (ageMs: number, { firstMs, longestMs, factor = 2 }: BackoffPolicy): number =>
+  Math.min(Math.max(firstMs, ageMs * (factor - 1)), longestMs);
+
 /** Counts failures, and says how long to wait after each. */
 export class Backoff {
   readonly #policy: BackoffPolicy;

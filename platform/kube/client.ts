@@ -9,7 +9,8 @@ import { exchange, type Exchange, networkCause, type Reply, send } from '../http
 import { type Access, accessTo, type ClusterChoice, loadKubeconfig } from './access.ts';
 
 const TIMEOUT_MS = 15_000;
-const Status = z.object({ message: z.string() });
+const Causes = z.object({ causes: z.array(z.object({ reason: z.string().optional() })).optional() });
+const Status = z.object({ message: z.string(), details: Causes.optional() });
 const IssuedToken = z.object({ status: z.object({ token: z.string() }) });
 
 const CONTENT_TYPES = {
@@ -166,6 +167,8 @@ function refusalOf({ status, body }: Reply, what: string): Fault {
   const reason = ({ 403: 'Forbidden', 404: 'NotFound', 409: 'Conflict' } as const)[status] ?? 'KubernetesFailed';
   // The server's complaint about an invalid Secret can quote it.
   const quotable = !(/\/(secrets|configmaps)/.test(what) && (status === 400 || status === 422)) && body.startsWith('{');
-  const detail = quotable ? parseJson(Status.catch({ message: '' }), body, what).message : '';
-  return new Fault(reason, `${what}: ${status} ${detail}`.trim());
+  const { message, details } = parseJson(Status.catch({ message: '' }), quotable ? body : '{}', what);
+  // A namespace that is being deleted refuses new objects with a 403, and is as good as gone.
+  const gone = details?.causes?.some((cause) => cause.reason === 'NamespaceTerminating');
+  return new Fault(gone ? 'NotFound' : reason, `${what}: ${status} ${message}`.trim());
 }

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Backoff, delayAfter } from '../../platform/jobs/backoff.ts';
+import { Backoff, delayAfter, delayAtAge } from '../../platform/jobs/backoff.ts';
 import { suite } from '../suite.ts';
 
 const test = suite('backing off');
@@ -9,6 +9,14 @@ test('delays grow by the factor up to the longest, and stay there', () => {
   assert.equal(
     [1, 2, 3, 4, 5000].map((failures) => delayAfter(failures, policy)),
     [100, 300, 900, 1000, 1000],
+  );
+});
+
+test('a caller that knows only the age of a failure waits in proportion to it, within the same bounds', () => {
+  const policy = { firstMs: 100, longestMs: 1000, factor: 1.5 };
+  assert.equal(
+    [0, 200, 600, 2000, 1e9].map((ageMs) => delayAtAge(ageMs, policy)),
+    [100, 100, 300, 1000, 1000],
   );
 });
 

@@ -9,6 +9,7 @@ import {
   sameKey,
 } from '../../../api/wire/encryption-rules.ts';
 import type { Effect } from '../../runtime/controller.ts';
+import { normal } from '../../runtime/effects.ts';
 import type { StoredKey } from './key-secret.ts';
 
 /** With encryption off, the key that turned it off stands for the write key. */
@@ -40,11 +41,8 @@ export function eventsOf(before: Rules, { rules, lineage }: ConfigFile, keys: St
   // An entry with no key, as a node has before its first, encrypts nothing.
   const earlier = new Map([...before].filter(([, rule]) => rule.keys.length > 0));
   return [...new Set([...earlier.keys(), ...rules.keys()])].flatMap((resource) =>
-    changesOf(earlier.get(resource), rules.get(resource), keys).map(([reason, what]) => ({
-      effect: 'event',
-      type: 'Normal',
-      reason,
-      message: `in revision ${lineage?.revision}, ${resource} ${what}`,
-    })),
+    changesOf(earlier.get(resource), rules.get(resource), keys).map(([reason, what]) =>
+      normal(reason, `in revision ${lineage?.revision}, ${resource} ${what}`),
+    ),
   );
 }

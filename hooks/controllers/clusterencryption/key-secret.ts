@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Mode } from '../../../api/kinds/cluster-encryption.ts';
-import type { Manifest, Secret } from '../../../api/kube/object.ts';
+import { jsonAnnotation, type Manifest, type Secret } from '../../../api/kube/object.ts';
 import { APP_NAME, GROUP } from '../../../api/names.ts';
 import { ENCRYPTION_LABEL } from '../../../api/wire/encryption.ts';
 import type { Key } from '../../../api/wire/encryption-rules.ts';
@@ -40,17 +40,13 @@ export function keyIdIn({ metadata }: Secret): KeyId | undefined {
 
 /** Nothing, for a Secret that is not a whole key. */
 export function storedKeyIn(secret: Secret): StoredKey | undefined {
-  const { labels, annotations, creationTimestamp } = secret.metadata;
+  const { labels, creationTimestamp } = secret.metadata;
   const [id, material = ''] = [keyIdIn(secret), secret.data['key']];
-  try {
-    const about = About.parse(JSON.parse(annotations[ABOUT] ?? ''));
-    const { length } = Buffer.from(material, 'base64');
-    const whole = about.mode === 'kms' ? length > KEK_BYTES : length === (about.mode === 'identity' ? 0 : KEK_BYTES);
-    if (!id || !whole || labels[ENCRYPTION_LABEL] !== VERSION) return undefined;
-    return { ...about, id, material, createdAt: creationTimestamp };
-  } catch {
-    return undefined;
-  }
+  const about = jsonAnnotation(secret, ABOUT, About);
+  const { length } = Buffer.from(material, 'base64');
+  const whole = about?.mode === 'kms' ? length > KEK_BYTES : length === (about?.mode === 'identity' ? 0 : KEK_BYTES);
+  if (!id || !about || !whole || labels[ENCRYPTION_LABEL] !== VERSION) return undefined;
+  return { ...about, id, material, createdAt: creationTimestamp };
 }
 
 /** It has no owner: a key outlives the ClusterEncryption. */

@@ -10,6 +10,7 @@ import { stamped } from '../../runtime/children.ts';
 import { exposure } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
+import { normal, warning } from '../../runtime/effects.ts';
 import { agentsOf, configSecretOf, stateSecretOf } from './children.ts';
 import { conditionsOf } from './conditions.ts';
 import { eventsOf } from './events.ts';
@@ -30,20 +31,16 @@ export interface EncryptionInputs extends Observation {
   digest: Digest;
 }
 
-const event = (reason: string, message: string): Effect => ({ effect: 'event', type: 'Normal', reason, message });
-
 /** A key is never a child. A repeated answer would replace one, and a short answer would delete it. */
 function keyEffects({ parent, plan: { newKey }, material, install }: EncryptionInputs): Effect[] {
   if (!newKey || material === undefined) return [];
   if (material instanceof Fault) {
     const told = parent.status?.conditions?.some(({ message }) => message === material.message);
-    return told
-      ? []
-      : [{ effect: 'event', type: 'Warning', reason: 'EncryptionKeyCreateFailed', message: material.message }];
+    return told ? [] : [warning('EncryptionKeyCreateFailed', material.message)];
   }
   return [
     { effect: 'create', resource: SECRETS, manifest: keySecretOf(newKey, material, install.operator.namespace) },
-    event('EncryptionKeyCreated', `key ${newKey.id} (${newKey.mode}) was made: ${newKey.internalReason}`),
+    normal('EncryptionKeyCreated', `key ${newKey.id} (${newKey.mode}) was made: ${newKey.internalReason}`),
   ];
 }
 
@@ -51,13 +48,8 @@ function pruneEffects({ plan: { prune = [] }, keySecrets }: EncryptionInputs): E
   const doomed = keySecrets.filter((each) => prune.includes(keyIdIn(each) ?? 0) && !each.metadata.deletionTimestamp);
   if (doomed.length === 0) return [];
   return [
-    ...doomed.map(({ metadata }): Effect => ({
-      effect: 'delete',
-      resource: SECRETS,
-      target: metadata,
-      resourceVersion: metadata.resourceVersion,
-    })),
-    event('EncryptionKeysPruned', `old keys were deleted: ${doomed.map(keyIdIn).join(', ')}`),
+    ...doomed.map(({ metadata }): Effect => ({ effect: 'delete', resource: SECRETS, target: metadata })),
+    normal('EncryptionKeysPruned', `old keys were deleted: ${doomed.map(keyIdIn).join(', ')}`),
   ];
 }
 

@@ -3,7 +3,7 @@ import { Fault } from '../../../api/fault.ts';
 import { pathOf, PODS } from '../../../api/kube/resource.ts';
 import { type ObjectName, OPERATOR_ACCOUNT } from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
-import type { AgentImage } from '../../runtime/install.ts';
+import type { AgentInstall } from '../../runtime/install.ts';
 
 const Containers = z
   .array(z.object({ name: z.string(), image: z.string(), imagePullPolicy: z.string().optional() }))
@@ -17,7 +17,7 @@ const OwnPod = z.object({
 });
 
 /** Agents run the image that the hooks do, so one setting moves both. */
-export async function ownImage(kube: Kube, pod: ObjectName): Promise<AgentImage> {
+export async function ownImage(kube: Kube, pod: ObjectName): Promise<Omit<AgentInstall, 'operator'>> {
   const { spec } = pod.name ? await kube.request('GET', pathOf(PODS, pod), OwnPod) : {};
   const own = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].find(({ name }) => name === 'hooks');
   if (!own)

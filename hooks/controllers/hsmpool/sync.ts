@@ -6,9 +6,9 @@ import { timestampOf } from '../../../api/kinds/kind.ts';
 import type { DaemonSet, Pod } from '../../../api/kube/object.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { noQuorum } from '../../../platform/pool/view.ts';
-import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
+import { condition, failing, passing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
-import { sameJson } from '../../runtime/hook.ts';
+import { sameJson } from '../../runtime/digest.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
 import { mergeById, readReport } from './reports.ts';
@@ -34,11 +34,7 @@ function phaseOf(pods: ReportingPod[], expected: number): Phase {
 /** The phase follows the reports. `Ready` follows the streams, since a report outlives its agent. */
 function verdictOf({ view, outage }: PoolState): Verdict {
   if (outage || !view.quorate) return failing(outage ?? noQuorum(view));
-  return {
-    status: 'True',
-    reason: 'Serving',
-    message: `${view.members.length} of ${view.roster?.members.length} tokens are present`,
-  };
+  return passing('Serving', `${view.members.length} of ${view.roster?.members.length} tokens are present`);
 }
 
 function conflictEvent({ path, version }: Conflict): Effect {

@@ -2,7 +2,6 @@ import { attempt, Fault } from '../../../api/fault.ts';
 import { KMSSecret } from '../../../api/kinds/kms-secret.ts';
 import { KMS_SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
-import { Index } from '../../../platform/index-by.ts';
 import { fetchTargets } from '../../delivery/fetch-targets.ts';
 import type { Receipt } from '../../delivery/receipts.ts';
 import { placeKey } from '../../delivery/target.ts';
@@ -12,11 +11,12 @@ import { deliveringController } from '../../providers/controller.ts';
 import { infisicalPlan } from '../../providers/infisical/provider.ts';
 import { type Plan, SourcePoller } from '../../providers/polling/source-poller.ts';
 import type { AnyController } from '../../runtime/controller.ts';
+import { Index } from '../../runtime/informer-index.ts';
 import { type KmsReading, syncKmsSecret } from './sync.ts';
 import { parseTargets, VERSION } from './targets.ts';
 
 /** Only delivered targets count, so that nobody learns of another namespace's workloads. */
-const deliveredPlaces = (parent: KMSSecret | undefined): string[] => parent?.status?.targets?.map(placeKey) ?? [];
+const deliveredPlaces = ({ status }: KMSSecret): string[] => status?.targets?.map(placeKey) ?? [];
 
 const receiptsOf = ({ status }: KMSSecret): Receipt[] =>
   status?.targets?.map((target) => ({ place: placeKey(target), checksum: target.checksum, at: target.lastSyncTime })) ??
@@ -46,17 +46,15 @@ function planWithConsent(access: ServerAccess): Plan<KMSSecret, KmsReading> {
 export function kmsSecretController(dependencies: Dependencies): AnyController {
   const { informers, access, deliveries, workloads, digest } = dependencies;
   const parents = informers.get({ resource: KMS_SECRETS, schema: KMSSecret });
-  const byTarget = new Index();
-  parents.subscribe((key, current, previous) =>
-    byTarget.move(key, deliveredPlaces(previous), deliveredPlaces(current)),
-  );
+  const byTarget = new Index(parents, deliveredPlaces);
+  const usersOf = (parent: KMSSecret): number => workloads.using(deliveredPlaces(parent)).length;
   deliveries.follow(parents, receiptsOf);
   return deliveringController(dependencies, {
     schema: KMSSecret,
     parents,
     provider: new SourcePoller(planWithConsent(access), (result): KmsReading => ({ result })),
-    localFingerprint: (parent, written) => `${written} ${workloads.count(deliveredPlaces(parent))}`,
-    watches: [(changed) => workloads.onUse((places) => changed(places.flatMap((place) => byTarget.under(place))))],
+    localFingerprint: (parent, written) => `${written} ${usersOf(parent)}`,
+    watches: [(changed) => workloads.on('change', (places) => changed(byTarget.keys(places)))],
     async fetchTargets(parent: KMSSecret, reading: KmsReading | undefined) {
       const targets = parseTargets(parent);
       const owner = { resource: KMS_SECRETS, parent, digest, predecessorAnnotation: VERSION };
@@ -64,7 +62,7 @@ export function kmsSecretController(dependencies: Dependencies): AnyController {
         mayRead: ({ namespace }) =>
           !!reading && !(reading.result instanceof Fault) && !reading.refusals?.has(namespace),
       });
-      return { ...found, workloads: workloads.count(deliveredPlaces(parent)) };
+      return { ...found, workloads: usersOf(parent) };
     },
     decide: syncKmsSecret,
   });

@@ -3,7 +3,7 @@ import type { Condition } from '../../../api/kinds/kind.ts';
 import type { OpenBaoServer, OpenBaoServerStatus } from '../../../api/kinds/openbao-server.ts';
 import { OPENBAO_PORT, serviceHost, sharesName, tlsName } from '../../../api/wire/openbao-names.ts';
 import { memberUrl } from '../../../platform/openbao/member.ts';
-import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
+import { condition, failing, passing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import { deploying } from '../../runtime/named-children.ts';
 import { activeOf, isDown, isUnsealed, isUp } from './members.ts';
 import type { Findings } from './reconciler.ts';
@@ -21,7 +21,6 @@ const FAILED: string[] = [
   'Conflict',
 ] satisfies Reason[];
 
-const passing = (reason: string, message: string): Verdict => ({ status: 'True', reason, message });
 const suspended = (what: string): Fault => new Fault('Suspended', `${what} while spec.suspend is set`);
 
 /** Why a member is not serving, the most telling cause first. */

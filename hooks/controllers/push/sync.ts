@@ -7,6 +7,7 @@ import { ANNOTATION, keyOf } from '../../../api/names.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import type { Change } from '../../../api/wire/agent.ts';
 import type { Decision } from '../../runtime/controller.ts';
+import { normal, warning } from '../../runtime/effects.ts';
 
 /** Pushed Secrets are not cached, so nothing requeues one when a token or a grant arrives. */
 const RETRY_SECONDS = 10;
@@ -68,18 +69,12 @@ export function syncPush({ secret, stored, written }: PushInputs): Decision<neve
 
 /** A Secret has no status, so the outcome goes into an annotation. A number is the version that holds its data. */
 function report(secret: Secret, outcome: number | Fault): Decision<never> {
-  const { metadata } = secret;
   const { reason, message } =
     outcome instanceof Fault ? outcome : { reason: 'Pushed', message: `version ${outcome} of "${pushPath(secret)}"` };
   const recheckSeconds = outcome instanceof Fault && outcome.outcome !== 'invalid' ? RETRY_SECONDS : undefined;
   const said = `${reason}: ${message}`;
-  if (metadata.annotations[ANNOTATION.pushStatus] === said) return { recheckSeconds };
+  if (secret.metadata.annotations[ANNOTATION.pushStatus] === said) return { recheckSeconds };
   const patch = { metadata: { annotations: { [ANNOTATION.pushStatus]: said } } };
-  return {
-    effects: [
-      { effect: 'patch', resource: SECRETS, target: metadata, resourceVersion: metadata.resourceVersion, patch },
-      { effect: 'event', type: outcome instanceof Fault ? 'Warning' : 'Normal', reason, message },
-    ],
-    recheckSeconds,
-  };
+  const event = (outcome instanceof Fault ? warning : normal)(reason, message);
+  return { effects: [{ effect: 'patch', resource: SECRETS, target: secret.metadata, patch }, event], recheckSeconds };
 }

@@ -14,16 +14,14 @@ const awaitsChanges = (workload: Workload): boolean =>
 export function restartController(dependencies: Dependencies): Controller<Workload, RestartInputs> {
   const { deliveries, workloads, workloadKinds } = dependencies;
   const deliveredTo = ({ uses }: Workload): RestartInputs['delivered'] => uses.flatMap((place) => deliveries.to(place));
-  const usersOf = (places: string[]): string[] =>
-    workloads.kinds.flatMap(({ byUse }) => places.flatMap((place) => byUse.under(place)));
   const resourceOf = ({ kind }: Workload): Resource => workloadKinds.find((each) => each.kind === kind) ?? DEPLOYMENTS;
   return {
     name: 'restart',
     resource: DEPLOYMENTS,
     resourceOf,
     schema: Workload,
-    parents: workloads.kinds.map(({ parents }) => parents),
-    watches: [(changed) => deliveries.on('change', (places) => changed(usersOf(places)))],
+    parents: workloads.informers,
+    watches: [(changed) => deliveries.on('change', (places) => changed(workloads.using(places)))],
     fingerprint: (workload) => jsonFingerprint(currentOf(deliveredTo(workload))),
     recordedFingerprint: (workload) => (awaitsChanges(workload) ? jsonFingerprint(baselineOf(workload)) : undefined),
     fetch: async (workload, _children, now) => ({

@@ -1,10 +1,12 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { timestampOf } from '../../../api/kinds/kind.ts';
+import { jsonAnnotation } from '../../../api/kube/object.ts';
 import type { Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { Decision, Effect, Patch } from '../../runtime/controller.ts';
-import { sameJson } from '../../runtime/hook.ts';
+import { sameJson } from '../../runtime/digest.ts';
+import { normal } from '../../runtime/effects.ts';
 import type { Delivered } from '../../delivery/receipts.ts';
 import type { Workload } from '../../delivery/workload.ts';
 
@@ -23,13 +25,8 @@ export interface RestartInputs {
 const Baseline = z.record(z.string(), z.string());
 type Baseline = z.infer<typeof Baseline>;
 
-export function baselineOf({ metadata }: Workload): Baseline {
-  try {
-    return Baseline.parse(JSON.parse(metadata.annotations[ANNOTATION.reloadBaseline] ?? '{}'));
-  } catch {
-    return {};
-  }
-}
+export const baselineOf = (workload: Workload): Baseline =>
+  jsonAnnotation(workload, ANNOTATION.reloadBaseline, Baseline) ?? {};
 
 export const currentOf = (delivered: Delivered[]): Baseline =>
   Object.fromEntries(delivered.map(({ name, checksum }) => [name, checksum]));
@@ -45,13 +42,7 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
     return before !== undefined && before !== checksum && keyIdOf(before) === keyIdOf(checksum);
   });
   const patch = (annotations: Record<string, string | null>, more?: Patch): Effect[] => [
-    {
-      effect: 'patch',
-      resource,
-      target: metadata,
-      resourceVersion: metadata.resourceVersion,
-      patch: { metadata: { annotations }, ...more },
-    },
+    { effect: 'patch', resource, target: metadata, patch: { metadata: { annotations }, ...more } },
   ];
   const upToDate = { [ANNOTATION.reloadBaseline]: JSON.stringify(current), [ANNOTATION.reloadPending]: null };
   const pending = metadata.annotations[ANNOTATION.reloadPending];
@@ -67,13 +58,10 @@ export function syncRestart({ workload, resource, delivered, now }: RestartInput
     return { effects: pending ? [] : patch({ [ANNOTATION.reloadPending]: timestampOf(now) }), recheckSeconds: wait };
 
   // The version makes the value new even when the data is what it once was.
-  const stamp = createHash('sha256')
-    .update(JSON.stringify([metadata.resourceVersion, current]))
-    .digest('hex')
-    .slice(0, 16);
+  const stamp = hash('sha256', JSON.stringify([metadata.resourceVersion, current])).slice(0, 16);
   const restart = patch(upToDate, {
     spec: { template: { metadata: { annotations: { [ANNOTATION.restart]: stamp } } } },
   });
   const message = `restarting, because the data of ${changed.map(({ name }) => name).join(', ')} changed (${stamp})`;
-  return { effects: [...restart, { effect: 'event', type: 'Normal', reason: 'Restarting', message }] };
+  return { effects: [...restart, normal('Restarting', message)] };
 }

@@ -8,10 +8,10 @@ import { FENCES, keyOf, type ObjectName } from '../../../api/names.ts';
 import type { SecretData } from '../../../api/secret.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import { within } from '../../../platform/schedule.ts';
-import { type Place, placeKey, type Target, TARGETS } from '../../delivery/target.ts';
+import { type Place, type Target, TARGETS } from '../../delivery/target.ts';
 import type { Metrics } from '../../metrics/metrics.ts';
 import { SLIM_CACHES } from '../../runtime/caches.ts';
-import type { Informers, InformerSpec, LeasedInformer } from '../../runtime/informers.ts';
+import type { Informers, InformerSpec } from '../../runtime/informers.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
 import type { HsmSource, PathRequest } from '../hsm/source.ts';
 import type { Pools } from '../hsm/pools.ts';
@@ -83,7 +83,6 @@ export class ServerAccess {
   readonly #metrics: Metrics;
   readonly #hsm: HsmSource;
   readonly #namespaces: ReadonlyMap<string, Stored>;
-  readonly #objects = new RefCounted<LeasedInformer<Target>>();
   readonly #servers = new RefCounted<Server>();
   #fences: Fences | Fault;
 
@@ -133,14 +132,9 @@ export class ServerAccess {
 
   /** Each object has a watch of its own, as the kubelet has, so that no other Secret is held in memory. */
   async object(subscription: Subscription, place: Place): Promise<Target | undefined> {
-    const watch = this.#objects.take(subscription, placeKey(place), (subscriptions) =>
-      this.#informers.lease(specOf(place), () => subscriptions.forEach((each) => each.replan())),
-    );
-    const listed = await within(
-      LIST_MS,
-      watch.synced.then(() => true),
-      () => false,
-    );
+    const watch = this.#informers.lease(specOf(place), subscription.replan);
+    subscription.releases.push(watch.stop);
+    const listed = (await within<unknown>(LIST_MS, watch.synced, () => 'late')) !== 'late';
     if (!listed) throw new Fault('KubernetesFailed', `cannot read ${place.kind} ${keyOf(place)}; it is tried again`);
     return watch.items.get(keyOf(place));
   }

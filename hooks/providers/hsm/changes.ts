@@ -2,9 +2,9 @@
 import { matcherOf } from '../../../api/glob.ts';
 import { sourcesOf } from '../../../api/kinds/delivery.ts';
 import { readyOf } from '../../../api/kinds/kind.ts';
-import { Index } from '../../../platform/index-by.ts';
 import { idOf } from '../../../platform/pool/view.ts';
 import type { Metrics } from '../../metrics/metrics.ts';
+import { Index } from '../../runtime/informer-index.ts';
 import type { Informer } from '../../runtime/informers.ts';
 import type { Leader } from '../../runtime/leader.ts';
 import type { Pools } from './pools.ts';
@@ -70,7 +70,8 @@ export function watchPools<P extends HsmParent>(
   changed: Changed,
   isStale: (parent: P) => boolean,
 ): void {
-  const [byPath, byGlob] = [new Index(), new Index()];
+  const byPath = new Index(parents, (parent) => sourcesOf(parent).flatMap(({ path }) => path ?? []));
+  const byGlob = new Index(parents, (parent) => sourcesOf(parent).flatMap(({ glob }) => glob ?? []));
   /** For the delay metric: when a path of each parent changed, until the parent has caught up. */
   const changedAt = new Map<string, number>();
 
@@ -81,19 +82,12 @@ export function watchPools<P extends HsmParent>(
     if (ready?.reason === 'InSync') metrics.deliveryDelay.observe((performance.now() - since) / 1000);
   }
 
-  parents.subscribe((key, current, previous) => {
-    const termsOf = (parent: P | undefined, field: 'path' | 'glob'): string[] =>
-      parent ? sourcesOf(parent).flatMap((source) => source[field] ?? []) : [];
-    byPath.move(key, termsOf(previous, 'path'), termsOf(current, 'path'));
-    byGlob.move(key, termsOf(previous, 'glob'), termsOf(current, 'glob'));
-    measureDelay(key, current);
-  });
-
+  parents.subscribe(measureDelay);
   watchPoolStates(pools, parents.items, changed);
   pools.on('change', (paths) => {
     if (paths === 'everything') return;
     const globs = byGlob.terms().filter((glob) => paths.some((path) => matcherOf(glob)(path)));
-    const keys = [...paths.flatMap((path) => byPath.under(path)), ...globs.flatMap((glob) => byGlob.under(glob))];
+    const keys = [...byPath.keys(paths), ...byGlob.keys(globs)];
     for (const key of leader.leads ? keys : []) {
       const parent = parents.items.get(key);
       if (parent && !changedAt.has(key) && isStale(parent)) changedAt.set(key, performance.now());

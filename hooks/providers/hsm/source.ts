@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { attempt, Fault, isFault, parse } from '../../../api/fault.ts';
 import { matcherOf } from '../../../api/glob.ts';
 import type { ObjectName } from '../../../api/names.ts';
@@ -185,9 +185,7 @@ export class HsmSource {
     const fault = client instanceof Fault ? client : client.state.outage;
     if (client instanceof Fault || fault) return { result: fault ?? Fault.from(client), needsRequeue: false };
     const key = `${namespace}/${name}:${index}`;
-    const digest = createHash('sha256')
-      .update(JSON.stringify([this.sealFingerprint(deviceRef), sealed]))
-      .digest('hex');
+    const digest = hash('sha256', JSON.stringify([this.sealFingerprint(deviceRef), sealed]));
     const known = this.#opened.get(key, digest);
     if (known) return { result: known, needsRequeue: false };
     await acquire?.();

@@ -119,7 +119,7 @@ for (const [what, target, adopted] of OWNERSHIP) {
     assert.equal(returned(decision), []);
     assert.is(readyOf(decision).reason, adopted ? 'Delivering' : 'Conflict');
     assert.equal(
-      decision.effects.map(({ resourceVersion }) => resourceVersion),
+      decision.effects.map((effect) => effect.target.resourceVersion),
       adopted ? ['1'] : [],
     );
   });

@@ -156,7 +156,7 @@ test('a request that needed no change is answered from memory, until any object 
 });
 
 test('an effect that fails is tried again soon', async () => {
-  const effects = [{ effect: 'patch', resource: SECRETS, target: CHILD.metadata, resourceVersion: '1', patch: {} }];
+  const effects = [{ effect: 'patch', resource: SECRETS, target: CHILD.metadata, patch: {} }];
   const { retryAfter } = await call(
     { status: READY, effects },
     { status: READY, patch: () => Promise.reject(new Fault('Conflict', '')) },
