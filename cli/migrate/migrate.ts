@@ -21,7 +21,7 @@ import { Kube } from '../../platform/kube/client.ts';
 import { print } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { type Advice, adviceOf } from './advice.ts';
-import { type Found, handover, OldHSMSecret, secretOf, type Step, stopping } from './plan.ts';
+import { type Found, handover, OldHSMDevice, OldHSMSecret, secretOf, type Step, stopping } from './plan.ts';
 
 const STOP_MS = 120_000;
 const Named = z.object({ metadata: ObjectMeta });
@@ -64,7 +64,7 @@ async function survey(kube: Kube): Promise<Found> {
     daemonSets: (await workloads(DAEMON_SETS, appLabels('discovery'))).filter(({ spec }) =>
       runs(spec.template.spec, 'discovery'),
     ),
-    devices: await kube.list(HSM_DEVICES, Named),
+    devices: await kube.list(HSM_DEVICES, OldHSMDevice),
     pools: await kube.list(HSM_POOLS, Named),
     hsmSecrets,
     secrets,
@@ -102,7 +102,7 @@ async function awaitStop(kube: Kube): Promise<void> {
 function textOf(
   steps: Step[],
   dryRun: boolean,
-  { settings: { namespace, deviceNamespaces }, commands, notes }: Advice,
+  { settings: { namespace, deviceNamespaces }, installed, commands, notes }: Advice,
 ): string {
   const more = deviceNamespaces.length > 0 ? ` --set 'deviceNamespaces={${deviceNamespaces.join()}}'` : '';
   const sections: [string, string[]][] = [
@@ -112,9 +112,11 @@ function textOf(
     ],
     [
       "Install the operator in the HSMDevice's namespace:",
-      [
-        `helm install hsm config/chart -n ${namespace} --take-ownership --force-conflicts --set image.repository=IMAGE${more}`,
-      ],
+      installed
+        ? []
+        : [
+            `helm install hsm config/chart -n ${namespace} --take-ownership --force-conflicts --set image.repository=IMAGE${more}`,
+          ],
     ],
     ['Then run these, and put the same in Git. Until then, the Secrets keep their data:', commands],
     ['Note:', notes],

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { HSMDeviceSpec } from '../../api/kinds/hsm-device.ts';
 import { controllerOf, ObjectMeta, type Secret, type Stored } from '../../api/kube/object.ts';
 import {
   DAEMON_SETS,
@@ -12,6 +13,14 @@ import {
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, type ObjectName } from '../../api/names.ts';
 
 const UPSTREAM_FINALIZER = 'hsmsecret.hsm.j5t.io/finalizer';
+
+export const OldHSMDevice = z.object({
+  metadata: ObjectMeta,
+  spec: HSMDeviceSpec.pick({ access: true, namespacePaths: true }).default({}),
+  /** Only this operator writes `observedGeneration`. */
+  status: z.object({ observedGeneration: z.int().optional() }).default({}),
+});
+export type OldHSMDevice = z.infer<typeof OldHSMDevice>;
 
 export const OldHSMSecret = z.object({
   metadata: ObjectMeta.extend({ finalizers: z.array(z.string()).default([]) }),
@@ -34,7 +43,7 @@ export interface Found {
   services: Stored[];
   agents: Stored[];
   daemonSets: Stored[];
-  devices: Stored[];
+  devices: OldHSMDevice[];
   pools: Stored[];
   hsmSecrets: OldHSMSecret[];
   secrets: Map<string, Omit<Secret, 'data'>>;

@@ -1,3 +1,3 @@
-// How the hooks choose an HSMDevice, and what its agents mount.
+// How the hooks choose an HSMDevice, which paths it grants, and what its agents mount.
 export { type Mount, USB_MOUNTS } from '../controllers/hsmdevice/agent-pod.ts';
-export { chooseDevice, deviceRefOf } from '../providers/hsm/access.ts';
+export { chooseDevice, deviceRefOf, isGranted } from '../providers/hsm/access.ts';

@@ -14,9 +14,9 @@ import {
 import { DEV_PIN, softHsmIn } from '../../dev/softhsm.ts';
 import { newToken, plug } from '../../dev/tokens.ts';
 import { realToken } from '../agent/store/real-token.ts';
-import { succeed } from '../command.ts';
+import { execute, succeed } from '../command.ts';
 import { eventually } from '../suite.ts';
-import { at, encoded, hsmDevice, manifest, MARKER } from './cluster.ts';
+import { at, encoded, hsmDevice, hsmSecret, manifest, MARKER } from './cluster.ts';
 import { onStack } from './stack.ts';
 
 const { test, stack, run } = onStack('taking over from upstream', { tokens: 0 });
@@ -161,6 +161,19 @@ test('once the operator runs and the printed commands have, every HSMSecret is R
   for (const command of advice.commands) await succeed('sh', ['-c', command], { env: stack.env });
   for (const key of watches.keys()) assert.is((await stack.reaches(key, 'InSync')).version, 3);
   assert.equal((await stack.hsm.json('migrate')).steps, []);
+});
+
+test('run again, it grants nothing that was refused, and its earlier command drops no later grant', async () => {
+  const access = async () => (await stack.get(HSM_DEVICES, 'hsm-secrets/pico')).spec.access;
+  const granted = [...(await access()), { namespaces: ['ci'], paths: ['builds/*'], write: true }];
+  await stack.patch(HSM_DEVICES, 'hsm-secrets/pico', { spec: { access: granted } });
+  await stack.apply(hsmSecret('staging/grab', { hsmPath: 'typed' }));
+  await stack.reaches('staging/grab', 'PathNotGranted');
+  const { commands, notes } = await stack.hsm.json('migrate');
+  assert.equal(commands, []);
+  assert.match(notes.join(), 'staging asks for typed');
+  assert.is((await execute('sh', ['-c', advice.commands[0]], { env: stack.env })).code, 1);
+  assert.equal(await access(), granted);
 });
 
 test('on the way, no Secret was deleted or had its data or type changed, or lost its owner', () => {

@@ -7,8 +7,10 @@ import { ANNOTATION, keyOf } from '../../../api/names.ts';
 
 const matches = (globs: string[], text: string): boolean => globs.some((glob) => matcherOf(glob)(text));
 
+type Grants = Pick<HSMDevice, 'metadata'> & { spec: Pick<HSMDevice['spec'], 'access' | 'namespacePaths'> };
+
 /** Whether a namespace may read or write a path. `path` has been validated, so it has no ".." and no empty name. */
-export function isGranted({ metadata, spec }: HSMDevice, namespace: string, path: string, write: boolean): boolean {
+export function isGranted({ metadata, spec }: Grants, namespace: string, path: string, write: boolean): boolean {
   if (namespace === metadata.namespace) return true;
   if (!write && spec.namespacePaths !== false && path.startsWith(`${namespace}/`)) return true;
   return (spec.access ?? []).some(
