@@ -65,7 +65,9 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   await kube.access();
   const certified = await certify({ subject: 'CN=hsm-secrets-agent' });
   const pod = { namespace: device.namespace, name: options.podName };
-  let running: { discovery: TokenDiscovery; maintenance: TokenMaintenance; reporter?: Job } | undefined;
+  let running:
+    | { discovery: TokenDiscovery; keyServer?: PluginKeyServer; maintenance: TokenMaintenance; reporter?: Job }
+    | undefined;
 
   const tokens = (): Token[] => running?.discovery.tokens ?? [];
   const fleet = new Fleet(
@@ -103,7 +105,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   });
 
   const state = (): AgentState => ({
-    tokens: running?.discovery.states() ?? [],
+    tokens: (running?.keyServer ?? running?.discovery)?.states() ?? [],
     remembered: memory.current(),
     fault: running?.discovery.fault?.toJSON(),
   });
@@ -172,6 +174,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   const stopped = terminated();
   running = {
     discovery,
+    keyServer,
     maintenance: new TokenMaintenance({
       coordinator,
       tokens,

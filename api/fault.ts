@@ -104,6 +104,8 @@ const REASONS = {
   APIServerRevisionNotConverged: ['wait', 'unreachable'],
   ConfigurationRefused: ['wait', 'invalid'],
   ImportRefused: ['wait', 'invalid'],
+  CannotStartCold: ['wait', 'unreachable'],
+  NoRecoveryKey: ['wait', 'invalid'],
   KmsKeyNotOpen: ['wait', 'unreachable'],
   MigrationFailed: ['retry', 'unreachable'],
   ResourceAggregated: ['wait', 'invalid'],

@@ -10,12 +10,15 @@ import {
   stateIn,
 } from '../../api/wire/encryption.ts';
 import { hashOf } from '../../api/wire/encryption-file.ts';
-import { socketPath } from '../../api/wire/kms-node.ts';
+import { SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
+import { controlPath, socketPath } from '../../api/wire/kms-node.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import { log } from '../../platform/log.ts';
 import { Job } from '../../platform/jobs/job.ts';
 import { terminated } from '../../platform/schedule.ts';
+import { isIntactCopy, listKeyFiles } from '../kms-plugin/key-files.ts';
+import { ask } from '../kms-plugin/local-calls.ts';
 import { isListening } from '../kms-plugin/socket.ts';
 import { askServer } from './api-server.ts';
 import { folderAt } from './folder.ts';
@@ -30,9 +33,17 @@ export interface EncryptionAgentOptions {
   node: string;
 }
 
-function awaitsSomething({ file, keys, server, fault }: NodeReport): boolean {
+/** Adds what the plugin's next start depends on. A plugin that does not answer shows in `open`. */
+async function withPluginFacts(dir: string, report: NodeReport): Promise<NodeReport> {
+  const state = await ask(controlPath(dir), SUPPLY_KEYS, { keys: [] }, EAGER_MS).catch(() => undefined);
+  const copies = listKeyFiles(dir).files.filter(isIntactCopy);
+  const keys = report.keys.map((key) => (copies.some(({ id }) => id === key.id) ? key : { ...key, uncopied: true }));
+  return { ...report, keys, pluginFault: state?.fault };
+}
+
+function awaitsSomething({ file, keys, server, fault, pluginFault }: NodeReport): boolean {
   const hash = file === undefined ? undefined : hashOf(Buffer.from(file, 'base64'));
-  return fault !== undefined || server?.hash !== hash || keys.at(-1)?.open === false;
+  return (fault ?? pluginFault) !== undefined || server?.hash !== hash || keys.at(-1)?.open === false;
 }
 
 /** Keeps one control-plane node's folder up to date, and reports what its API server has loaded. */
@@ -48,7 +59,8 @@ export async function runEncryptionAgent({ dir, namespace, node }: EncryptionAge
     try {
       const ids = folder.keyIds();
       const served = await Promise.all(ids.map((id) => isListening(socketPath(dir, id))));
-      return tend(folder, { given: config?.data ?? {}, server, open: ids.filter((_id, at) => served[at]) });
+      const report = tend(folder, { given: config?.data ?? {}, server, open: ids.filter((_id, at) => served[at]) });
+      return await withPluginFacts(dir, report);
     } catch (error) {
       if (error instanceof Fault)
         return { keys: [], fault: { reason: 'ConfigurationRefused', message: error.message } };

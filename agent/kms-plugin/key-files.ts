@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { Fault } from '../../api/fault.ts';
 import { configPath, keptFolder, type KeyId, keyIdOf, keysFolder, socketPath } from '../../api/wire/kms-node.ts';
 import { makeFolder, namesIn, readWhole, writeWhole } from '../../platform/whole-file.ts';
@@ -60,9 +60,15 @@ export function listKeyFiles(dir: string): KeyFiles {
   return { files: [...current, ...kept], unreadable };
 }
 
+const keptName = (keyId: string, digest: string): string => `${keyId}.${digest.slice(0, 12)}.age`;
+
+/** Whether this is a kept copy that still has the bytes that opened. */
+export const isIntactCopy = ({ path, copyOf, digest }: KeyFile): boolean =>
+  copyOf !== undefined && basename(path) === keptName(copyOf, digest);
+
 /** Copies a file that has opened, still sealed. One key may be sealed again to others, so each form is kept. */
 export function keepCopy(dir: string, { bytes, digest }: KeyFile, keyId: string): void {
-  const path = join(keptFolder(dir), `${keyId}.${digest.slice(0, 12)}.age`);
+  const path = join(keptFolder(dir), keptName(keyId, digest));
   if (existsSync(path)) return;
   makeFolder(keptFolder(dir));
   writeWhole(path, bytes);

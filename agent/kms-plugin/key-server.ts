@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Server } from 'node:http';
 import { Fault, isFault } from '../../api/fault.ts';
+import type { PluginLogin, TokenState } from '../../api/wire/agent.ts';
 import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
 import { close } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
@@ -10,6 +11,7 @@ import { TokenDiscovery, type DiscoveryOptions } from '../discovery/token-discov
 import { answering, serveCalls } from './local-server.ts';
 import { JointLedger } from './node-ledger.ts';
 import { followSecret, pinsOnNode } from './pin-file.ts';
+import { pluginLoginOf } from './plugin-login.ts';
 import { localTokenCalls, type TokenCalls } from './token-calls.ts';
 import { isListening } from './socket.ts';
 import { agentSocket, pluginSocket } from './token-folder.ts';
@@ -30,6 +32,8 @@ export class PluginKeyServer {
   readonly #options: DiscoveryOptions;
   readonly #ledger: JointLedger;
   #askedAt = -Infinity;
+  /** By token id. The agent's state is built at each write, too often to read the files for it. */
+  #logins = new Map<string | undefined, PluginLogin | undefined>();
   #server: Server | undefined;
   #running: { discovery: TokenDiscovery; loop: Job } | undefined;
 
@@ -59,11 +63,23 @@ export class PluginKeyServer {
       beforeRotation: () => this.#follow(),
     });
     const loop = new Job("keeping the KMS plugin's PIN file", 1000, async () => {
-      this.#follow();
+      try {
+        this.#follow();
+      } finally {
+        this.#logins = new Map(
+          discovery.tokens.map((token) => [token.opened?.tokenReplica.membership.id, pluginLoginOf(pinFile, token)]),
+        );
+      }
       for (const { ledgerKey } of discovery.tokens) await this.#ledger.share(ledgerKey);
     });
     this.#running = { discovery, loop };
     return discovery;
+  }
+
+  /** The tokens' states, each with whether the plugin could log in to that token. */
+  states(): TokenState[] {
+    const states = this.#running?.discovery.states() ?? [];
+    return states.map((state) => ({ ...state, pluginLogin: this.#logins.get(state.membership?.id) }));
   }
 
   /** Call it once the discovery is closed, since the plugin may take the tokens at once. */

@@ -77,6 +77,7 @@ class Plugin {
     return {
       serving: [...this.#sockets.keys()].toSorted((a, b) => a - b),
       waiting: [...this.#faults].map(([path, fault]) => ({ path, ...fault.toJSON() })),
+      fault: this.#tokenAccess.ownFault?.toJSON(),
     };
   }
 

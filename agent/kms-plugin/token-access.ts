@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { createServer, type Server } from 'node:net';
-import { Fault } from '../../api/fault.ts';
+import { isAbsolute } from 'node:path';
+import { attempt, Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
-import { isSoftHsm } from '../discovery/modules.ts';
+import { isSoftHsm, libraryOf } from '../discovery/modules.ts';
 import type { PcscdFolders } from '../discovery/usb-nodes.ts';
 import { TokenDiscovery } from '../discovery/token-discovery.ts';
 import type { ProvisioningNotes } from '../pin/provision.ts';
@@ -71,13 +72,31 @@ export class PluginTokenAccess {
     this.#held = undefined;
   }
 
-  #newDiscovery(): TokenDiscovery {
-    const { settings, pinFile, hostDev } = this.#options;
+  /** What would stop it without the agent. While the agent opens its keys, nothing else would show that. */
+  get ownFault(): Fault | undefined {
+    const { settings, pinFile } = this.#options;
+    const library = libraryOf(settings.libraryPath);
+    if (isAbsolute(library) && !existsSync(library))
+      return new Fault(
+        'ModuleFailed',
+        `it has no module ${library}; run it as \`kubectl hsm encryption setup\` prints`,
+      );
+    const pins = attempt(() => pinsInFile(pinFile));
+    return pins instanceof Fault ? pins : this.#usbFault();
+  }
+
+  #usbFault(): Fault | undefined {
+    const { settings, hostDev } = this.#options;
     // Without a /dev of its own, its pcscd would take every card of the node, and the socket of the node's pcscd.
-    if (!settings.slots && !isSoftHsm(settings.libraryPath) && !existsSync(hostDev)) {
-      const fix = 'run it as `kubectl hsm encryption setup` prints, or give --slots to use a pcscd that is running';
-      throw new Fault('ModuleFailed', `to look on USB, the plugin needs the node's /dev at ${hostDev}; ${fix}`);
-    }
+    if (settings.slots || isSoftHsm(settings.libraryPath) || existsSync(hostDev)) return undefined;
+    const fix = 'run it as `kubectl hsm encryption setup` prints, or give --slots to use a pcscd that is running';
+    return new Fault('ModuleFailed', `to look on USB, the plugin needs the node's /dev at ${hostDev}; ${fix}`);
+  }
+
+  #newDiscovery(): TokenDiscovery {
+    const { settings, pinFile } = this.#options;
+    const fault = this.#usbFault();
+    if (fault) throw fault;
     return new TokenDiscovery({
       ...this.#options,
       ...settings,

@@ -108,7 +108,7 @@ export const ClusterEncryptionStatus = z.object({
   observedState: z
     .string()
     .optional()
-    .describe('Internal: the version of the node reports and keys that this status describes.'),
+    .describe('Internal: the version of the node reports, keys and tokens that this status describes.'),
 });
 export type ClusterEncryptionStatus = z.infer<typeof ClusterEncryptionStatus>;
 

@@ -12,6 +12,9 @@ export const CALL_ROUTE = '/v1/call';
 export const WATCH_ROUTE = '/v1/watch';
 export const PING_MS = 1000;
 
+export const PluginLogin = z.enum(['Works', 'PinFileMissing', 'PinFileWrong', 'LedgerDamaged']);
+export type PluginLogin = z.infer<typeof PluginLogin>;
+
 export const TokenState = z.object({
   serial: z.string(),
   devicePath: z.string(),
@@ -33,6 +36,8 @@ export const TokenState = z.object({
   recipient: z.string().optional(),
   /** The recipients of the pool identities that it holds. */
   identities: z.array(z.string()).optional(),
+  /** With `pkcs11.nodePinFile`: whether the node's KMS plugin could log in to it without the agent. */
+  pluginLogin: PluginLogin.optional().catch(undefined),
 });
 export type TokenState = z.infer<typeof TokenState>;
 

@@ -48,7 +48,10 @@ export type Loaded = z.infer<typeof Loaded>;
 /** It holds the node's whole file, so that no key is known to etcd alone and none to the node alone. */
 export const NodeReport = z.object({
   file: z.base64().optional(),
-  keys: z.array(z.object({ id: KeyId, sealed: z.base64(), open: z.boolean() })),
+  /** `uncopied` says that the plugin has no intact copy of the file to fall back on. */
+  keys: z.array(z.object({ id: KeyId, sealed: z.base64(), open: z.boolean(), uncopied: z.boolean().optional() })),
+  /** Why the KMS plugin could not log in to a token at its next start. */
+  pluginFault: FaultData.optional(),
   server: Loaded.optional(),
   /** Who the server was, while it does not answer. */
   lastServerId: z.string().optional(),

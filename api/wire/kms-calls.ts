@@ -28,6 +28,8 @@ export const RETRY_PIN = {
 export const PluginState = z.object({
   serving: z.array(KeyId),
   waiting: z.array(FaultData.extend({ path: z.string() })),
+  /** Why it could not log in to a token without the agent. */
+  fault: FaultData.optional(),
 });
 export type PluginState = z.infer<typeof PluginState>;
 

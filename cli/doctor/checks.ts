@@ -16,6 +16,7 @@ import { counted } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Globals } from '../plugin.ts';
 import { reach } from '../backend/connection.ts';
+import { checkEncryption, checkRecoveryKey } from './encryption.ts';
 import { checkMonitoring } from './monitoring.ts';
 
 const Lease = z.object({ spec: z.object({ renewTime: z.string() }) });
@@ -194,6 +195,8 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
       return `${secrets.length} found, and none failing`;
     },
 
+    encryption: () => checkEncryption(kube),
     monitoring: () => checkMonitoring(kube, namespace),
+    recovery: () => checkRecoveryKey(kube, devices),
   };
 }

@@ -21,7 +21,7 @@ export async function showStatus(globals: Globals): Promise<void> {
   const { metadata, spec, status = {} } = await find(new Kube(globals));
   const { conditions = [], servers = [], resources = [], keys = [], nextRotation } = status;
   if (status.observedGeneration !== metadata.generation) warn('the operator has not seen the latest spec yet');
-  const verdicts = ['Ready', 'Encrypted']
+  const verdicts = ['Ready', 'Encrypted', 'CanStartCold', 'Recoverable']
     .flatMap((type) => conditions.filter((each) => each.type === type))
     .map((each) => `${each.type}: ${each.status} (${each.reason}): ${each.message}`);
   const parts = [

@@ -265,7 +265,7 @@ spec:
                       - createdAt
                       - reason
                 observedState:
-                  description: "Internal: the version of the node reports and keys that this status describes."
+                  description: "Internal: the version of the node reports, keys and tokens that this status describes."
                   type: string
               description: What was observed.
               default:

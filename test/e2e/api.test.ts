@@ -140,7 +140,7 @@ test('doctor passes a working stack, and otherwise names the first thing broken 
       assert.match(output, new RegExp(`FAIL  ${check}\n$`));
       assert.match(errors, fix);
     });
-  const healed = () => eventually.passes(async () => assert.is((await stack.hsm.json('doctor')).checks.length, 10));
+  const healed = () => eventually.passes(async () => assert.is((await stack.hsm.json('doctor')).checks.length, 12));
   await healed();
   await broken('access', 'hsm-secrets-reader', ' --service-account default');
 

@@ -72,6 +72,15 @@ test('it is then imported, and everything moves to a key that only the token ope
     assert.ok(reasons.has(`Encryption${reason}`), reason);
 });
 
+test('it is not Ready while its node has no token, and it and doctor miss a recovery key', async () => {
+  await stack.hsm.refused('doctor', 1, 'no recovery key');
+  assert.match((await stack.hsm('encryption status')).output, /CanStartCold: True.*Recoverable: False/s);
+  await stack.dev(`unplug DIR ${stack.serials[0]}`);
+  assert.match((await encryption.settles('CannotStartCold', { ms: 30_000 })).ready.message, /node-1.*no token/);
+  await stack.dev(`plug DIR ${stack.serials[0]}`);
+  await encryption.settles('EncryptionCompleted', { ms: 30_000 });
+});
+
 test('all but ten old keys are pruned', async () => {
   for (let id = 1; id <= 12; id++) await stack.kube.create(SECRETS, keySecret(id, OLD_KEY.toString('base64')));
   const kept = async () => (await encryption.status()).keys.map(({ id }) => id);

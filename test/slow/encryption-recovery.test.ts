@@ -61,14 +61,10 @@ test('and without it, reads nothing until it is plugged in', async () => {
   await eventually.passes(() => encryption.reads('default/first'), 120_000);
 });
 
-test('a new recovery recipient gets a new key', async () => {
+test('a new recovery recipient gets two new keys, so that it opens each one in the file', async () => {
   const recoveryRecipients = [await identityToRecipient(await generateIdentity())];
   await stack.patch(HSM_DEVICES, 'hsm-secrets/dev', { spec: { recoveryRecipients } });
-  // Any change of the spec has it looked at before its minute is over.
-  await encryption.change({ objectsPerSecond: 100 });
   await eventually(async () => (await encryption.status()).keys[0].reason === 'kms-recipients-changed', 120_000);
-  await settled();
-  await stack.hsm('encryption rotate');
   assert.equal((await settled()).resources[0].readKeys, ['3', '2']);
 });
 

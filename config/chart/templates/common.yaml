@@ -205,7 +205,7 @@ spec:
                   format: int32
                   type: integer
                 observedState:
-                  description: "Internal: the version of the node reports and keys that this status describes."
+                  description: "Internal: the version of the node reports, keys and tokens that this status describes."
                   type: string
                 resources:
                   description: Each resource in the current EncryptionConfiguration.

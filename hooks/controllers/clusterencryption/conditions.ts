@@ -4,6 +4,7 @@ import type { Condition } from '../../../api/kinds/kind.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { keysIn } from '../../../api/wire/encryption-rules.ts';
 import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
+import { coldStartOf, type PoolFacts, recoverableOf } from './cold-start.ts';
 import { isCurrent, migrationOf, type Plan } from './plan.ts';
 import type { World } from './world.ts';
 
@@ -16,6 +17,7 @@ interface Judged {
   world: World;
   plan: Plan;
   keySecrets: Secret[];
+  pool: PoolFacts | Fault;
   /** Why the next key cannot be made. */
   keyFault: Fault | undefined;
 }
@@ -104,7 +106,7 @@ function progressOf({ next, newKey, waiting, migrate }: Plan): Verdict | undefin
 }
 
 export function conditionsOf(judged: Judged): Condition[] {
-  const { parent, world, plan, keyFault, keySecrets } = judged;
+  const { parent, world, plan, keyFault, keySecrets, pool } = judged;
   const [blockers, migrationFaults] = [blockersOf(judged), migrationFaultsOf(judged)];
   const aboutKms = ({ reason }: Fault): boolean => reason === 'KmsKeyNotOpen';
   const stuck = keySecrets
@@ -114,7 +116,10 @@ export function conditionsOf(judged: Judged): Condition[] {
   const [encrypted, progress] = [encryptedOf(judged), progressOf(plan)];
   const unstored = progress ? undefined : (aggregatedIn(world) ?? unservedIn(world));
   const fault = keyFault ?? joined(blockers) ?? joined(migrationFaults) ?? unstored;
-  const ready: Verdict = fault ? failing(fault) : (progress ?? { ...encrypted, status: 'True' });
+  const [cold, recoverable] = [coldStartOf(plan.servers, world, pool), recoverableOf(plan.servers, world, pool)];
+  const unready = [fault && failing(fault), progress, cold?.blocksReady ? cold.verdict : undefined];
+  const ready: Verdict = unready.find((each) => each?.status === 'False') ??
+    unready.find(Boolean) ?? { ...encrypted, status: 'True' };
   const flags: [type: string, reason: string, message: string | undefined][] = [
     ['KeyControllerDegraded', 'Error', keyFault?.message],
     ['StateControllerDegraded', 'Error', joined(blockers.filter((each) => !aboutKms(each)))?.message],
@@ -127,6 +132,8 @@ export function conditionsOf(judged: Judged): Condition[] {
   return [
     ...readiness(parent, ready, world.now),
     condition(parent, 'Encrypted', encrypted, world.now),
+    ...(cold ? [condition(parent, 'CanStartCold', cold.verdict, world.now)] : []),
+    ...(recoverable ? [condition(parent, 'Recoverable', recoverable, world.now)] : []),
     ...flags.map(([type, reason, message]) => {
       const verdict: Verdict = message
         ? { status: 'True', reason, message }

@@ -11,7 +11,9 @@ import { KEK_BYTES } from '../../../api/wire/kms-node.ts';
 import { seal } from '../../../platform/envelope.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
+import { jsonFingerprint } from '../../runtime/digest.ts';
 import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
+import { type PoolFacts, poolFactsOf } from './cold-start.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
 import { Migrator } from './migration.ts';
 import { desiredStateIn, observe, versionOf } from './observe.ts';
@@ -27,6 +29,15 @@ async function recipientsOf({ kube, pools }: Dependencies, { spec }: ClusterEncr
   if (recipients.length > 0) return [...recipients, ...(device.spec.recoveryRecipients ?? [])];
   return new Fault('NoToken', `HSMPool ${keyOf(at)} has no recipient to seal a key to; plug in a token`);
 }
+
+function poolOf({ pools }: Dependencies, { spec }: ClusterEncryption): PoolFacts | Fault {
+  const chosen = attempt(() => pools.choose(spec.deviceRef));
+  return chosen instanceof Fault ? chosen : poolFactsOf(chosen.device, chosen.client.state);
+}
+
+/** Under another type, the tokens matter for one more rotation at most, and the timer finds a change. */
+const fingerprintOf = ({ spec }: ClusterEncryption, version: string, pool: PoolFacts | Fault): string =>
+  spec.type === 'kms' ? jsonFingerprint([version, pool]) : version;
 
 /** A kms key is in the clear only here, and in a plugin that has opened it. */
 async function mint({ kube, install }: Dependencies, { id, mode, recipients }: NewKey): Promise<string | Fault> {
@@ -44,7 +55,7 @@ async function mint({ kube, install }: Dependencies, { id, mode, recipients }: N
 }
 
 export function encryptionController(dependencies: Dependencies): Controller<ClusterEncryption, EncryptionInputs> {
-  const { kube, informers, install, digest } = dependencies;
+  const { kube, informers, install, digest, pools } = dependencies;
   const parents = informers.get({ resource: CLUSTER_ENCRYPTIONS, schema: ClusterEncryption });
   const secrets = informers.get({
     resource: SECRETS,
@@ -65,8 +76,12 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
     childKinds: [SECRETS, DAEMON_SETS],
     childNamespace: install.operator.namespace,
     parents,
-    watches: [(changed) => secrets.subscribe(() => changed())],
-    fingerprint: () => versionOf([...secrets.items.values()]),
+    watches: [
+      (changed) => secrets.subscribe(() => changed()),
+      (changed) => pools.on('change', (what) => what === 'everything' && changed()),
+    ],
+    fingerprint: (parent) =>
+      fingerprintOf(parent, versionOf([...secrets.items.values()]), poolOf(dependencies, parent)),
     recordedFingerprint: ({ status }) => status?.observedState,
     jobs: [migrations],
     decide: syncEncryption,
@@ -77,7 +92,9 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
       const planned = plan(observation.world);
       const material =
         planned.newKey && (recipients instanceof Fault ? recipients : await mint(dependencies, planned.newKey));
-      return { ...observation, parent, children, plan: planned, material, install, digest };
+      const pool = poolOf(dependencies, parent);
+      const version = fingerprintOf(parent, observation.version, pool);
+      return { ...observation, version, pool, parent, children, plan: planned, material, install, digest };
     },
   };
 }

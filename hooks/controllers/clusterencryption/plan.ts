@@ -20,6 +20,7 @@ import {
   newKey,
   reasonToChange,
   reasonToReplace,
+  reasonToRetire,
   rotationDue,
 } from './rotation.ts';
 import { merged, sameRules, successor, trimmed, withReadKeys, withWriteKey } from './steps.ts';
@@ -108,7 +109,10 @@ function advance(world: World, found: Survey, head: ConfigFile, latest: StoredKe
   if (!sameRules(trimmed(rules), rules)) return publishing(successor(trimmed(rules), [head], rules));
 
   const due = rotationDue(rules, world);
-  const reason = reasonToChange(latest, rules, world) ?? (due && due <= now ? 'rotation-interval-has-passed' : '');
+  const reason =
+    reasonToChange(latest, rules, world) ??
+    reasonToRetire(rules, world) ??
+    (due && due <= now ? 'rotation-interval-has-passed' : '');
   return reason ? { newKey: newKey(world, found, reason) } : { prune: keysToPrune(rules, world), rotationDue: due };
 }
 

@@ -1,6 +1,6 @@
 // When a new key is made, and when an old one is deleted.
 import { KEPT_KEYS } from '../../../api/wire/encryption.ts';
-import { encrypts, idOf, idsIn, keysIn, type Rules, sameKey } from '../../../api/wire/encryption-rules.ts';
+import { encrypts, idOf, idsIn, keysIn, type Rules, sameKey, sealedIdsIn } from '../../../api/wire/encryption-rules.ts';
 import type { Survey } from './convergence.ts';
 import { keyFor, type NewKey, type StoredKey } from './key-secret.ts';
 import type { World } from './world.ts';
@@ -60,6 +60,16 @@ export function reasonToChange(latest: StoredKey, rules: Rules, { desired }: Wor
   // With encryption off, a rotation drops the last real key, and with it the need for the plugin.
   const useful = desired.type !== 'identity' || keysIn(rules).some(encrypts);
   return useful && desired.reason && desired.reason !== latest.externalReason ? 'external-reason-changed' : undefined;
+}
+
+/**
+ * A node needs every key in its file to start, and the file keeps the previous write key. So a new pool or recovery key
+ * opens them all only after a second rotation.
+ */
+export function reasonToRetire(rules: Rules, { keys, desired }: World): string | undefined {
+  const listed = keys.filter(({ id }) => sealedIdsIn(rules).includes(id));
+  const isStale = ({ recipients }: StoredKey): boolean => desired.recipients.some((each) => !recipients.includes(each));
+  return desired.type === 'kms' && listed.some(isStale) ? 'kms-recipients-changed' : undefined;
 }
 
 /** The interval counts from the end of the write key's first migration. */

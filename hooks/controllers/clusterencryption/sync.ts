@@ -12,6 +12,7 @@ import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
 import { normal, warning } from '../../runtime/effects.ts';
 import { agentsOf, configSecretOf, stateSecretOf } from './children.ts';
+import type { PoolFacts } from './cold-start.ts';
 import { conditionsOf } from './conditions.ts';
 import { eventsOf } from './events.ts';
 import { keyIdIn, keySecretOf } from './key-secret.ts';
@@ -25,6 +26,8 @@ export interface EncryptionInputs extends Observation {
   parent: ClusterEncryption;
   children: KubeObject[];
   plan: Plan;
+  /** Or why no HSMDevice can be chosen. */
+  pool: PoolFacts | Fault;
   /** The bytes for `plan.newKey`, or why there are none. */
   material: string | Fault | undefined;
   install: AgentInstall;

@@ -15,6 +15,8 @@ export interface PoolState {
   view: PoolView;
   /** Every token that an agent knows of, open or not. */
   tokens: { node: string; state: TokenState }[];
+  /** The nodes whose agents answer. */
+  answering: string[];
   /** By node, why its agent does not answer. */
   silent: Map<string, string>;
   /** Why nothing can be read, if so. */
@@ -77,6 +79,7 @@ export class PoolClient {
       tokens: links.flatMap(({ endpoint: { node }, state }) =>
         (state?.tokens ?? []).map((token) => ({ node, state: token })),
       ),
+      answering: links.filter(({ state }) => state).map(({ endpoint }) => endpoint.node),
       silent: new Map(links.filter(({ state }) => !state).map(({ endpoint, failure }) => [endpoint.node, failure])),
     };
     return (this.#state = { ...seen, outage: outageOf(this.#device, links, seen) });

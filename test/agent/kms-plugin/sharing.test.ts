@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, wri
 import { dirname } from 'node:path';
 import * as assert from 'uvu/assert';
 import { PluginKeyServer } from '../../../agent/kms-plugin/key-server.ts';
-import { oldPinPath, pluginSocket } from '../../../agent/kms-plugin/token-folder.ts';
+import { loginsPath, oldPinPath, pluginSocket } from '../../../agent/kms-plugin/token-folder.ts';
 import { Fault } from '../../../api/fault.ts';
 import { DEV_PIN } from '../../../dev/softhsm.ts';
 import { eventually, suite } from '../../suite.ts';
@@ -79,6 +79,35 @@ test('an agent puts the PIN only on a node that has the file, and opens no key w
   writeFileSync(node.pinFile, '');
   await node.serves(1);
   assert.equal([pinFiles(), statSync(node.pinFile).mode & 0o777], [[DEV_PIN], 0o600]);
+});
+
+test('the agent and the plugin say when the node could not log in alone', async () => {
+  const shows = (login) => eventually.passes(() => assert.is(keyServer.states()[0].pluginLogin, login));
+  await startAgent();
+  await node.start();
+  await shows('Works');
+  assert.is((await node.state()).fault, undefined);
+
+  rmSync(node.pinFile);
+  await shows('PinFileMissing');
+  assert.is((await node.state()).fault.reason, 'PinMissing');
+  // The agent would correct the file, but cannot save the PIN that it replaces.
+  mkdirSync(oldPinPath(node.pinFile));
+  cluster.previous = 'an older PIN';
+  writeFileSync(node.pinFile, 'a wrong PIN');
+  await shows('PinFileWrong');
+  rmSync(oldPinPath(node.pinFile), { recursive: true });
+  await shows('Works');
+  writeFileSync(loginsPath(node.pinFile, discovery.tokens[0].ledgerKey), '{');
+  await shows('LedgerDamaged');
+});
+
+test('a plugin whose keys the agent opens says that it lacks its own module', async () => {
+  await startAgent();
+  node.args = ['--module', `${node.root}/gone.so`];
+  await node.start();
+  await node.serves(1);
+  assert.match((await node.state()).fault.message, 'no module');
 });
 
 test('a PIN that was refused to the plugin is not offered by the agent, and the cluster hears of it', async () => {

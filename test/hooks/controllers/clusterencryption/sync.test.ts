@@ -29,6 +29,7 @@ function sync({ status, material = materialOf(0), migrating = [], terminating, .
     parent,
     world,
     plan: planned,
+    pool: outage('DeviceNotFound'),
     material: planned.newKey && material,
     keySecrets: world.keys.map((each) => stored(each, { deletionTimestamp: terminating })),
     stateSecret: {},
