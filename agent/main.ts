@@ -29,7 +29,8 @@ import type { PcscdFolders } from './discovery/usb-nodes.ts';
 import { TokenDiscovery, type DiscoveryOptions } from './discovery/token-discovery.ts';
 import { handlersOf } from './server/handlers.ts';
 import { PluginKeyServer } from './kms-plugin/key-server.ts';
-import { watchPinSecret } from './pin/pin-secret.ts';
+import { oldPinOf, watchPinSecret } from './pin/pin-secret.ts';
+import { PoolPins } from './pin/pool-pins.ts';
 import { trusteesOf } from './replication/identities.ts';
 import { localReplica } from './replication/replica.ts';
 import { PoolCoordinator } from './replication/coordinator.ts';
@@ -90,6 +91,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   };
   const memory = new StateSecret(kube, device, secretChanged);
   const pinSecret = watchPinSecret(kube, device, settings, secretChanged);
+  const poolPins = new PoolPins(memory, memory);
 
   const recipientOf = (id: string): string | undefined =>
     trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
@@ -107,6 +109,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   const state = (): AgentState => ({
     tokens: (running?.keyServer ?? running?.discovery)?.states() ?? [],
     remembered: memory.current(),
+    oldPin: oldPinOf(pinSecret.pins, poolPins),
     fault: running?.discovery.fault?.toJSON(),
   });
   const feed = new Feed({
@@ -162,6 +165,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     ledger: memory,
     notes: memory,
     pins: pinSecret.pins,
+    poolPins,
     world: REAL_WORLD,
     onTokens: publishSoon,
     onChange(token, paths) {

@@ -13,10 +13,12 @@ import { compareAndSet } from '../platform/kube/compare-and-set.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import type { PoolMemory } from './replication/coordinator.ts';
 import { type Ledger, Logins } from './pin/ledger.ts';
+import { PinRecords, type PinRecordStore } from './pin/pool-pins.ts';
 import { newSoPin, type ProvisioningNotes } from './pin/provision.ts';
 
 const SO_PIN = 'so-pin';
 const POOL = 'pool.v1';
+const PINS = 'pins.v1';
 const loginsKey = (token: string): string => `logins.v1.${token}`;
 const provisioningKey = (place: string): string =>
   `provisioning.v1.${createHash('sha256').update(place).digest('hex').slice(0, 24)}`;
@@ -33,7 +35,7 @@ function documentIn<T>(data: Data | undefined, key: string, schema: z.ZodType<T>
 }
 
 /** The one Secret that a pool's agents write: login attempts, the SO-PIN, and which pool this is. */
-export class StateSecret implements Ledger, ProvisioningNotes, PoolMemory {
+export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, PoolMemory {
   readonly watch: Watch<Secret>;
   readonly #kube: Kube;
   readonly #at: ObjectName;
@@ -64,6 +66,18 @@ export class StateSecret implements Ledger, ProvisioningNotes, PoolMemory {
       const logins = documentIn(data, loginsKey(token), Logins, { attempts: [] });
       const next = await change(logins);
       return isDeepStrictEqual(next, logins) ? {} : { [loginsKey(token)]: JSON.stringify(next) };
+    });
+  }
+
+  pinRecords(): PinRecords | undefined {
+    return documentIn(this.#data(), PINS, PinRecords.optional(), undefined);
+  }
+
+  updatePinRecords(change: (records: PinRecords | undefined) => PinRecords): Promise<void> {
+    return this.#edit(async (data): Promise<Edit> => {
+      const records = documentIn(data, PINS, PinRecords.optional(), undefined);
+      const next = change(records);
+      return next === records ? {} : { [PINS]: JSON.stringify(next) };
     });
   }
 

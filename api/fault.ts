@@ -44,6 +44,7 @@ const REASONS = {
   TokenInUse: ['wait', 'unreachable'],
   LoginPending: ['wait', 'unreachable'],
   PinMissing: ['wait', 'unreachable'],
+  PinMismatch: ['wait', 'unreachable'],
   PinRefused: ['wait', 'unreachable'],
   PinFinalTry: ['wait', 'unreachable'],
   PinLocked: ['wait', 'unreachable'],

@@ -29,6 +29,7 @@ export const ANNOTATION = {
   forceSync: `${GROUP}/force-sync`,
   lastBackup: `${GROUP}/last-backup`,
   merge: `${GROUP}/merge`,
+  oldPinRemoved: `${GROUP}/old-pin-removed`,
   owner: `${GROUP}/owner`,
   push: `${GROUP}/push`,
   pushDevice: `${GROUP}/push-device`,

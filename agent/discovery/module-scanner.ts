@@ -3,6 +3,7 @@ import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { log, logFault } from '../../platform/log.ts';
 import { Job } from '../../platform/jobs/job.ts';
 import type { Module } from '../pkcs11/module.ts';
+import { retiredPinFault } from '../pin/pool-pins.ts';
 import { isWorthRepeating, type ProvisioningNotes, provision } from '../pin/provision.ts';
 import { type Found, Token, type TokenContext } from './token.ts';
 import { type Bus, hasLabel, selectSlots, type Unusable } from './selection.ts';
@@ -129,6 +130,7 @@ export class ModuleScanner {
     let pin = '';
     try {
       pin = pins().current;
+      if (this.#context.poolPins?.isRetired(pin)) return retiredPinFault(pins().source);
       const failed = this.#provisioningFailed.get(place);
       if (failed?.pin === pin) return failed.fault;
       const { tokenLabel } = settings;

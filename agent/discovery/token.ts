@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import pLimit from 'p-limit';
-import { Fault, isFault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import type { Capacity } from '../../api/kinds/hsm-device.ts';
-import type { PinState } from '../../api/kinds/hsm-pool.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { Keyring } from '../envelope/keyring.ts';
@@ -13,9 +12,10 @@ import { Session } from '../pkcs11/session.ts';
 import { TokenReplica } from '../replication/token-replica.ts';
 import { Store } from '../store/store.ts';
 import type { World } from '../world.ts';
-import { LoginGuard, type Pins } from '../pin/login-guard.ts';
+import { LoginGuard } from '../pin/login-guard.ts';
 import type { Ledger } from '../pin/ledger.ts';
 import { setUserPin } from '../pin/provision.ts';
+import { type PinContext, TokenPin } from '../pin/token-pin.ts';
 
 /** A token as discovery found it. */
 export interface Found {
@@ -28,18 +28,12 @@ export interface Found {
   info?: Record<string, string>;
 }
 
-export interface TokenContext {
+export interface TokenContext extends PinContext {
   node: string;
   ledger: Ledger;
-  /** Fails with PinMissing. */
-  pins: () => Pins;
   capacity: Capacity;
   history: number;
   world: World;
-  /** It only reads tokens that an agent looks after, and hears nothing of other nodes' logins. */
-  guest?: boolean;
-  /** Called before a token is given a new PIN. If it throws, the token keeps its PIN for now. */
-  beforeRotation?: () => void;
   /** Called when the token's state may have changed, with the paths that have. */
   onChange: (token: Token, paths: string[]) => void;
 }
@@ -52,14 +46,6 @@ export interface Opened {
 /** Not `NoToken`, whose advice is to plug the token in or to forget it. */
 export const beingOpenedFault = (): Fault =>
   new Fault('LoginPending', 'the token is being opened, which can take a full smart card a minute');
-
-const ROTATION_ATTEMPTS = 3;
-
-const PIN_STATES: Partial<Record<string, PinState>> = {
-  PinRefused: 'Refused',
-  PinFinalTry: 'FinalTry',
-  PinLocked: 'Locked',
-};
 
 /** By serial number or device path. One that needs help goes before an open one of the same name. */
 export function tokensNamed(tokens: Token[], name: string): Token[] {
@@ -85,12 +71,9 @@ export class Token {
   readonly #context: TokenContext;
   readonly #session: Session;
   readonly #loginGuard: LoginGuard;
+  readonly #pin: TokenPin;
   readonly #queue = pLimit(1);
   #id = '';
-  /** Attempts to give the token the PIN `to`, and why the last one failed. */
-  #rotation: { to: string; attempts: number; message: string } | undefined;
-  /** Why a rotation that is due has not begun. */
-  #postponed: string | undefined;
 
   constructor(module: Module, found: Found, context: TokenContext) {
     const { slot, usbSerial, key } = found;
@@ -109,14 +92,22 @@ export class Token {
       id: () => this.#id,
       countsTries: profile.countsTries,
       pins: context.pins,
+      pool: context.poolPins,
+      pinsOnNode: context.pinsOnNode,
       now: () => context.world.now(),
     });
     this.#session = new Session(module, key, slot, profile, (at, handle) => this.#loginGuard.login(at, handle));
+    const { serial, ledgerKey } = this;
+    this.#pin = new TokenPin({ serial, ledgerKey, guard: this.#loginGuard, session: this.#session, context });
   }
 
   /** The PIN that it has, while it is open. */
   get provenPin(): string | undefined {
     return this.opened && this.#loginGuard.proven;
+  }
+
+  get isChangingPin(): boolean {
+    return this.#pin.isChanging;
   }
 
   /** Opens the token, or checks that it is still open. `identify` gives it an id if it has none. */
@@ -151,25 +142,20 @@ export class Token {
     const { slot } = this.#session;
     const { label, manufacturer, model, firmware, moduleSerial: serial = slot.serial } = slot;
     const { tokenReplica, keyring } = this.opened ?? {};
-    const due = this.#rotationDue();
-    const stuck = due && due.to === this.#rotation?.to && this.#rotation.attempts >= ROTATION_ATTEMPTS;
-    // An open token is not asked about a PIN that replaced its own without a rotation.
-    const accepted = (this.#pins()?.current ?? this.#loginGuard.proven) === this.#loginGuard.proven;
-    const whileOpen = due ? 'Rotating' : accepted ? 'Accepted' : 'Untried';
+    const pin = this.#pin.state(tokenReplica?.membership ?? this.fault);
     return {
       serial: this.serial,
       devicePath: this.#found.devicePath,
       info: { label, manufacturer, model, firmware, 'token-serial': serial, ...this.#found.info },
       foundAt: this.#foundAt,
-      pin: tokenReplica ? whileOpen : (PIN_STATES[this.fault?.reason ?? ''] ?? 'Untried'),
+      ...pin,
       tries: this.tries,
-      pinVersion: this.#pins()?.version,
       fault: tokenReplica ? undefined : this.fault?.toJSON(),
       membership: tokenReplica?.membership,
       usage: tokenReplica?.store.usage(),
       damaged: tokenReplica?.store.damaged().slice(0, 20),
       conflicts: tokenReplica?.store.conflicts().slice(0, 20),
-      syncError: tokenReplica && (this.syncError ?? (stuck ? this.#rotation?.message : due && this.#postponed)),
+      syncError: tokenReplica && (this.syncError ?? pin.syncError),
       recipient: keyring?.recipient,
       identities: keyring?.identities,
     };
@@ -180,7 +166,7 @@ export class Token {
       await this.#session.check();
       this.opened ??= await this.#open(identify);
       this.#id = this.opened.tokenReplica.membership.id;
-      await this.#rotate();
+      await this.#pin.tend(this.opened.tokenReplica.membership);
       this.fault = undefined;
     } catch (error) {
       this.opened = undefined;
@@ -202,62 +188,9 @@ export class Token {
     const tokenReplica = new TokenReplica(store, world);
     const keyring = new Keyring(this.#session, store, world);
     await tokenReplica.open();
+    await this.#pin.requireMemberIfPinIsOld(tokenReplica.membership);
     if (identify) await tokenReplica.identify(this.serial);
     await keyring.load();
     return { tokenReplica, keyring };
-  }
-
-  /** An open token stays open without its PIN Secret. */
-  #pins(): Pins | undefined {
-    try {
-      return this.#context.pins();
-    } catch {
-      return undefined;
-    }
-  }
-
-  #rotationDue(): { from: string; to: string } | undefined {
-    const { current, previous } = this.#pins() ?? {};
-    return current && previous && previous === this.#loginGuard.proven && previous !== current
-      ? { from: previous, to: current }
-      : undefined;
-  }
-
-  #mayRotate(): boolean {
-    try {
-      this.#context.beforeRotation?.();
-      this.#postponed = undefined;
-    } catch (error) {
-      this.#postponed = `token ${this.serial} keeps its old PIN for now: ${Fault.from(error).message}`;
-    }
-    return this.#postponed === undefined;
-  }
-
-  /** Only a new login shows which PIN the token has, whether it reported success or failure. */
-  async #rotate(): Promise<void> {
-    const due = this.#rotationDue();
-    if (!due || this.#context.guest || !this.#mayRotate()) return;
-    const { from, to } = due;
-    if (this.#rotation?.to !== to) {
-      this.#rotation = { to, attempts: 0, message: `token ${this.serial} kept its old PIN; use the vendor's own tool` };
-    }
-    const [rotation, session] = [this.#rotation, this.#session];
-    if (rotation.attempts >= ROTATION_ATTEMPTS) return;
-    try {
-      await session.exclusively(() => this.#loginGuard.rotate(session.slot, session.handle, from, to));
-      rotation.attempts++;
-    } catch (error) {
-      const untouched = this.#loginGuard.proven === from;
-      if (isFault(error, 'InvalidInput')) {
-        this.#rotation = { to, attempts: ROTATION_ATTEMPTS, message: error.message };
-        return;
-      }
-      if (untouched && !isFault(error, 'Superseded')) return;
-      if (!untouched) rotation.attempts++;
-      rotation.message = `token ${this.serial} did not change its PIN: ${Fault.from(error).message}`;
-    }
-    await session.close();
-    await session.check();
-    if (this.#loginGuard.proven === to) this.#rotation = undefined;
   }
 }

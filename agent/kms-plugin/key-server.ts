@@ -1,6 +1,5 @@
-import { existsSync } from 'node:fs';
 import type { Server } from 'node:http';
-import { Fault, isFault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import type { PluginLogin, TokenState } from '../../api/wire/agent.ts';
 import { OPEN_KEY, RETRY_PIN } from '../../api/wire/kms-calls.ts';
 import { close } from '../../platform/http/server.ts';
@@ -10,8 +9,8 @@ import { pause } from '../../platform/schedule.ts';
 import { TokenDiscovery, type DiscoveryOptions } from '../discovery/token-discovery.ts';
 import { answering, serveCalls } from './local-server.ts';
 import { JointLedger } from './node-ledger.ts';
-import { followSecret, pinsOnNode } from './pin-file.ts';
 import { pluginLoginOf } from './plugin-login.ts';
+import { NodePins } from './node-pins.ts';
 import { localTokenCalls, type TokenCalls } from './token-calls.ts';
 import { isListening } from './socket.ts';
 import { agentSocket, pluginSocket } from './token-folder.ts';
@@ -31,6 +30,7 @@ export class PluginKeyServer {
   readonly #pinFile: string;
   readonly #options: DiscoveryOptions;
   readonly #ledger: JointLedger;
+  readonly #pins: NodePins;
   #askedAt = -Infinity;
   /** By token id. The agent's state is built at each write, too often to read the files for it. */
   #logins = new Map<string | undefined, PluginLogin | undefined>();
@@ -42,6 +42,12 @@ export class PluginKeyServer {
     this.#options = options;
     const isUrgent = (): boolean => performance.now() - this.#askedAt < WAITING_MS;
     this.#ledger = new JointLedger({ cluster: options.ledger, pinFile, node: options.node, isUrgent });
+    this.#pins = new NodePins({
+      ...options,
+      pinFile,
+      tokens: () => this.#running?.discovery.tokens ?? [],
+      isSettled: () => this.#running?.discovery.settled ?? false,
+    });
   }
 
   /** Resolves to the node's tokens, once the plugin has let go of them. */
@@ -51,26 +57,27 @@ export class PluginKeyServer {
     this.#server = await serveCalls(agentSocket(pinFile), [
       answering(OPEN_KEY, async ({ id, file }) => {
         const key = await this.#calls().openKey(id, Buffer.from(file, 'base64'));
-        this.#requirePinFile();
+        this.#pins.requireProvenPin();
         return { key: key.toString('base64') };
       }),
       answering(RETRY_PIN, async ({ serial, lastTry }) => (await this.#calls().retryPin(serial, lastTry), {})),
     ]);
     await untilSilent(pluginSocket(pinFile), 'the KMS plugin');
-    const discovery = new TokenDiscovery({
-      ...this.#options,
-      ledger: this.#ledger,
-      beforeRotation: () => this.#follow(),
-    });
+    const discovery = new TokenDiscovery({ ...this.#options, ...this.#pins.context, ledger: this.#ledger });
     const loop = new Job("keeping the KMS plugin's PIN file", 1000, async () => {
       try {
-        this.#follow();
+        this.#pins.update();
       } finally {
         this.#logins = new Map(
           discovery.tokens.map((token) => [token.opened?.tokenReplica.membership.id, pluginLoginOf(pinFile, token)]),
         );
       }
-      for (const { ledgerKey } of discovery.tokens) await this.#ledger.share(ledgerKey);
+      // Any member may be plugged in here at the next cold start.
+      const keys = [
+        ...discovery.tokens.map(({ ledgerKey }) => ledgerKey),
+        ...(this.#options.poolPins?.ledgerKeys ?? []),
+      ];
+      for (const key of new Set(keys)) await this.#ledger.share(key);
     });
     this.#running = { discovery, loop };
     return discovery;
@@ -92,27 +99,5 @@ export class PluginKeyServer {
     this.#askedAt = performance.now();
     if (!this.#running) throw new Fault('LoginPending', "the node's agent is starting");
     return localTokenCalls(this.#running.discovery, true);
-  }
-
-  #proven(): string[] {
-    return this.#running?.discovery.tokens.flatMap(({ provenPin }) => provenPin ?? []) ?? [];
-  }
-
-  /** A node that could not open a key again without its agent must not come to depend on that key. */
-  #requirePinFile(): void {
-    const fix = "make it, even empty, and the agent fills it in; if it does not, the agent's log says why";
-    const { current, previous } = pinsOnNode(this.#pinFile);
-    if (this.#proven().some((pin) => pin === current || pin === previous)) return;
-    throw new Fault('PinMissing', `the node's PIN file, at pkcs11.nodePinFile, lacks the token's PIN; ${fix}`);
-  }
-
-  /** Only a person puts the PIN on a node, by making the file. An empty one will do. */
-  #follow(): void {
-    if (!existsSync(this.#pinFile)) return;
-    try {
-      followSecret(this.#pinFile, this.#options.pins(), this.#proven());
-    } catch (error) {
-      if (!isFault(error, 'PinMissing')) throw error;
-    }
   }
 }

@@ -28,28 +28,51 @@ export function pinsInFile(pinFile: string): Pins {
   return { current, previous: pinIfReadable(oldPinPath(pinFile)), source: sourceOf(current, pinFile) };
 }
 
-function nextPins(onNode: Pair, secret: Pair, proven: string[]): Pair {
+/** What an agent knows of the PINs that its node's files may need. */
+export interface PinEvidence {
+  /** Empty while the PIN Secret is missing. */
+  secret: Pair;
+  /** The PINs of the node's open tokens. */
+  proven: string[];
+  /** Every token on the node is an open member, so a PIN that is not proven opens none of them. */
+  allOpen: boolean;
+  /** A member, here or elsewhere, is on record with this PIN. */
+  isHeld: (pin: string) => boolean;
+  isRetired: (pin: string) => boolean;
+}
+
+export const pinsOf = ({ current, previous }: Pair): string[] => [current, previous].filter((pin) => pin !== undefined);
+
+/** The PINs that the files are to hold, the most needed first. The Secret alone never displaces a stored PIN. */
+function neededPins(stored: string[], { secret, proven, allOpen, isHeld, isRetired }: PinEvidence): string[] {
   const { current, previous } = secret;
-  const known = proven.length > 0 ? proven : [onNode.current, onNode.previous];
-  const vouched = [current, previous].some((pin) => pin !== undefined && known.includes(pin));
-  if (!vouched) {
-    const lacking = proven.find((pin) => pin !== onNode.current && pin !== onNode.previous);
-    if (lacking === undefined || proven.some((pin) => pin !== lacking)) return onNode;
-    return onNode.current === undefined ? { current: lacking } : { current: onNode.current, previous: lacking };
+  if (proven.length === 0) {
+    const takenElsewhere = current !== undefined && stored.length > 0 && isHeld(current);
+    return takenElsewhere ? [...stored, current] : stored;
   }
-  if (previous !== undefined || (proven.length > 0 && proven.every((pin) => pin === current))) return secret;
-  return { current, previous: [...known, onNode.previous].find((pin) => pin !== undefined && pin !== current) };
+  const aboutToBeSet = current !== undefined && previous !== undefined && proven.includes(previous) ? [current] : [];
+  return [
+    ...stored.filter((pin) => proven.includes(pin)),
+    ...proven,
+    ...stored.filter(isHeld),
+    ...aboutToBeSet,
+    ...stored.filter((pin) => !allOpen && !isRetired(pin)),
+  ];
 }
 
 /**
- * The writes that bring the node's two files in step with the Secret. `proven` are the PINs of the node's open tokens.
- * Invariant: neither a slip in the Secret nor a crash between two writes loses the PIN that a cold start needs.
+ * The writes that bring the node's two files up to date.
+ * Invariant: neither a wrong Secret nor a crash between two writes loses the PIN that a cold start needs.
  */
-export function pinWrites(onNode: Pair, secret: Pair, proven: string[]): [keyof Pair, string | undefined][] {
-  const next = nextPins(onNode, secret, proven);
-  const { current = '', previous } = next;
-  const oldIsNeeded = current === onNode.previous && (previous !== onNode.current || proven.includes(current));
-  const order: (keyof Pair)[] = oldIsNeeded ? ['current', 'previous'] : ['previous', 'current'];
+export function pinWrites(onNode: Pair, evidence: PinEvidence): [keyof Pair, string | undefined][] {
+  const stored = pinsOf(onNode);
+  const needed = [...new Set(neededPins(stored, evidence))].slice(0, 2);
+  // Two files cannot be swapped in one step, so PINs that both stay also stay in place.
+  const unchanged = needed.length === stored.length && needed.every((pin) => stored.includes(pin));
+  if (unchanged && onNode.current !== undefined) return [];
+  const current = needed.find((pin) => pin === evidence.secret.current && !stored.includes(pin)) ?? needed[0];
+  const next = { current, previous: needed.find((pin) => pin !== current) };
+  const order: (keyof Pair)[] = current === onNode.previous ? ['current', 'previous'] : ['previous', 'current'];
   return order.filter((which) => next[which] !== onNode[which]).map((which) => [which, next[which]]);
 }
 
@@ -58,9 +81,9 @@ export const pinsOnNode = (pinFile: string): Pair => ({
   previous: pinIfReadable(oldPinPath(pinFile)),
 });
 
-export function followSecret(pinFile: string, secret: Pair, proven: string[]): void {
+export function updatePinFiles(pinFile: string, evidence: PinEvidence): void {
   const paths = { current: pinFile, previous: oldPinPath(pinFile) };
-  for (const [which, pin] of pinWrites(pinsOnNode(pinFile), secret, proven)) {
+  for (const [which, pin] of pinWrites(pinsOnNode(pinFile), evidence)) {
     if (pin === undefined) rmSync(paths[which], { force: true });
     else writeWhole(paths[which], `${pin}\n`);
   }

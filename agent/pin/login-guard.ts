@@ -1,7 +1,9 @@
-import { Fault, isFault } from '../../api/fault.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { attempt as tried, Fault, isFault } from '../../api/fault.ts';
 import type { Handle, Slot } from '../pkcs11/types.ts';
 import type { Module } from '../pkcs11/module.ts';
 import { failedWith, TokenError } from '../pkcs11/operation.ts';
+import { candidatesOf } from './candidates.ts';
 import {
   type Attempt,
   attemptOf,
@@ -17,6 +19,7 @@ import {
   withRotation,
   withSuccess,
 } from './ledger.ts';
+import { type PoolPins, retiredPinFault } from './pool-pins.ts';
 
 const REFUSALS = ['CKR_PIN_INCORRECT', 'CKR_PIN_LOCKED', 'CKR_PIN_EXPIRED'];
 
@@ -42,6 +45,8 @@ export interface LoginGuardOptions {
   /** The ledger lacks other nodes' attempts. */
   alone?: boolean;
   pins: () => Pins;
+  pool?: PoolPins;
+  pinsOnNode?: () => string[];
   now: () => number;
 }
 
@@ -68,12 +73,18 @@ export function lengthRule({ minPinLength: least, maxPinLength }: Slot, pin: str
 
 /** The only way that a user PIN reaches a token. */
 export class LoginGuard {
-  /** The PIN that the token has accepted since it was found. */
+  /** The PIN that the token accepted, until any offer fails. */
   proven: string | undefined;
+  /** Only a PIN that the token accepts replaces this one. */
+  lastAccepted: string | undefined;
   readonly #options: LoginGuardOptions;
   /** An outcome that the ledger has not taken yet. */
   #unrecorded: ((logins: Logins) => Logins) | undefined;
   #permit: Permit | undefined;
+  #expectsCurrent = false;
+  readonly #withheld = new Set<string>();
+  /** Refusals since the last success, each with the rotation on record then. A restored ledger lacks them. */
+  #refusals: { refusal: Attempt; rotated: Logins['rotated'] }[] = [];
 
   constructor(options: LoginGuardOptions) {
     this.#options = options;
@@ -89,12 +100,31 @@ export class LoginGuard {
     }
   }
 
+  /** Has the next login begin with the current PIN. */
+  expectCurrent(): void {
+    this.#expectsCurrent = true;
+  }
+
+  /** This PIN opens the token, but must not. */
+  withhold(pin: string): void {
+    this.#withheld.add(pin);
+    this.proven = this.lastAccepted = undefined;
+  }
+
+  /** Records the last success in a ledger that has lost it. */
+  async recordAgain(): Promise<void> {
+    const { place, id } = this.#options;
+    const pin = this.proven && this.#digest(this.proven);
+    if (pin) await this.#record((logins) => withRotation(logins, { pin, place, token: id() }));
+  }
+
   async login(slot: Slot, session: Handle): Promise<void> {
-    const { module, pins } = this.#options;
+    const { module, pins, serial } = this.#options;
     const permit = this.#permit;
     this.#permit = undefined;
+    const candidates = permit ? [pins().current] : this.#candidates(slot);
     let failure: unknown;
-    for (const pin of permit ? [pins().current] : this.#candidates()) {
+    for (const pin of candidates) {
       try {
         const send = (): Promise<string> => module.call('login', session, 'user', pin).then(() => pin);
         return await this.#offer(slot, { pin, send, permit });
@@ -103,7 +133,7 @@ export class LoginGuard {
         failure ??= error;
       }
     }
-    throw failure;
+    throw candidates.includes(pins().current) ? failure : retiredPinFault(pins().source, serial);
   }
 
   /**
@@ -128,32 +158,27 @@ export class LoginGuard {
     if (this.proven !== to) throw unusable('does not allow the new PIN');
   }
 
-  /** The PIN that the token took last goes first, so a token that missed a rotation loses no try. */
-  #candidates(): string[] {
-    const { proven } = this;
-    let pins: Pins;
-    try {
-      pins = this.#options.pins();
-    } catch (error) {
-      if (proven === undefined) throw error;
-      return [proven];
-    }
-    const { current, previous } = pins;
-    if (previous === undefined) return [...new Set([proven ?? current, current])];
-    const logins = this.#options.ledger.peek(this.#options.key);
+  #candidates({ moduleSerial }: Slot): string[] {
+    const { ledger, key, serial, id, pool, pinsOnNode } = this.#options;
+    const { current, previous } = this.#pins() ?? {};
+    const logins = ledger.peek(key);
     // Another node may have changed a network HSM's PIN since this one logged in.
-    if (hasRotated(logins, this.#digest(current), this.#options.id())) return [...new Set([current, previous])];
-    const first = proven ?? (logins.accepted === this.#digest(previous) ? previous : current);
-    return [...new Set([first, current, previous])];
+    const rotated = current !== undefined && previous !== undefined && hasRotated(logins, this.#digest(current), id());
+    const changedElsewhere = rotated || this.#expectsCurrent;
+    return candidatesOf(
+      { current, previous, remembered: this.lastAccepted, onNode: pinsOnNode?.() ?? [] },
+      { ledgerKey: key, serials: [serial, moduleSerial ?? serial], logins, pool, changedElsewhere },
+    ).filter((pin) => !this.#withheld.has(pin) || (pin === current && !pool?.isRetired(pin)));
   }
 
   async #offer(slot: Slot, offer: Offer): Promise<void> {
-    const { ledger, key, place, serial, pins } = this.#options;
+    const { ledger, key, place, serial } = this.#options;
     const { pin, send, next } = offer;
     const rule = lengthRule(slot, pin);
     if (rule)
-      throw new Fault('PinRefused', `the PIN was not offered: token ${serial} ${rule}; correct ${pins().source}`);
+      throw new Fault('PinRefused', `the PIN was not offered: token ${serial} ${rule}; correct ${this.#source()}`);
     await this.#flush();
+    await this.#restoreRefusals();
     let attempt = await this.#admit(slot, offer, ledger.peek(key));
     // Some modules need a new login for every write. With a PIN that this process has seen accepted, and that the
     // ledger holds nothing against, only a failure is recorded.
@@ -165,10 +190,11 @@ export class LoginGuard {
       );
     }
     try {
-      this.proven = await send();
+      this.proven = this.lastAccepted = await send();
     } catch (error) {
       throw await this.#failed(attempt, error);
     }
+    [this.#refusals, this.#expectsCurrent] = [[], false];
     if (routine) return;
     const success = { pin: this.#digest(this.proven), place, token: this.#options.id() };
     await this.#record((logins) => (success.pin === attempt.pin ? withSuccess : withRotation)(logins, success));
@@ -195,7 +221,7 @@ export class LoginGuard {
     }
     if (blocker) throw this.#refusal(blocker);
     if (this.#options.alone && !permit && mayHaveFailedElsewhere(logins, occasion)) {
-      const fix = `check ${this.#options.pins().source}, then run \`kubectl hsm pin retry ${serial}\``;
+      const fix = `check ${this.#source()}, then run \`kubectl hsm pin retry ${serial}\``;
       throw new Fault('PinRefused', `token ${serial} was given a wrong PIN elsewhere, which may be this one; ${fix}`);
     }
     return attemptOf(logins, occasion);
@@ -204,8 +230,20 @@ export class LoginGuard {
   async #failed(attempt: Attempt, error: unknown): Promise<Fault> {
     this.proven = undefined;
     const failure: Attempt = { ...attempt, outcome: failedWith(error, ...REFUSALS) ? 'refused' : 'unexplained' };
+    const { rotated } = this.#options.ledger.peek(this.#options.key);
+    if (failure.outcome === 'refused') this.#refusals.push({ refusal: failure, rotated });
     await this.#record((logins) => withAttempt(logins, failure));
     return failure.outcome === 'unexplained' && error instanceof TokenError ? error : this.#refusal(failure);
+  }
+
+  /** A refusal is void once another node has given the token that PIN. */
+  async #restoreRefusals(): Promise<void> {
+    const { attempts, rotated } = this.#options.ledger.peek(this.#options.key);
+    const lost = this.#refusals
+      .filter((own) => rotated?.pin !== own.refusal.pin || isDeepStrictEqual(rotated, own.rotated))
+      .map(({ refusal }) => refusal)
+      .filter(({ pin, place }) => !attempts.some((other) => other.pin === pin && other.place === place));
+    if (lost.length > 0) await this.#record((logins) => lost.reduce(withAttempt, logins));
   }
 
   /** If the ledger cannot take it now, it does before the next offer. */
@@ -221,11 +259,20 @@ export class LoginGuard {
   }
 
   #refusal({ outcome }: Attempt): Fault {
-    const { serial, pins } = this.#options;
+    const { serial } = this.#options;
     const what =
       outcome === 'refused' ? `token ${serial} refused the PIN` : `a login to token ${serial} ended without an answer`;
-    const fix = `correct ${pins().source}, or if that is right, run \`kubectl hsm pin retry ${serial}\``;
+    const fix = `correct ${this.#source()}, or if that is right, run \`kubectl hsm pin retry ${serial}\``;
     return new Fault('PinRefused', `${what}, so that PIN is not offered again; ${fix}`);
+  }
+
+  #pins(): Pins | undefined {
+    const pins = tried(this.#options.pins);
+    return pins instanceof Fault ? undefined : pins;
+  }
+
+  #source(): string {
+    return this.#pins()?.source ?? 'the PIN Secret';
   }
 
   #digest(pin: string): string {

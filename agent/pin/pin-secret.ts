@@ -1,12 +1,14 @@
-import { Fault } from '../../api/fault.ts';
+import { attempt, Fault } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { pinIn } from '../../api/pin.ts';
+import type { AgentState } from '../../api/wire/agent.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import type { Pins } from './login-guard.ts';
+import type { PoolPins } from './pool-pins.ts';
 import { sourceOf } from './saved-pin.ts';
 
 export interface PinSecret {
@@ -49,4 +51,11 @@ export function watchPinSecret(
     };
   }
   return { watch, pins };
+}
+
+/** What the operator needs to know to remove the old PIN from the Secret. */
+export function oldPinOf(read: () => Pins, pool: PoolPins): AgentState['oldPin'] {
+  const pins = attempt(read);
+  if (pins instanceof Fault || pins.previous === undefined) return undefined;
+  return { pinVersion: pins.version ?? '', holders: pool.lacking(pins.current) };
 }

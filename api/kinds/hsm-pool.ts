@@ -79,6 +79,12 @@ export const HSMPoolStatus = z.object({
     .optional()
     .describe("The pool's age public keys. Every member can decrypt what is sealed to them."),
   conflicts: z.array(Conflict).optional().describe('The first 20 writes that lost to a concurrent write.'),
+  oldPin: z
+    .object({
+      neededBy: z.array(z.string()).optional().describe('Serial numbers of the tokens that may still have it.'),
+    })
+    .optional()
+    .describe('Present while the PIN Secret holds an old PIN.'),
   mirroring: z
     .object({
       enabled: z.boolean().describe('Whether the pool has more than one member.'),

@@ -25,9 +25,13 @@ export type AgentSettings = z.infer<typeof AgentSettings>;
 
 export const DEFAULT_HISTORY = 1;
 
+export function pinSecretOf({ pkcs11 }: Pick<HSMDeviceSpec, 'pkcs11'>): AgentSettings['pinSecret'] {
+  const ref = pkcs11?.pinSecret;
+  return ref && { name: ref.name, key: ref.key, previousKey: ref.previousKey ?? 'old-pin' };
+}
+
 export function settingsOf({ discovery = {}, pkcs11 = {}, maxDevices = 10, history }: HSMDeviceSpec): AgentSettings {
   const usb = parse(UsbMatches, [discovery.usb ?? []].flat(), 'spec.discovery.usb');
-  const { pinSecret } = pkcs11;
   const named = usb.length > 0 || discovery.slots === true || discovery.devicePath !== undefined;
   return {
     slots: discovery.slots ?? false,
@@ -37,11 +41,7 @@ export function settingsOf({ discovery = {}, pkcs11 = {}, maxDevices = 10, histo
     maxDevices,
     libraryPath: pkcs11.libraryPath || undefined,
     tokenLabel: pkcs11.tokenLabel || undefined,
-    pinSecret: pinSecret && {
-      name: pinSecret.name,
-      key: pinSecret.key,
-      previousKey: pinSecret.previousKey ?? 'old-pin',
-    },
+    pinSecret: pinSecretOf({ pkcs11 }),
     autoProvision: pkcs11.autoProvision ?? false,
     capacity: pkcs11.capacity ?? {},
     history: history ?? DEFAULT_HISTORY,

@@ -25,6 +25,8 @@ export const TokenState = z.object({
   tries: z.enum(['clean', 'low', 'final', 'locked']).optional(),
   /** The version of the PIN Secret that `pin` was judged against. */
   pinVersion: z.string().optional(),
+  /** Why the PIN Secret would not open it again, while it is open. */
+  pinFault: FaultData.optional(),
   /** Why the token is not open. */
   fault: FaultData.optional(),
   /** Present while it is open, as are the rest. */
@@ -44,6 +46,8 @@ export type TokenState = z.infer<typeof TokenState>;
 export const AgentState = z.object({
   tokens: z.array(TokenState),
   remembered: Remembered,
+  /** While the PIN Secret holds an old PIN: its version, and the ids of the members not known to have the new one. */
+  oldPin: z.object({ pinVersion: z.string(), holders: z.array(z.string()) }).optional(),
   /** Why tokens may be missing from the list. */
   fault: FaultData.optional(),
 });

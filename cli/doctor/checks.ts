@@ -46,6 +46,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
   const isMeant = ({ metadata }: HSMDevice): boolean =>
     !globals.device || [metadata.name, keyOf(metadata)].includes(globals.device);
   const isAboutPin = (reason = ''): boolean => reason.startsWith('Pin');
+  const hasPinFault = ({ status }: HSMDevice): boolean => isAboutPin(readyOf(status)?.reason);
   const tokenFault = ({ serialNumber, nodeName, health, message }: AggregatedDevice): Fault =>
     new Fault(
       Reason.safeParse(health).data ?? 'TokenFailed',
@@ -166,7 +167,7 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
         ({ health, message }) => !isAboutPin(health) && (message !== undefined || health === 'Unreachable'),
       );
       if (broken) throw tokenFault(broken);
-      const idle = devices.find(({ status }) => readyOf(status)?.status !== 'True');
+      const idle = devices.find((device) => readyOf(device.status)?.status !== 'True' && !hasPinFault(device));
       if (idle && !tokens.some(({ health }) => isAboutPin(health))) throw faultOf('HSMDevice', idle);
       return `${counted(tokens.length, 'token')} found`;
     },
@@ -174,7 +175,9 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
     async PIN() {
       const closed = tokens.find(({ health }) => isAboutPin(health));
       if (closed) throw tokenFault(closed);
-      const unproven = tokens.find(({ pin }) => pin === 'Untried');
+      const atRisk = devices.find(hasPinFault);
+      if (atRisk) throw faultOf('HSMDevice', atRisk);
+      const unproven = tokens.find(({ pin, health }) => pin === 'Untried' && health !== 'Foreign');
       if (unproven)
         throw new Fault(
           'PinRefused',

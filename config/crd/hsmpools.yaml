@@ -321,6 +321,15 @@ spec:
                     required:
                       - path
                       - version
+                oldPin:
+                  description: Present while the PIN Secret holds an old PIN.
+                  type: object
+                  properties:
+                    neededBy:
+                      description: Serial numbers of the tokens that may still have it.
+                      type: array
+                      items:
+                        type: string
                 mirroring:
                   description: The state of mirroring.
                   type: object

@@ -24,6 +24,13 @@ spec:
           annotations:
             summary: '{{ $labels.device }} has no majority of its tokens, and refuses writes'
             runbook_url: docs/runbook.md#hsmpoolnotwritable
+        - alert: HSMPinSecretWrong
+          expr: max by (device) (hsm_secrets_pool_pin_secret_wrong) == 1
+          for: 1m
+          labels: { severity: critical }
+          annotations:
+            summary: 'The PIN Secret of {{ $labels.device }} is missing or wrong, so its tokens will not open again'
+            runbook_url: docs/runbook.md#hsmpinsecretwrong
         - alert: HSMPinRefused
           expr: max by (device, serial) (hsm_secrets_token_pin_refused) == 1
           for: 1m

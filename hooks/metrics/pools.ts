@@ -4,6 +4,7 @@ import { keyOf, poolName } from '../../api/names.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
 import { idOf, lagOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
+import { pinSecretFault } from '../providers/hsm/pin-state.ts';
 import type { PoolState } from '../providers/hsm/pool-client.ts';
 import type { Pools } from '../providers/hsm/pools.ts';
 
@@ -44,6 +45,9 @@ export function measurePools(registry: Registry, pools: Pools, statuses: Readonl
 
   gauge('pool_writable', '1 while a majority of the members is present.', [], ({ view }) => [
     [{}, Number(view.quorate)],
+  ]);
+  gauge('pool_pin_secret_wrong', '1 while the PIN Secret is missing, or would not open a member.', [], (state) => [
+    [{}, Number(pinSecretFault(state) !== undefined)],
   ]);
   gauge('pool_conflicts', 'Versions that lost to a write that never saw them.', [], (_state, pool) => [
     [{}, pool?.status?.conflicts?.length ?? 0],

@@ -14,9 +14,9 @@ export function compareAndSet(
   kube: Pick<Kube, 'request'>,
   { metadata }: Stored,
   data: SecretEdit,
-  labels?: Record<string, string>,
+  more?: { labels?: Record<string, string>; annotations?: Record<string, string | null> },
 ): Promise<Secret> {
-  const patch = { metadata: { resourceVersion: metadata.resourceVersion, labels }, data };
+  const patch = { metadata: { resourceVersion: metadata.resourceVersion, ...more }, data };
   return kube.request('MERGE', pathOf(SECRETS, metadata), Secret, patch);
 }
 

@@ -26,6 +26,7 @@ const HEALTHY = {
   [token('damaged_records')]: [0, 0],
   [token('secrets')]: [3, 0],
   'hsm_secrets_pool_writable{device="hsm/pico"}': [1, 0],
+  'hsm_secrets_pool_pin_secret_wrong{device="hsm/pico"}': [0, 0],
   'hsm_secrets_resources{kind="HSMSecret",ready="True",reason="InSync"}': [3, 0],
   hsm_secrets_agent_reads_total: [3, 0],
   [BACKUP]: [-6 * DAY, 0],
@@ -39,6 +40,7 @@ const HEALTHY = {
 const TROUBLE = {
   HSMTokenMissing: { [token('present')]: [0, 0] },
   HSMPoolNotWritable: { 'hsm_secrets_pool_writable{device="hsm/pico"}': [0, 0] },
+  HSMPinSecretWrong: { 'hsm_secrets_pool_pin_secret_wrong{device="hsm/pico"}': [1, 0] },
   HSMPinRefused: { [token('pin_refused')]: [1, 0] },
   HSMPinLastTry: { [token('pin_tries_level')]: [2, 0] },
   HSMTokenNearlyFull: { [token('used_ratio')]: [0.9, 0] },

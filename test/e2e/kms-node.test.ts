@@ -56,7 +56,7 @@ test('a rotation reaches the PIN file, the plugin starts with it alone, and the 
   const files = `--old-pin-file ${node.root}/old --new-pin-file ${node.root}/new`;
   assert.match((await stack.hsm(`rotate-pin --force ${files}`)).output, '1 of 1 tokens have the new PIN');
   await pinIs(NEW_PIN);
-  assert.is(readFileSync(oldPinPath(node.pinFile), 'utf8'), `${DEV_PIN}\n`);
+  await eventually(() => !existsSync(oldPinPath(node.pinFile)));
 
   const { reads } = await node.stored(1);
   await node.stop();

@@ -1353,6 +1353,15 @@ spec:
                   description: The generation that this status describes.
                   format: int32
                   type: integer
+                oldPin:
+                  description: Present while the PIN Secret holds an old PIN.
+                  properties:
+                    neededBy:
+                      description: Serial numbers of the tokens that may still have it.
+                      items:
+                        type: string
+                      type: array
+                  type: object
                 phase:
                   description: Whether all agents have reported.
                   enum:

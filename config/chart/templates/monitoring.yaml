@@ -570,6 +570,14 @@ spec:
           for: 5m
           labels:
             severity: critical
+        - alert: HSMPinSecretWrong
+          annotations:
+            runbook_url: docs/runbook.md#hsmpinsecretwrong
+            summary: The PIN Secret of {{ "{{" }} $labels.device }} is missing or wrong, so its tokens will not open again
+          expr: max by (device) (hsm_secrets_pool_pin_secret_wrong) == 1
+          for: 1m
+          labels:
+            severity: critical
         - alert: HSMPinRefused
           annotations:
             runbook_url: docs/runbook.md#hsmpinrefused

@@ -4,6 +4,7 @@ import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { jsonFingerprint } from '../../runtime/digest.ts';
 import type { Pools } from '../../providers/hsm/pools.ts';
+import { fetchOldPin } from './old-pin.ts';
 import { type PoolInputs, syncPool } from './sync.ts';
 
 /** A stream of writes changes lag and usage all the time. Status follows at this pace. */
@@ -20,7 +21,8 @@ function inputsOf(pools: Pools, pool: HSMPool, now: Date): PoolInputs {
   return { pool, owner, now };
 }
 
-export function poolController({ informers, pools }: Dependencies): Controller<HSMPool, PoolInputs> {
+export function poolController(dependencies: Dependencies): Controller<HSMPool, PoolInputs> {
+  const { informers, pools } = dependencies;
   return {
     name: 'hsmpool',
     resource: HSM_POOLS,
@@ -31,7 +33,10 @@ export function poolController({ informers, pools }: Dependencies): Controller<H
     fingerprint: (pool) => jsonFingerprint(syncPool(inputsOf(pools, pool, new Date(0))).status),
     recordedFingerprint: ({ status }) => status && jsonFingerprint(status),
     debounceMs: DEBOUNCE_MS,
-    fetch: async (pool, _children, now) => inputsOf(pools, pool, now),
+    async fetch(pool, _children, now) {
+      const inputs = inputsOf(pools, pool, now);
+      return { ...inputs, oldPin: inputs.owner && (await fetchOldPin(dependencies, inputs.owner.device)) };
+    },
     decide: syncPool,
   };
 }

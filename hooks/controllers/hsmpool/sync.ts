@@ -9,14 +9,17 @@ import { noQuorum } from '../../../platform/pool/view.ts';
 import { condition, failing, passing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import { sameJson } from '../../runtime/digest.ts';
+import { oldPinHolders, pinSecretFault } from '../../providers/hsm/pin-state.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
+import { type OldPinInputs, removeOldPin } from './old-pin.ts';
 import { mergeById, readReport } from './reports.ts';
 
 export interface PoolInputs {
   pool: HSMPool;
   /** What the owner names, if it names an HSMDevice that is in use. */
   owner: { device: HSMDevice; daemonSet: DaemonSet | undefined; pods: Pod[]; live: PoolState } | undefined;
+  oldPin?: OldPinInputs;
   now: Date;
 }
 
@@ -32,8 +35,11 @@ function phaseOf(pods: ReportingPod[], expected: number): Phase {
 }
 
 /** The phase follows the reports. `Ready` follows the streams, since a report outlives its agent. */
-function verdictOf({ view, outage }: PoolState): Verdict {
-  if (outage || !view.quorate) return failing(outage ?? noQuorum(view));
+function verdictOf(live: PoolState): Verdict {
+  const { view, outage } = live;
+  // A wrong PIN Secret goes before a lost majority, which it may have caused: forgetting tokens would be no fix.
+  const fault = outage ?? pinSecretFault(live) ?? (view.quorate ? undefined : noQuorum(view));
+  if (fault) return failing(fault);
   return passing('Serving', `${view.members.length} of ${view.roster?.members.length} tokens are present`);
 }
 
@@ -62,6 +68,7 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
   const expectedPods = daemonSet?.status.desiredNumberScheduled ?? 0;
   const phase = phaseOf(reportingPods, expectedPods);
   const message = `${reportingPods.filter(({ fresh }) => fresh).length} of ${expectedPods} agents are running`;
+  const neededBy = oldPinHolders(live);
   return {
     phase,
     totalDevices: devices.length,
@@ -73,6 +80,7 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
     // Both stay as they were while no member is present.
     recipients: recipientsOf(live) ?? pool.status?.recipients,
     conflicts: live.outage ? pool.status?.conflicts : conflictsOf(live),
+    oldPin: neededBy && (neededBy.length > 0 ? { neededBy } : {}),
     lastBackupTime: Time.safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
     conditions: [
       condition(pool, 'DeviceAggregation', { status: 'True', reason: phase, message }, now),
@@ -88,8 +96,13 @@ export function syncPool(inputs: PoolInputs): Decision<HSMPoolStatus> {
     observedGeneration: pool.metadata.generation,
     lastAggregationTime: pool.status?.lastAggregationTime,
   };
-  if (sameJson(status, pool.status)) return { status };
+  const { effects = [], recheckSeconds } = removeOldPin(inputs.oldPin);
+  if (sameJson(status, pool.status)) return { status, effects, recheckSeconds };
   const known = pool.status?.conflicts ?? [];
   const added = (status.conflicts ?? []).filter((conflict) => !known.some((other) => sameJson(other, conflict)));
-  return { status: { ...status, lastAggregationTime: timestampOf(now) }, effects: added.map(conflictEvent) };
+  return {
+    status: { ...status, lastAggregationTime: timestampOf(now) },
+    effects: [...effects, ...added.map(conflictEvent)],
+    recheckSeconds,
+  };
 }

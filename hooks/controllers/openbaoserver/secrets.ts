@@ -35,7 +35,7 @@ export async function createSecret({ kube, server }: Round, name: string, data: 
 /** Sets keys, or removes them with null, if the Secret is still as it was read. */
 export async function changeSecret({ kube, server }: Round, { metadata }: Secret, data: SecretEdit): Promise<void> {
   const { labels } = metadataOf(server, metadata.name);
-  await compareAndSet(kube, { metadata }, data, labels).catch((error: unknown) => {
+  await compareAndSet(kube, { metadata }, data, { labels }).catch((error: unknown) => {
     throw isOvertaken(error) ? overtaken(metadata.name) : error;
   });
 }

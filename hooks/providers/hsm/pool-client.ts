@@ -1,7 +1,7 @@
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { Pod } from '../../../api/kube/object.ts';
 import { daemonSetName, keyOf, type ObjectName, poolAudience } from '../../../api/names.ts';
-import type { In, Out, PoolCall, TokenState } from '../../../api/wire/agent.ts';
+import type { AgentState, In, Out, PoolCall, TokenState } from '../../../api/wire/agent.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import { Fleet } from '../../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../../platform/pool/link.ts';
@@ -19,6 +19,7 @@ export interface PoolState {
   answering: string[];
   /** By node, why its agent does not answer. */
   silent: Map<string, string>;
+  oldPin?: AgentState['oldPin'];
   /** Why nothing can be read, if so. */
   outage: Fault | undefined;
 }
@@ -80,6 +81,7 @@ export class PoolClient {
         (state?.tokens ?? []).map((token) => ({ node, state: token })),
       ),
       answering: links.filter(({ state }) => state).map(({ endpoint }) => endpoint.node),
+      oldPin: links.find(({ state }) => state?.oldPin)?.state?.oldPin,
       silent: new Map(links.filter(({ state }) => !state).map(({ endpoint, failure }) => [endpoint.node, failure])),
     };
     return (this.#state = { ...seen, outage: outageOf(this.#device, links, seen) });

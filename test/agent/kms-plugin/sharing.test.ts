@@ -180,10 +180,49 @@ test('a token keeps its PIN until the node has the new one, and a cold start wor
 
   await startAgent();
   await agentShows('Accepted');
-  assert.equal(pinFiles(), ['the second PIN', DEV_PIN]);
-  cluster.previous = undefined;
   await eventually.passes(() => assert.equal(pinFiles(), ['the second PIN']));
   await coldStart();
+});
+
+for (const how of ['Git', 'a restore of etcd']) {
+  test(`the old PIN, put back by ${how}, leaves the node its PIN, and both the agent and the plugin open keys`, async () => {
+    await startAgent();
+    await agentShows('Accepted');
+    const restore = cluster.snapshot();
+    cluster.rotateTo('the second PIN');
+    await eventually.passes(() => assert.equal(pinFiles(), ['the second PIN']));
+    await stopAgent();
+    if (how === 'Git') Object.assign(cluster, { pin: DEV_PIN, previous: undefined });
+    else restore();
+
+    await startAgent();
+    await eventually.passes(() => assert.is(discovery.states()[0].pinFault?.reason, 'PinMismatch'));
+    await node.start();
+    await node.serves(1);
+    await stopAgent();
+    await node.restart();
+    await node.serves(1);
+    assert.equal([pinFiles(), await triesOf(node.token)], [['the second PIN'], 'clean']);
+  });
+}
+
+test("an agent with no PIN Secret opens the token with the node's PIN, and says what is missing", async () => {
+  await startAgent();
+  await agentShows('Accepted');
+  await stopAgent();
+  cluster.pin = undefined;
+  await startAgent();
+  await node.start();
+  await node.serves(1);
+  assert.equal([discovery.states()[0].pinFault.reason, pinFiles()], ['PinMissing', [DEV_PIN]]);
+});
+
+test('the plugin does not offer the old PIN to a token that it has never heard of', async () => {
+  writeFileSync(node.pinFile, 'the second PIN');
+  writeFileSync(oldPinPath(node.pinFile), DEV_PIN);
+  await node.start();
+  await node.waits(1, 'PinRefused');
+  assert.is(await triesOf(node.token), 'low');
 });
 
 test.run();

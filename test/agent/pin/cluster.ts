@@ -1,12 +1,14 @@
-// What outlives an agent: the PIN Secret, the ledger of logins, and the notes of provisioning.
+// A FAKE of what outlives an agent: the PIN Secret and the state Secret. Every token that opens joins its roster.
 import { selectSlots } from '../../../agent/discovery/selection.ts';
 import { memoryLedger } from '../../../agent/pin/ledger.ts';
+import { PoolPins } from '../../../agent/pin/pool-pins.ts';
 import { Token } from '../../../agent/discovery/token.ts';
 import { REAL_WORLD } from '../../../agent/world.ts';
 import { Fault } from '../../../api/fault.ts';
 import { pinOf } from '../../../api/pin.ts';
 import { settingsOf } from '../../../api/wire/agent-settings.ts';
 import { log } from '../../../platform/log.ts';
+import { FakeToken } from '../../fakes/token.ts';
 
 log.level = process.env.LOG_LEVEL ?? 'silent';
 
@@ -20,6 +22,9 @@ export class Cluster {
   /** Called before each write to the state Secret. It may throw. */
   onWrite;
   ledger = memoryLedger();
+  /** With a fixed salt, so that tests share their digests. */
+  records = { salt: 'salt', tokens: [], retired: [] };
+  members = [];
 
   constructor(pin) {
     this.pin = pin;
@@ -34,8 +39,14 @@ export class Cluster {
         this.onWrite?.();
         return write(...args);
       };
+    const store = {
+      current: () => ({ roster: { pool: 'ours', members: this.members, stamp: [0, 0, 0], forgotten: [] } }),
+      pinRecords: () => this.records,
+      updatePinRecords: writing((change) => void (this.records = change(this.records))),
+    };
     return {
       node,
+      poolPins: new PoolPins(store, { peek: (key) => this.ledger.peek(key) }),
       settings,
       deviceName: 'device',
       capacity: settings.capacity,
@@ -58,7 +69,10 @@ export class Cluster {
         }),
         endProvisioning: writing((place) => void this.provisioning.delete(place)),
       },
-      onChange() {},
+      onChange: ({ opened, serial }) => {
+        const { id, roster } = opened?.tokenReplica.membership ?? {};
+        if (id && !roster && !this.members.some((member) => member.id === id)) this.members.push({ id, serial });
+      },
       onTokens() {},
     };
   }
@@ -67,6 +81,21 @@ export class Cluster {
   async start(module, node) {
     const [found] = selectSlots(await module.exclusively(() => module.call('slots')), {}, undefined).found;
     return new Token(module, found, this.context(node));
+  }
+
+  forget(serial) {
+    this.members = this.members.filter((member) => member.serial !== serial);
+  }
+
+  /** Gives the function that restores both Secrets, as a restore of etcd would. */
+  snapshot() {
+    const { pin, previous, records, members } = this;
+    const logins = new Map(records?.tokens.map(({ ledgerKey }) => [ledgerKey, this.ledger.peek(ledgerKey)]));
+    const kept = [...members];
+    return () => {
+      Object.assign(this, { pin, previous, records, members: [...kept] });
+      this.ledger = memoryLedger((key) => logins.get(key) ?? { attempts: [] });
+    };
   }
 
   rotateTo(pin) {
@@ -82,4 +111,15 @@ export async function tended(token, times = 3) {
     });
   }
   return token.state().pin;
+}
+
+/** A card that lists every wrong PIN, which its own counter forgets at a right one. */
+export function countingCard(options) {
+  const card = new FakeToken({ mistakes: 0, refused: [], ...options });
+  const verify = card.verify.bind(card);
+  card.verify = (user, pin) => {
+    if (pin !== card.pin) card.mistakes = card.refused.push(pin);
+    verify(user, pin);
+  };
+  return card;
 }

@@ -1,22 +1,11 @@
 import * as assert from 'uvu/assert';
 import { Fault } from '../../../api/fault.ts';
-import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
+import { FAKE_PIN, FakeLibrary } from '../../fakes/token.ts';
 import { suite } from '../../suite.ts';
 import { softHsmToken } from '../store/real-token.ts';
-import { Cluster, tended } from './cluster.ts';
+import { Cluster, countingCard, tended } from './cluster.ts';
 
 const NEW_PIN = 'the-new-pin';
-
-/** A card that counts every wrong PIN, which its own counter forgets at a right one. */
-function countingCard(options) {
-  const card = new FakeToken({ mistakes: 0, ...options });
-  const verify = card.verify.bind(card);
-  card.verify = (user, pin) => {
-    if (pin !== card.pin) card.mistakes++;
-    verify(user, pin);
-  };
-  return card;
-}
 
 for (const showsTries of [true, false]) {
   const test = suite(`rotating the PIN of a token that ${showsTries ? 'shows' : 'hides'} its count of wrong ones`);
@@ -127,6 +116,8 @@ const test = suite('rotating the PIN of SoftHSM');
 test('leaves a token that opens with the new PIN alone', async () => {
   const real = await softHsmToken();
   const rotating = new Cluster(real.pin);
+  const first = real.module();
+  await tended(await rotating.start(first)).finally(() => first.close());
   rotating.rotateTo(NEW_PIN);
   for (const [cluster, state] of [
     [rotating, 'Accepted'],
