@@ -32,7 +32,7 @@ import { PluginKeyServer } from './kms-plugin/key-server.ts';
 import { oldPinOf, watchPinSecret } from './pin/pin-secret.ts';
 import { PoolPins } from './pin/pool-pins.ts';
 import { trusteesOf } from './replication/identities.ts';
-import { localReplica } from './replication/replica.ts';
+import { announcedReplicas } from './replication/replica.ts';
 import { PoolCoordinator } from './replication/coordinator.ts';
 import { callerCheck } from './server/caller.ts';
 import { Feed } from './server/feed.ts';
@@ -95,23 +95,30 @@ export async function runAgent(options: AgentOptions): Promise<void> {
 
   const recipientOf = (id: string): string | undefined =>
     trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
-  const localReplicas = (): Replica[] =>
-    tokens().flatMap((token) =>
-      token.opened ? [localReplica(node, () => token.state(), token.opened, recipientOf)] : [],
-    );
+  const remoteReplicas = (): Replica[] => fleet.replicas();
+  const localReplicas = (): Replica[] => announcedReplicas(node, tokens(), remoteReplicas, recipientOf);
   const coordinator: PoolCoordinator = new PoolCoordinator({
     node,
     memory,
     world: REAL_WORLD,
-    replicas: () => [...localReplicas(), ...fleet.replicas()],
+    replicas: () => [...localReplicas(), ...remoteReplicas()],
+    expectsTokens() {
+      const states = [state(), ...fleet.links.flatMap((link) => link.state ?? [])];
+      const isOpening = states.flatMap((each) => each.tokens).some(({ fault }) => fault?.reason === 'LoginPending');
+      return isOpening || states.length < pods.items.size || !running?.discovery.settled;
+    },
   });
 
-  const state = (): AgentState => ({
-    tokens: (running?.keyServer ?? running?.discovery)?.states() ?? [],
-    remembered: memory.current(),
-    oldPin: oldPinOf(pinSecret.pins, poolPins),
-    fault: running?.discovery.fault?.toJSON(),
-  });
+  function state(): AgentState {
+    // This screens a token that has just been opened, before anyone is told of it.
+    localReplicas();
+    return {
+      tokens: (running?.keyServer ?? running?.discovery)?.states() ?? [],
+      remembered: coordinator.remembered(),
+      oldPin: oldPinOf(pinSecret.pins, poolPins),
+      fault: running?.discovery.fault?.toJSON(),
+    };
+  }
   const feed = new Feed({
     state,
     heads: () => new Map(localReplicas().map((replica) => [idOf(replica), replica.heads])),
@@ -158,6 +165,8 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     `[${options.podIp}]:${AGENT_METRICS_PORT}`,
   );
   await Promise.all([pods.synced, memory.watch.synced, pinSecret.watch?.synced]);
+  // A copy of a peer's token is kept out from the start only if that peer has been heard.
+  await within<unknown>(2000, Promise.all(fleet.links.map(({ tried }) => tried)), () => undefined);
   const discoveryOptions: DiscoveryOptions = {
     ...options,
     ...settings,
@@ -180,9 +189,11 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     discovery,
     keyServer,
     maintenance: new TokenMaintenance({
+      node,
       coordinator,
       tokens,
-      remoteReplicas: () => fleet.replicas(),
+      localReplicas,
+      remoteReplicas,
       onChange: publishSoon,
     }),
   };

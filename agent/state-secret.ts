@@ -11,7 +11,7 @@ import { Remembered } from '../api/roster.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { compareAndSet } from '../platform/kube/compare-and-set.ts';
 import { Watch } from '../platform/kube/watch.ts';
-import type { PoolMemory } from './replication/coordinator.ts';
+import type { PoolMemory } from './replication/pool-choice.ts';
 import { type Ledger, Logins } from './pin/ledger.ts';
 import { PinRecords, type PinRecordStore } from './pin/pool-pins.ts';
 import { newSoPin, type ProvisioningNotes } from './pin/provision.ts';
@@ -109,10 +109,10 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
     return this.#pool.value;
   }
 
-  replace(from: number, next: Omit<Remembered, 'revision'>): Promise<void> {
+  replace(from: number, next: Omit<Remembered, 'revision'>, to: number): Promise<void> {
     return this.#edit(async (data): Promise<Edit> => {
       const { revision } = documentIn(data, POOL, Remembered, { revision: 0 });
-      return revision === from ? { [POOL]: JSON.stringify({ ...next, revision: revision + 1 }) } : {};
+      return revision === from ? { [POOL]: JSON.stringify({ ...next, revision: to }) } : {};
     });
   }
 

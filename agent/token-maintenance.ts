@@ -12,8 +12,10 @@ const DEFAULT_RESCAN_SECONDS = 30;
 const PASSING: Reason[] = ['Superseded', 'AgentUnreachable', 'NoToken'];
 
 export interface MaintenanceOptions {
+  node: string;
   coordinator: PoolCoordinator;
   tokens: () => Token[];
+  localReplicas: () => Replica[];
   remoteReplicas: () => Replica[];
   onChange: () => void;
 }
@@ -67,8 +69,12 @@ export class TokenMaintenance {
     if (!opened) return;
     // Secrets are mirrored without keys, and keys are shared with a token that is too full for the secrets.
     const failures: Fault[] = [];
+    const note = (error: unknown): void => void failures.push(Fault.from(error));
+    const { node, localReplicas, remoteReplicas } = this.#options;
+    const { twinCheck } = opened.tokenReplica;
+    await twinCheck.compare(node, [...localReplicas(), ...remoteReplicas()]).catch(note);
     for (const step of [() => this.#reread(opened), () => this.#shareKeys(opened), () => this.#catchUp(opened)]) {
-      await step().catch((error: unknown) => failures.push(Fault.from(error)));
+      if (twinCheck.isAnnounced) await step().catch(note);
     }
     const own = failures.find(({ reason }) => !PASSING.includes(reason));
     if (own || failures.length === 0) token.syncError = own?.message;

@@ -37,6 +37,8 @@ const REASONS = {
   AgentUnreachable: ['wait', 'unreachable'],
   NoToken: ['wait', 'unreachable'],
   NoQuorum: ['wait', 'unreachable'],
+  PoolAmbiguous: ['wait', 'unreachable'],
+  Duplicate: ['wait', 'unreachable'],
   WriteUnconfirmed: ['retry', 'unreachable'],
   ModuleFailed: ['wait', 'unreachable'],
   TokenFailed: ['retry', 'unreachable'],

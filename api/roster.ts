@@ -16,6 +16,8 @@ export const Roster = z.object({
   forgotten: z.array(z.object({ id: z.string(), epoch: z.int(), floor: z.int() })),
   /** The highest version that the pool has set out to take in from a newcomer. Only a minority may have got it. */
   reach: z.int().optional(),
+  /** A random id for each recent forced change, newest first. An agent of an older release drops them. */
+  forcedIds: z.array(z.string()).optional(),
 });
 export type Roster = z.infer<typeof Roster>;
 
@@ -34,13 +36,28 @@ export type Membership = z.infer<typeof Membership>;
 export const Remembered = z.object({
   revision: z.int(),
   roster: Roster.optional(),
-  /** An empty pool that gave way to this one. Its tokens join unasked. */
+  /** The cluster has just taken this pool on from its tokens, on no person's word. */
+  provisional: z.boolean().optional(),
+  /** Tokens of two pools have claimed the HSMDevice. There is no roster until a person chooses. */
+  contested: z.boolean().optional(),
+  /** Written by earlier releases, and ignored. */
   yielded: z.string().optional(),
 });
 export type Remembered = z.infer<typeof Remembered>;
 
 export const compareRosters = ({ stamp: a }: Roster, { stamp: b }: Roster): number =>
   a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+
+/**
+ * Whether a token's roster is of another pool than `ours`, or of a fork of it. A forced change is noted in its cluster
+ * before any token has it, so one that `ours` lacks was made in another cluster.
+ */
+export function isForeignTo(ours: Roster | undefined, held: Roster | undefined): boolean {
+  if (!held) return false;
+  if (held.pool !== ours?.pool || held.stamp[0] > ours.stamp[0]) return true;
+  const [own, theirs] = [ours.forcedIds?.[ours.stamp[0] - held.stamp[0]], held.forcedIds?.[0]];
+  return own !== undefined && theirs !== undefined && own !== theirs;
+}
 
 /** The newest of `known` and the rosters of its pool that tokens hold. */
 export const newestRoster = (known: Roster | undefined, tokens: Membership[]): Roster | undefined =>

@@ -158,6 +158,7 @@ export class Token {
       syncError: tokenReplica && (this.syncError ?? pin.syncError),
       recipient: keyring?.recipient,
       identities: keyring?.identities,
+      ...tokenReplica?.twinCheck.state,
     };
   }
 

@@ -1,4 +1,4 @@
-import { Fault } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import type { Arguments, Operation, Result } from './order.ts';
 
 /** Somewhere that runs a driver. */
@@ -26,3 +26,6 @@ export class TokenError extends Fault {
 
 export const failedWith = (error: unknown, ...codes: string[]): boolean =>
   error instanceof TokenError && codes.includes(error.code);
+
+export const isUnwritable = (error: unknown): boolean =>
+  isFault(error, 'NoRoom') || failedWith(error, 'CKR_TOKEN_WRITE_PROTECTED', 'CKR_SESSION_READ_ONLY');

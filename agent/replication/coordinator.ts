@@ -1,34 +1,28 @@
-import { isDeepStrictEqual } from 'node:util';
 import { Fault } from '../../api/fault.ts';
 import { compareRosters, MAX_MEMBERS, type Member, type Remembered } from '../../api/roster.ts';
-import { idOf, lagOf, memberOf, type PoolView, type Replica, viewOf } from '../../platform/pool/view.ts';
-import type { World } from '../world.ts';
+import {
+  claimsIn,
+  forcedForgetRisk,
+  idOf,
+  lagOf,
+  memberOf,
+  type PoolView,
+  type Replica,
+  viewOf,
+} from '../../platform/pool/view.ts';
 import { FailedTaskCache } from './failed-tasks.ts';
 import { admit, dismiss, enrol, forceOut } from './membership.ts';
+import { type ChoiceOptions, PoolChoice } from './pool-choice.ts';
 import { Primary } from './primary.ts';
 import { poll, type PoolTerm, superseded } from './quorum.ts';
-import { tombstonesIn } from './tombstones.ts';
+import { TombstoneAges } from './tombstones.ts';
 
-/** Until then a deleted secret can be brought back. */
-const TOMBSTONE_AGE_MS = 24 * 3600 * 1000;
 /** Writes wait while the last of a newcomer's lag is copied. */
 const ADMISSION_LAG = 8;
 const COPIES_PER_STEP = 64;
 
-export interface PoolMemory {
-  current(): Remembered;
-  /** Does nothing if the revision is no longer `from`. */
-  replace(from: number, next: Omit<Remembered, 'revision'>): Promise<void>;
-}
-
-export interface CoordinatorOptions {
-  node: string;
-  replicas: () => Replica[];
-  memory: PoolMemory;
-  world: World;
-}
-
-const isEmpty = ({ heads, membership }: Replica): boolean => heads.size === 0 && membership.floor === 0;
+const isNamed = ({ state, membership }: Replica, name: string): boolean =>
+  state.serial === name || membership.id === name;
 const lacksIdentities = ({ members }: PoolView, { state }: Replica): boolean =>
   state.recipient !== undefined &&
   members.some((member) => member.state.identities?.some((identity) => !state.identities?.includes(identity)));
@@ -39,17 +33,25 @@ const isReady = (view: PoolView, newcomer: Replica): boolean =>
 /** One agent's share of running a pool. Each step is derived from what is in view; nothing is stored about progress. */
 export class PoolCoordinator {
   readonly primary: Primary;
-  readonly #options: CoordinatorOptions;
+  readonly #options: ChoiceOptions;
+  readonly #choice: PoolChoice;
   readonly #failedTasks: FailedTaskCache;
+  readonly #tombstones: TombstoneAges;
 
-  constructor(options: CoordinatorOptions) {
+  constructor(options: ChoiceOptions) {
     this.#options = options;
+    this.#choice = new PoolChoice(options);
     this.#failedTasks = new FailedTaskCache(options.world);
+    this.#tombstones = new TombstoneAges(options.world);
     this.primary = new Primary(() => this.view(), options.world);
   }
 
+  remembered(): Remembered {
+    return this.#choice.current();
+  }
+
   view(): PoolView {
-    return viewOf(this.#options.replicas(), this.#options.memory.current().roster);
+    return viewOf(this.#options.replicas(), this.remembered());
   }
 
   /** Brings one of this node's tokens closer to its peers. Resolves to whether more is left to copy. */
@@ -86,46 +88,53 @@ export class PoolCoordinator {
 
   /** Takes the pool's next step, if it is this node's to take. */
   async govern(): Promise<void> {
-    const { node, memory, world } = this.#options;
-    const remembered = memory.current();
-    const view = this.view();
+    if (!(await this.#choice.settle(this.view()))) return;
+    const [view, remembered] = [this.view(), this.remembered()];
     const { roster } = view;
-    if (!roster || !remembered.roster) return this.#found(view, remembered);
-    if (view.members[0]?.node !== node) return;
+    // Every agent keeps count, so that a new primary need not begin again.
+    const due = this.#tombstones.dueIn(view);
+    if (!roster || !remembered.roster || view.members[0]?.node !== this.#options.node) return;
     if (compareRosters(roster, remembered.roster) > 0)
-      await memory.replace(remembered.revision, { ...remembered, roster });
+      await this.#choice.replace(remembered, { ...remembered, roster });
     if (!view.quorate) return;
 
-    const established = view.foreign.find(
-      (replica) => replica.membership.roster?.pool !== remembered.yielded && !isEmpty(replica),
-    );
-    if (established && view.members.every(isEmpty)) return this.#yieldTo(established);
-
-    const invited = view.foreign.filter(({ membership }) => membership.roster?.pool === remembered.yielded);
-    const newcomers = roster.members.length < MAX_MEMBERS ? [...view.joining, ...invited.filter(isEmpty)] : [];
-    for (const newcomer of newcomers) {
-      const enrolled = newcomer.membership.roster?.pool === roster.pool;
+    for (const newcomer of roster.members.length < MAX_MEMBERS ? view.joining : []) {
+      const enrolled = newcomer.membership.roster !== undefined;
       if (enrolled && !isReady(view, newcomer)) continue;
       const step = (): Promise<void> => this.#change(newcomer, enrolled ? admit : enrol);
       if (await this.#failedTasks.attempt(`${enrolled} ${idOf(newcomer)}`, view, step)) return;
     }
-    // Upstream's tombstones stay until their room is needed: reading its layout never rewrites it.
-    const due = tombstonesIn(
-      view,
-      ({ epoch, writtenAt }) => epoch > 0 && world.now() - Date.parse(writtenAt) > TOMBSTONE_AGE_MS,
-    );
     if (due.length > 0) await this.#failedTasks.attempt('collection', view, () => this.primary.collect(due));
+  }
+
+  /** Serves the pool that this token belongs to from now on. No token is written to. */
+  async use(serial: string): Promise<void> {
+    const [view, remembered] = [this.view(), this.remembered()];
+    const named = [...view.members, ...view.joining, ...view.foreign].filter((replica) => isNamed(replica, serial));
+    const token = theOne(named, serial, 'open token');
+    const roster = claimsIn(view.foreign).find(({ tokens }) => tokens.includes(token))?.roster ?? view.roster;
+    if (!roster || !(token.membership.roster || view.members.includes(token)))
+      throw new Fault('InvalidInput', `token ${serial} belongs to no pool yet; name a token of the pool that you want`);
+    if (!(await this.#choice.replace(remembered, { roster }))) throw superseded();
   }
 
   /** Merges in a token of another pool. */
   async add(serial: string): Promise<void> {
     const { foreign, members, joining } = this.view();
-    const matches = ({ state, membership }: Replica): boolean => state.serial === serial || membership.id === serial;
+    const matches = (replica: Replica): boolean => isNamed(replica, serial);
     if (!foreign.some(matches) && [...members, ...joining].some(matches)) return;
-    await this.#change(theOne(foreign.filter(matches), serial, 'open token'), enrol);
+    const newcomer = theOne(foreign.filter(matches), serial, 'open token');
+    await this.vacate(idOf(newcomer));
+    await this.#change(newcomer, enrol);
   }
 
-  async forget(serial: string): Promise<void> {
+  /** Drops the member with this id, if there is one, so that a token that only has its id joins as a new one. */
+  async vacate(id: string): Promise<void> {
+    const member = this.view().missing.find((each) => each.id === id);
+    if (member) await this.primary.lead((term) => dismiss(term, member), true);
+  }
+
+  async forget(serial: string, force = false): Promise<void> {
     const view = this.view();
     const named = (view.roster?.members ?? []).filter((member) => member.serial === serial || member.id === serial);
     const absent = named.filter((member) => view.missing.includes(member));
@@ -134,20 +143,26 @@ export class PoolCoordinator {
     }
     const member = theOne(absent, serial, 'member');
     if (view.quorate) return this.primary.lead((term) => dismiss(term, member), true);
+    if (!force) {
+      const risk = forcedForgetRisk(
+        view.members.length,
+        view.missing.map((away) => away.serial),
+      );
+      throw new Fault('NoQuorum', `${risk} To forget token ${serial} all the same, add --force`);
+    }
     await this.primary.alone((epoch) => this.#force(member, epoch));
   }
 
   /** No majority can vouch for a forced roster, so it takes effect in the cluster's memory, which every node reads. */
   async #force(member: Member, epoch: number): Promise<void> {
-    const { memory, world } = this.#options;
-    const [view, remembered] = [this.view(), memory.current()];
+    const { world } = this.#options;
+    const [view, remembered] = [this.view(), this.remembered()];
     const forced = await forceOut(view, member, epoch, world);
     // With no member left, a half-filled token is the best that there is. With none of those, the pool starts afresh.
     const heirs = view.joining.filter(({ membership }) => membership.roster).slice(0, 1);
     const members = forced.members.length > 0 ? forced.members : heirs.map(memberOf);
     const roster = { ...forced, members };
-    await memory.replace(remembered.revision, members.length > 0 ? { ...remembered, roster } : {});
-    if (!isDeepStrictEqual(memory.current().roster, members.length > 0 ? roster : undefined)) throw superseded();
+    if (!(await this.#choice.replace(remembered, members.length > 0 ? { roster } : {}))) throw superseded();
     // A member that misses this learns of the roster when it next catches up.
     await poll({ members: view.members, need: view.members.length, roster, world }, (replica) =>
       replica.calls.advance({ token: idOf(replica), epoch: roster.stamp[1], roster }),
@@ -157,28 +172,6 @@ export class PoolCoordinator {
   #change(newcomer: Replica, step: (term: PoolTerm, newcomer: Replica) => Promise<unknown>): Promise<void> {
     return this.primary.lead(async (term) => {
       if (!term.roster.members.some(({ id }) => id === idOf(newcomer))) await step(term, newcomer);
-    }, true);
-  }
-
-  /** With no pool yet, a token that has one brings it along. Otherwise a new pool starts, with data if any has some. */
-  async #found(view: PoolView, { revision }: Remembered): Promise<void> {
-    const { node, memory, world } = this.#options;
-    const [first] = [...view.foreign, ...view.joining.toSorted((a, b) => b.heads.size - a.heads.size)];
-    if (first?.node !== node) return;
-    const members = [memberOf(first)];
-    const roster = first.membership.roster ?? { pool: world.newId(), members, stamp: [0, 0, 0], forgotten: [] };
-    await memory.replace(revision, { roster });
-  }
-
-  /** A pool that has never held a secret gives way to one that has, so a blank start costs nothing. */
-  #yieldTo({ membership: { roster } }: Replica): Promise<void> {
-    const { memory } = this.#options;
-    return this.primary.lead(async (term) => {
-      const catalogs = await Promise.all(
-        term.quorum.members.map((replica) => replica.calls.catalog({ token: idOf(replica) })),
-      );
-      if (catalogs.some(({ heads }) => heads.length > 0)) return;
-      await memory.replace(memory.current().revision, { roster, yielded: term.roster.pool });
     }, true);
   }
 }

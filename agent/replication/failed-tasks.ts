@@ -26,9 +26,9 @@ export class FailedTaskCache {
 
   /** Runs `work`, unless it failed lately and no token's contents have changed since. Resolves to whether it ran. */
   async attempt(task: string, view: PoolView, work: () => Promise<unknown>): Promise<boolean> {
-    const [contents, at] = [contentsOf(view), this.#world.now()];
+    const [contents, at] = [contentsOf(view), this.#world.elapsed()];
     const last = this.#failed.get(task);
-    if (last?.contents === contents && Math.abs(at - last.at) < PATIENCE_MS) return false;
+    if (last?.contents === contents && at - last.at < PATIENCE_MS) return false;
     this.#failed.delete(task);
     await work().catch((error: unknown) => {
       if (isFault(error, 'NoRoom', 'RecordDamaged')) this.#failed.set(task, { contents, at });

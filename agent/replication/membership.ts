@@ -1,6 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import { type Head, isBehind } from '../../api/record.ts';
-import { majorityOf, MAX_MEMBERS, type Member, newestRoster, type Roster } from '../../api/roster.ts';
+import { isForeignTo, majorityOf, MAX_MEMBERS, type Member, newestRoster, type Roster } from '../../api/roster.ts';
 import type { Out } from '../../api/wire/agent.ts';
 import { idOf, memberOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
 import type { World } from '../world.ts';
@@ -66,10 +66,10 @@ async function install(term: Stamped, roster: Roster, members: Replica[]): Promi
 async function absorb(stamped: Stamped, newcomer: Replica): Promise<Stamped> {
   const { epoch, roster, floor } = stamped;
   const token = idOf(newcomer);
-  const returning = newcomer.membership.roster?.pool === roster.pool;
+  const returning = newcomer.membership.roster !== undefined && !isForeignTo(roster, newcomer.membership.roster);
   // A returning token is copying from members. This refuses the copies that are on their way.
   const held = returning ? await newcomer.calls.advance({ token, epoch, roster }) : undefined;
-  const left = roster.forgotten.find(({ id }) => id === token);
+  const left = returning ? roster.forgotten.find(({ id }) => id === token) : undefined;
   const missedCollection = held !== undefined && Math.min(held.floor, left?.floor ?? Infinity) < floor;
   const known = await catalogsOf(stamped.quorum);
   const [pool, holders] = [newestByPath(known), holdersIn(known)];
@@ -165,7 +165,8 @@ export async function forceOut(view: PoolView, member: Member, fresh: number, wo
   // versions that the new majority has never seen, and undo its writes. So such members must rejoin as new.
   const leaving = roster.stamp[0] > 0 && roster.members.length > 3 && members.length > 0 ? missing : [member];
   const floor = Math.max(0, ...promises.map((promise) => promise.floor));
-  const next = without(roster, leaving, [roster.stamp[0] + 1, epoch, 0], floor);
+  const forcedIds = [world.newId(), ...(roster.forcedIds ?? [])].slice(0, REMEMBERED_FORGOTTEN);
+  const next = { ...without(roster, leaving, [roster.stamp[0] + 1, epoch, 0], floor), forcedIds };
   await level({ quorum: present, epoch }, { ...present, need: Math.min(members.length, majorityOf(next)) });
   return next;
 }

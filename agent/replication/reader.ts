@@ -1,6 +1,6 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { compareHeads, conflictsIn, type Head, isBehind, newest, type SecretRecord } from '../../api/record.ts';
-import { majorityOf, type Membership, newestRoster } from '../../api/roster.ts';
+import { isForeignTo, majorityOf, type Membership, newestRoster } from '../../api/roster.ts';
 import type { Out, Reading, Revision } from '../../api/wire/agent.ts';
 import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { damagedFault } from '../store/store.ts';
@@ -33,7 +33,8 @@ async function ask<T extends { membership: Membership }>(
   asked: Quorum,
   question: (replica: Replica) => Promise<T>,
 ): Promise<Hearing<T>> {
-  const { answers: all, faults } = await poll(asked, question);
+  const { answers: heard, faults } = await poll(asked, question);
+  const all = heard.filter(({ value }) => !asked.roster || !isForeignTo(asked.roster, value.membership.roster));
   const roster = newestRoster(
     asked.roster,
     all.map(({ value }) => value.membership),

@@ -3,7 +3,29 @@ import type { Handlers, TokenCall, TokenState } from '../../api/wire/agent.ts';
 import type { Replica } from '../../platform/pool/view.ts';
 import type { Opened } from '../discovery/token.ts';
 
-/** An open token of this node, as the pool's code sees any token. `recipientOf` knows only the pool's own tokens. */
+/** A token of this node, which the pool sees while it is open and has passed its `TwinCheck`. */
+export interface LocalToken {
+  opened: Opened | undefined;
+  state(): TokenState;
+}
+
+/** This node's tokens, as the pool's code sees any token. `recipientOf` knows only the pool's own tokens. */
+export function announcedReplicas(
+  node: string,
+  tokens: LocalToken[],
+  remoteReplicas: () => Replica[],
+  recipientOf: (token: string) => string | undefined,
+): Replica[] {
+  const announced = (): Replica[] =>
+    tokens.flatMap((token) =>
+      token.opened?.tokenReplica.twinCheck.isAnnounced
+        ? [localReplica(node, () => token.state(), token.opened, recipientOf)]
+        : [],
+    );
+  for (const { opened } of tokens) opened?.tokenReplica.twinCheck.screen(() => [...announced(), ...remoteReplicas()]);
+  return announced();
+}
+
 export function localReplica(
   node: string,
   state: () => TokenState,

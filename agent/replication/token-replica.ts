@@ -2,21 +2,20 @@ import { createHash } from 'node:crypto';
 import pLimit from 'p-limit';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
-import { compareRosters, Membership } from '../../api/roster.ts';
+import { compareRosters, isForeignTo, Membership } from '../../api/roster.ts';
 import type { Handlers, In, TokenCall } from '../../api/wire/agent.ts';
-import { failedWith } from '../pkcs11/operation.ts';
+import { isUnwritable } from '../pkcs11/operation.ts';
 import { encodeRecord } from '../store/record.ts';
 import type { Store } from '../store/store.ts';
 import { SystemRecord } from '../store/system-record.ts';
 import type { World } from '../world.ts';
 import { superseded } from './quorum.ts';
-
-const isUnwritable = (error: unknown): boolean =>
-  isFault(error, 'NoRoom') || failedWith(error, 'CKR_TOKEN_WRITE_PROTECTED', 'CKR_SESSION_READ_ONLY');
+import { TwinCheck } from './twin-check.ts';
 
 /** One token's side of the pool's protocol. It keeps the token's membership, and refuses writes from an older epoch. */
 export class TokenReplica {
   readonly store: Store;
+  readonly twinCheck: TwinCheck;
   readonly #record: SystemRecord<Membership>;
   readonly #world: World;
   readonly #queue = pLimit(1);
@@ -28,6 +27,7 @@ export class TokenReplica {
     this.store = store;
     this.#world = world;
     this.#record = new SystemRecord(store, '/token', Membership, world);
+    this.twinCheck = new TwinCheck(store, () => this.membership, world);
   }
 
   get membership(): Membership {
@@ -80,6 +80,7 @@ export class TokenReplica {
       this.#fenced(epoch, async () => {
         for (const tombstone of tombstones) await this.store.purge(tombstone);
       }),
+    probe: (input) => this.twinCheck.answer(input),
     advance: (input) => this.#queue(() => this.#advance(input)),
   };
 
@@ -109,7 +110,8 @@ export class TokenReplica {
     if (claim || !this.membership.roster) await this.store.rescan();
     const held = this.membership;
     if (held.id !== token) throw superseded();
-    const samePool = held.roster?.pool === roster.pool;
+    // A roster that is merely out of date must not replace the token's. Only `adopt` takes a token out of a fork.
+    const samePool = adopt ? !isForeignTo(roster, held.roster) : held.roster?.pool === roster.pool;
     if (epoch < held.epoch + (claim ? 1 : 0) || (held.roster && !samePool && !adopt)) throw superseded();
     const next = {
       id: held.id,

@@ -1,8 +1,12 @@
 import { isFault } from '../../api/fault.ts';
 import type { Head } from '../../api/record.ts';
 import { headOf, idOf, type PoolView } from '../../platform/pool/view.ts';
+import type { World } from '../world.ts';
 import { agree, type PoolTerm } from './quorum.ts';
 import { DELETED, spread } from './writer.ts';
+
+/** Until then a deleted secret can be brought back. */
+const TOMBSTONE_AGE_MS = 24 * 3600 * 1000;
 
 /** The tombstones that `due` picks, if every member is present. */
 export function tombstonesIn(view: PoolView, due: (tombstone: Head) => boolean): Head[] {
@@ -12,6 +16,30 @@ export function tombstonesIn(view: PoolView, due: (tombstone: Head) => boolean):
   return [...paths]
     .flatMap((path) => headOf(view, path) ?? [])
     .filter((head) => head.deleted && !head.damaged && due(head));
+}
+
+/**
+ * How long this agent has known of each tombstone. The time written in one is not used: the clock that wrote it and
+ * the one that reads it may both be wrong. After a restart the count begins again, so a purge is late, never early.
+ */
+export class TombstoneAges {
+  readonly #world: World;
+  #firstSeen = new Map<string, number>();
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** Notes the tombstones in view, and gives those that can be collected. */
+  dueIn(view: PoolView): Head[] {
+    const now = this.#world.elapsed();
+    const seen = view.missing.length > 0 ? this.#firstSeen : new Map<string, number>();
+    for (const { heads } of view.members)
+      for (const { id, deleted } of heads.values()) if (deleted) seen.set(id, this.#firstSeen.get(id) ?? now);
+    if (view.roster) this.#firstSeen = seen;
+    // Upstream's tombstones stay until their room is needed: reading its layout never rewrites it.
+    return tombstonesIn(view, ({ id, epoch }) => epoch > 0 && now - (seen.get(id) ?? now) > TOMBSTONE_AGE_MS);
+  }
 }
 
 /**

@@ -40,13 +40,27 @@ export function handlersOf({
   const closedToken = (serial: string): Token => theOne(tokensNamed(tokens(), serial), serial, 'token');
 
   async function memberKeyring(): Promise<Keyring> {
-    const members = coordinator.view().members.map(idOf);
+    const { members } = coordinator.view();
     const keyrings = tokens().flatMap(({ opened }) =>
-      opened && members.includes(opened.tokenReplica.membership.id) ? [opened.keyring] : [],
+      opened?.tokenReplica.twinCheck.isAnnounced && members.map(idOf).includes(opened.tokenReplica.membership.id)
+        ? [opened.keyring]
+        : [],
     );
     const [fullest] = keyrings.toSorted((a, b) => b.identities.length - a.identities.length);
     if (!fullest) throw new Fault('NoToken', 'no member of the pool is open on this node');
     return fullest;
+  }
+
+  /** A duplicate joins as a new token, so that it is filled before it counts. */
+  async function addMember(serial: string): Promise<void> {
+    const duplicates = tokens().flatMap((token) => {
+      const { duplicateOf: id } = token.state();
+      return id && [token.serial, id].includes(serial) ? [{ id, opened: token.opened }] : [];
+    });
+    if (duplicates.length === 0) return coordinator.add(serial);
+    const { id, opened } = theOne(duplicates, serial, 'token');
+    await coordinator.vacate(id);
+    await opened?.tokenReplica.twinCheck.release();
   }
 
   const tokenRecipients = (): string[] => trusteesOf(coordinator.view()).flatMap(({ state }) => state.recipient ?? []);
@@ -56,8 +70,9 @@ export function handlersOf({
     list: () => list(quorum()),
     history: ({ path }) => history(quorum(), path),
     write: (write) => coordinator.primary.write(write),
-    addMember: ({ serial }) => coordinator.add(serial).then(done),
-    forgetMember: ({ serial }) => coordinator.forget(serial).then(done),
+    addMember: ({ serial }) => addMember(serial).then(done),
+    forgetMember: ({ serial, force }) => coordinator.forget(serial, force).then(done),
+    usePool: ({ serial }) => coordinator.use(serial).then(done),
     retryPin: ({ serial, lastTry }) => closedToken(serial).retryPin(lastTry, true).then(done),
     async unblockPin({ serial, soPin = storedSoPin() }) {
       if (!soPin) throw new Fault('InvalidInput', 'no SO-PIN is stored for this pool; give one with --so-pin-file');
@@ -79,6 +94,7 @@ export function handlersOf({
     put: async (input) => on(input.token).put(input),
     advance: async (input) => on(input.token).advance(input),
     purge: async (input) => on(input.token).purge(input),
+    probe: async (input) => on(input.token).probe(input),
     shareIdentities: async (input) => on(input.token).shareIdentities(input),
   };
 }

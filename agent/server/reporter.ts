@@ -29,7 +29,7 @@ const deviceOf = (token: TokenState, nodeName: string): ReportedDevice => ({
   capacity: token.usage,
   damaged: token.damaged?.length ? token.damaged : undefined,
   recipient: token.recipient,
-  health: token.fault?.reason,
+  health: token.duplicateOf ? 'Duplicate' : token.fault?.reason,
   message: token.fault?.message,
 });
 

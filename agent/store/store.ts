@@ -160,7 +160,7 @@ export class Store {
   /** Destroys orphan chunks that are too old to be part of a write under way. */
   async sweep(): Promise<void> {
     const isOld = ({ label, stuck }: TokenObject): boolean =>
-      !stuck && this.#options.world.now() - (this.#orphanedSince.get(label) ?? Infinity) >= ORPHAN_AGE_MS;
+      !stuck && this.#options.world.elapsed() - (this.#orphanedSince.get(label) ?? Infinity) >= ORPHAN_AGE_MS;
     if (!this.#writer.inventory.orphanChunks.some(isOld)) return;
     await this.#changing('', async () => {
       await this.#writer.scan(false);
@@ -300,7 +300,7 @@ export class Store {
     const orphanChunks = new Set(this.#writer.inventory.orphanChunks.map(({ label }) => label));
     for (const label of this.#orphanedSince.keys()) if (!orphanChunks.has(label)) this.#orphanedSince.delete(label);
     for (const label of orphanChunks)
-      if (!this.#orphanedSince.has(label)) this.#orphanedSince.set(label, this.#options.world.now());
+      if (!this.#orphanedSince.has(label)) this.#orphanedSince.set(label, this.#options.world.elapsed());
     this.#publish([...new Set([...this.heads.keys(), ...this.#writer.inventory.paths()])]);
   }
 

@@ -32,7 +32,9 @@ export const AggregatedDevice = z.object({
   health: z
     .string()
     .optional()
-    .describe("`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."),
+    .describe(
+      "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason.",
+    ),
   message: z.string().optional().describe('What is wrong, and the fix.'),
   lag: z.int().optional().describe('How many paths have a newer version on another member.'),
   pin: PinState.optional().describe(

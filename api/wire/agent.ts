@@ -29,6 +29,10 @@ export const TokenState = z.object({
   pinFault: FaultData.optional(),
   /** Why the token is not open. */
   fault: FaultData.optional(),
+  /** Its id, if it is kept out of the pool because another token has that id too. */
+  duplicateOf: z.string().optional(),
+  /** Random. Two nodes name the same one once they have proven that they see the same token. */
+  instance: z.string().optional(),
   /** Present while it is open, as are the rest. */
   membership: Membership.optional(),
   usage: Usage.optional(),
@@ -133,7 +137,9 @@ const SCHEMAS = {
   write: { input: Write, output: Written },
   history: { input: z.object({ path: Path }), output: z.object({ revisions: z.array(Revision) }) },
   addMember: { input: z.object({ serial: Serial }), output: Nothing },
-  forgetMember: { input: z.object({ serial: Serial }), output: Nothing },
+  /** `force` allows it without a majority, which can lose writes. */
+  forgetMember: { input: z.object({ serial: Serial, force: z.boolean().optional() }), output: Nothing },
+  usePool: { input: z.object({ serial: Serial }), output: Nothing },
   retryPin: { input: z.object({ serial: Serial, lastTry: z.boolean() }), output: Nothing },
   unblockPin: { input: z.object({ serial: Serial, soPin: z.string().optional() }), output: Nothing },
   rescanEvery: { input: z.object({ seconds: z.number().positive() }), output: Nothing },
@@ -171,6 +177,11 @@ const SCHEMAS = {
     output: Membership,
   },
   purge: { input: z.object({ ...onToken, tombstones: z.array(Head), epoch: z.int() }), output: Nothing },
+  probe: {
+    /** `duplicate` tells the token with that instance that it is one of two. */
+    input: z.object({ ...onToken, duplicate: z.string().optional() }),
+    output: z.object({ nonce: z.string().optional(), heads: z.array(Head) }),
+  },
   shareIdentities: {
     input: z.object({ ...onToken, withToken: z.string() }),
     output: z.object({ identities: z.array(SealedIdentity) }),
@@ -187,7 +198,7 @@ export type Out<N extends CallName> = Shapes[N]['output'];
 export const CALLS: { [N in CallName]: { input: z.ZodType<In<N>>; output: z.ZodType<Out<N>> } } = SCHEMAS;
 export const isCallName = (name: string): name is CallName => Object.hasOwn(CALLS, name);
 
-const TOKEN_CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge', 'shareIdentities'] as const;
+const TOKEN_CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge', 'probe', 'shareIdentities'] as const;
 export type TokenCall = (typeof TOKEN_CALLS)[number];
 export type PoolCall = Exclude<CallName, TokenCall>;
 

@@ -219,8 +219,15 @@ const TABLE = {
     'pool/forget',
     CALLS.forgetMember.input,
     Nothing,
-    'Give up a member that is away',
+    'Give up a member that is away; without a majority, only with `force`',
     'The token is no longer a member',
+  ),
+  usePool: administering(
+    'pool/use',
+    CALLS.usePool.input,
+    Nothing,
+    'Serve the pool that a token belongs to',
+    "The token's pool is in use",
   ),
   retryPin: administering(
     'pin/retry',

@@ -12,7 +12,8 @@ export interface Pool {
   tokens(): Promise<PoolReply>;
   /** Has every token read again, so that what differs is copied. */
   rescan(force: boolean): Promise<object>;
-  changeMembers(change: 'add' | 'forget', serial: string): Promise<unknown>;
+  /** `force` lets a member be forgotten without a majority. */
+  changeMembers(change: 'add' | 'forget' | 'use', serial: string, force?: boolean): Promise<unknown>;
   retryPin(serial: string, lastTry: boolean): Promise<unknown>;
   unblockPin(serial: string, soPin: string | undefined): Promise<unknown>;
   changePin(from: string, to: string): Promise<RotationReply>;

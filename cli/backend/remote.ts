@@ -82,7 +82,7 @@ export async function remotePool(globals: Globals): Promise<Pool> {
     write,
     tokens: () => ask('pool', undefined),
     rescan: (force) => ask('rescan', { force }),
-    changeMembers: (change, serial) => ask(`${change}Member`, { serial }),
+    changeMembers: (change, serial, force) => ask(change === 'use' ? 'usePool' : `${change}Member`, { serial, force }),
     retryPin: (serial, lastTry) => ask('retryPin', { serial, lastTry }),
     unblockPin: (serial, soPin) => ask('unblockPin', { serial, soPin }),
     changePin: (from, to) => ask('changePin', { old_pin: from, new_pin: to }),

@@ -3,8 +3,12 @@ import { withPool } from '../backend/with-pool.ts';
 import type { Plugin } from '../plugin.ts';
 import { poolTable } from '../backend/table.ts';
 
+const SERIAL = "the token's serial number, or its id";
+
+const choices = (): Promise<typeof import('../pool-choices.ts')> => import('../pool-choices.ts');
+
 export function addPoolCommands(plugin: Plugin): void {
-  const pool = plugin.command('pool').description("list, add and forget the pool's tokens");
+  const pool = plugin.command('pool').description("list, add and forget the pool's tokens, or choose a pool");
 
   pool
     .command('list', { isDefault: true })
@@ -15,22 +19,32 @@ export function addPoolCommands(plugin: Plugin): void {
       await print(plugin.opts(), reply, poolTable(reply));
     });
 
-  const changes = [
-    [
-      'add',
-      'merge in a token of another pool; any other token that takes the PIN joins unasked',
-      'is joining the pool',
-    ],
-    ['forget', 'give up a member that is away', 'is no longer a member'],
-  ] as const;
-  for (const [change, description, result] of changes) {
-    pool
-      .command(change)
-      .description(description)
-      .argument('<serial>', "the token's serial number, or its id")
-      .action(async (serial) => {
-        await withPool(plugin.opts(), (tokens) => tokens.changeMembers(change, serial));
-        await print(plugin.opts(), { serial }, `token ${serial} ${result}`);
-      });
-  }
+  pool
+    .command('add')
+    .description('merge in a token of another pool; any other token that takes the PIN joins unasked')
+    .argument('<serial>', SERIAL)
+    .action(async (serial) => {
+      await withPool(plugin.opts(), (tokens) => tokens.changeMembers('add', serial));
+      await print(plugin.opts(), { serial }, `token ${serial} is joining the pool`);
+    });
+
+  pool
+    .command('forget')
+    .description('give up a member that is away')
+    .argument('<serial>', SERIAL)
+    .option('--force', 'without a majority, do not ask before giving up what only the absent tokens hold', false)
+    .action(async (serial, { force }) => {
+      await withPool(plugin.opts(), async (tokens) => (await choices()).forgetToken(tokens, serial, force));
+      await print(plugin.opts(), { serial }, `token ${serial} is no longer a member`);
+    });
+
+  pool
+    .command('use')
+    .description('serve the pool that a token belongs to; no token is changed')
+    .argument('<serial>', SERIAL)
+    .option('--force', 'do not ask before leaving the pool that is in use', false)
+    .action(async (serial, { force }) => {
+      await withPool(plugin.opts(), async (tokens) => (await choices()).usePool(tokens, serial, force));
+      await print(plugin.opts(), { serial }, `the pool of token ${serial} is in use`);
+    });
 }

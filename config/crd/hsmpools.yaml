@@ -204,7 +204,7 @@ spec:
                           - ReadOnly
                           - Standby
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason."
                         type: string
                       message:
                         description: What is wrong, and the fix.

@@ -17,6 +17,13 @@ spec:
           annotations:
             summary: 'Token {{ $labels.serial }} of {{ $labels.device }} is away'
             runbook_url: docs/runbook.md#hsmtokenmissing
+        - alert: HSMTokenDuplicate
+          expr: max by (device, serial, node) (hsm_secrets_token_duplicate) == 1
+          for: 1m
+          labels: { severity: warning }
+          annotations:
+            summary: 'Token {{ $labels.serial }} of {{ $labels.device }} on {{ $labels.node }} has the id of another'
+            runbook_url: docs/runbook.md#hsmtokenduplicate
         - alert: HSMPoolNotWritable
           expr: max by (device) (hsm_secrets_pool_writable) == 0
           for: 5m

@@ -79,6 +79,9 @@ export function measurePools(registry: Registry, pools: Pools, statuses: Readonl
     (replica, view) => lagOf(view, replica).size,
   );
   ofOpen('damaged_records', 'Records that cannot be read.', ({ state }) => state.damaged?.length);
+  ofFound('duplicate', '1 while the token is kept out because another has its id.', ({ duplicateOf }) =>
+    Number(duplicateOf !== undefined),
+  );
   ofFound('pin_refused', '1 while the token is closed because of its PIN.', ({ pin }) =>
     Number(['Refused', 'FinalTry', 'Locked'].includes(pin)),
   );

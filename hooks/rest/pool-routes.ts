@@ -1,3 +1,4 @@
+import { Fault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { HSM_POOLS } from '../../api/kube/resource.ts';
 import { ANNOTATION, poolName } from '../../api/names.ts';
@@ -28,8 +29,8 @@ export function poolReplyOf({ view, tokens }: PoolState, withStanding = true): P
       ...(withStanding && standingOf(view, replica)),
     };
   });
-  const closed = tokens.flatMap(({ node, state: { serial, pin, fault, info } }): PoolToken[] => {
-    const token = { serialNumber: serial, nodeName: node, member: false, pin, deviceInfo: info };
+  const closed = tokens.flatMap(({ node, state: { serial, duplicateOf, pin, fault, info } }): PoolToken[] => {
+    const token = { serialNumber: serial, tokenId: duplicateOf, nodeName: node, member: false, pin, deviceInfo: info };
     return fault ? [{ ...token, health: fault.reason, message: fault.message }] : [];
   });
   const away = view.missing.map(({ id, serial }): PoolToken => ({
@@ -69,8 +70,18 @@ export const poolHandlers = (kube: Kube): Handlers<Exclude<GuardedRoute, SecretR
     };
   },
 
-  addMember: ({ pool, body }) => pool.call('addMember', body),
+  addMember({ pool, body }) {
+    const { tokens } = pool.state;
+    const id = tokens.find(({ state }) => state.duplicateOf && [state.serial, state.duplicateOf].includes(body.serial))
+      ?.state.duplicateOf;
+    if (!id) return pool.call('addMember', body);
+    const twins = tokens.filter(({ state }) => (state.duplicateOf ?? state.membership?.id) === id);
+    if (twins.length === 1) return pool.callAt(id, 'addMember', { serial: id });
+    const nodes = twins.map(({ node }) => node).join(' and ');
+    throw new Fault('InvalidInput', `tokens on ${nodes} have the id ${id}; unplug all but the one that you want`);
+  },
   forgetMember: ({ pool, body }) => pool.call('forgetMember', body),
+  usePool: ({ pool, body }) => pool.call('usePool', body),
   retryPin: ({ pool, body }) => pool.callAt(body.serial, 'retryPin', body),
   unblockPin: ({ pool, body }) => pool.callAt(body.serial, 'unblockPin', body),
   async changePin(call) {

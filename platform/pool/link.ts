@@ -97,6 +97,7 @@ export class Link {
         put: (input) => this.call('put', input),
         advance: (input) => this.call('advance', input),
         purge: (input) => this.call('purge', input),
+        probe: (input) => this.call('probe', input),
         shareIdentities: (input) => this.call('shareIdentities', input),
       };
       return [{ node: this.endpoint.node, state, membership: state.membership, heads, calls }];

@@ -1,6 +1,15 @@
 import { Fault } from '../../api/fault.ts';
 import { type Head, isBehind, newest } from '../../api/record.ts';
-import { majorityOf, type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
+import {
+  compareRosters,
+  isForeignTo,
+  majorityOf,
+  type Member,
+  type Membership,
+  newestRoster,
+  type Remembered,
+  type Roster,
+} from '../../api/roster.ts';
 import type { Handlers, TokenCall, TokenState } from '../../api/wire/agent.ts';
 
 /** An open token, on this node or another, as last heard of. */
@@ -21,25 +30,62 @@ export interface PoolView {
   quorate: boolean;
   /** Tokens with no pool, and this pool's tokens that are not members. Nothing is read from them. */
   joining: Replica[];
-  /** Tokens of another pool. */
+  /** Tokens of another pool, or of a fork of this one. */
   foreign: Replica[];
+  /** Two pools could be the HSMDevice's. Until a person chooses, there is no roster. */
+  ambiguous: boolean;
 }
 
 export const idOf = (replica: Replica): string => replica.membership.id;
 export const memberOf = (replica: Replica): Member => ({ id: idOf(replica), serial: replica.state.serial });
 
-export function viewOf(seen: Replica[], remembered: Roster | undefined): PoolView {
-  // A network HSM is open on several nodes. It is one token, and the first node by name speaks for it.
-  const replicas = seen
-    .toSorted((a, b) => (a.node < b.node ? -1 : 1))
-    .filter((replica, at, all) => all.findIndex((other) => idOf(other) === idOf(replica)) === at);
+/** A pool that tokens say they belong to, with the newest roster among them. */
+export interface Claim {
+  roster: Roster;
+  tokens: Replica[];
+}
+
+/**
+ * The pools of these tokens. One that was forced out and does not know it has a claim of its own: the tokens alone
+ * cannot tell whether it was lost, or whether the others were taken to another cluster.
+ */
+export function claimsIn(replicas: Replica[]): Claim[] {
+  const claims: Claim[] = [];
+  const held = replicas.flatMap((replica) => {
+    const { roster } = replica.membership;
+    return roster ? [{ replica, roster }] : [];
+  });
+  for (const { replica, roster } of held.toSorted((a, b) => compareRosters(b.roster, a.roster))) {
+    const claim = claims.find(
+      ({ roster: newer }) =>
+        !isForeignTo(newer, roster) &&
+        (newer.stamp[0] === roster.stamp[0] || newer.members.some(({ id }) => id === idOf(replica))),
+    );
+    if (claim) claim.tokens.push(replica);
+    else claims.push({ roster, tokens: [replica] });
+  }
+  return claims;
+}
+
+/**
+ * One replica for each id. A network HSM is open on several nodes, and the first node by name speaks for it. Until
+ * those nodes have proven that it is one token and no copy, none does.
+ */
+function speakersIn(seen: Replica[]): Replica[] {
+  const ordered = seen.toSorted((a, b) => (a.node < b.node ? -1 : 1));
+  return ordered.filter((replica) => {
+    const twins = ordered.filter((other) => idOf(other) === idOf(replica));
+    if (twins[0] !== replica) return false;
+    return twins.length === 1 || new Set(twins.flatMap(({ state }) => state.instance ?? [])).size <= 1;
+  });
+}
+
+function viewUnder(remembered: Roster | undefined, replicas: Replica[]): PoolView {
+  const own = replicas.filter(({ membership }) => !isForeignTo(remembered, membership.roster));
   const roster = newestRoster(
     remembered,
-    replicas.map(({ membership }) => membership),
+    own.map(({ membership }) => membership),
   );
-  const isForeign = ({ membership: { roster: held } }: Replica): boolean =>
-    Boolean(held) && held?.pool !== roster?.pool;
-  const own = replicas.filter((replica) => !isForeign(replica));
   const listed = roster?.members ?? [];
   const members = listed.flatMap(({ id }) => own.filter((replica) => idOf(replica) === id));
   return {
@@ -48,8 +94,22 @@ export function viewOf(seen: Replica[], remembered: Roster | undefined): PoolVie
     missing: listed.filter(({ id }) => !members.some((replica) => idOf(replica) === id)),
     quorate: roster !== undefined && members.length >= majorityOf(roster),
     joining: own.filter((replica) => !members.includes(replica)),
-    foreign: replicas.filter(isForeign),
+    foreign: replicas.filter((replica) => !own.includes(replica)),
+    ambiguous: false,
   };
+}
+
+export function viewOf(seen: Replica[], remembered: Remembered | undefined): PoolView {
+  const replicas = speakersIn(seen);
+  const view = viewUnder(remembered?.roster, replicas);
+  if (view.roster && !remembered?.provisional) return view;
+  // A stray from a smaller pool does not stop a larger one that is already at work.
+  const rivals = claimsIn(replicas).filter(
+    ({ roster, tokens }) =>
+      !tokens.some((token) => view.members.includes(token)) && roster.members.length >= view.members.length,
+  );
+  const ambiguous = remembered?.contested || rivals.length > (view.roster ? 0 : 1);
+  return ambiguous ? { ...viewUnder(undefined, replicas), ambiguous } : view;
 }
 
 export const headOf = ({ members }: PoolView, path: string): Head | undefined =>
@@ -78,5 +138,19 @@ export function noQuorum({ roster, missing }: Pick<PoolView, 'roster' | 'missing
     present === 0 ? 'NoToken' : 'NoQuorum',
     `${present} of the pool's ${roster.members.length} tokens answer, and ${majorityOf(roster)} must; ` +
       `plug in ${serials.join(', ')}, or give one up with \`kubectl hsm pool forget ${serials[0]}\``,
+  );
+}
+
+/** What a person must know before forgetting a token without a majority. */
+export function forcedForgetRisk(present: number, away: string[]): string {
+  const loss =
+    present === 0
+      ? 'With the last member forgotten, the HSMDevice serves none of its secrets, and takes on the pool of any token that is plugged in.'
+      : present === away.length
+        ? 'No acknowledged write is lost, because half of the members are here.'
+        : 'Writes that only the tokens that are away hold will be lost, and secrets may go back to older values.';
+  return (
+    `${present} of the pool's ${present + away.length} tokens answer, which is no majority (away: ${away.join(', ')}). ` +
+    `${loss} If a token that is away is still in use, the pool splits in two.`
   );
 }

@@ -39,6 +39,7 @@ const HEALTHY = {
 };
 const TROUBLE = {
   HSMTokenMissing: { [token('present')]: [0, 0] },
+  HSMTokenDuplicate: { [token('duplicate')]: [1, 0] },
   HSMPoolNotWritable: { 'hsm_secrets_pool_writable{device="hsm/pico"}': [0, 0] },
   HSMPinSecretWrong: { 'hsm_secrets_pool_pin_secret_wrong{device="hsm/pico"}': [1, 0] },
   HSMPinRefused: { [token('pin_refused')]: [1, 0] },

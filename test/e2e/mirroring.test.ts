@@ -174,7 +174,7 @@ test("two pools share nothing, and one's agent cannot call the other's", async (
   assert.equal([await call('other'), await call('dev')], [401, 403]);
 });
 
-test('the move: in a new cluster, one token of three brings every Secret back, and a blank one first costs nothing', async () => {
+test('the move: in a new cluster, one token of three brings every Secret back, though a blank one came first', async () => {
   const keys = ['default/mirrored', 'default/stream', 'default/contested'];
   const before = await Promise.all(keys.map(async (key) => (await stack.get(SECRETS, key)).data));
   const [first, second, carried] = (await tokens()).map(({ serialNumber }) => serialNumber);
@@ -190,11 +190,16 @@ test('the move: in a new cluster, one token of three brings every Secret back, a
 
   cpSync(join(from, 'tokens', carried), join(dir, 'tokens', carried), { recursive: true });
   await stack.dev(`plug DIR ${carried} --node 2`);
+  await eventually(async () => (await tokens()).some(({ health }) => health === 'Foreign'));
+  await stack.hsm.refused(`pool use ${carried}`, 1, 'will stop serving');
+  await stack.hsm(`pool use ${carried} --force`);
   for (const key of keys) await stack.reaches(key, 'InSync');
   assert.equal(await Promise.all(keys.map(async (key) => (await stack.get(SECRETS, key)).data)), before);
 
   await stack.hsm.refused('update default/mirrored --from-literal key=moved', 5, `kubectl hsm pool forget ${first}`);
-  for (const serial of [first, second]) await stack.hsm(`pool forget ${serial}`);
+  await stack.hsm.refused(`pool forget ${first}`, 1, 'will be lost');
+  for (const serial of [first, second]) await stack.hsm(`pool forget ${serial} --force`);
+  await stack.hsm(`pool add ${blank}`);
   await healthy(2);
   await stack.hsm('update default/mirrored --from-literal key=moved');
   await stack.holds('default/mirrored', { key: 'moved' });

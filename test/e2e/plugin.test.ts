@@ -108,7 +108,7 @@ test('a backup restores onto a blank token that the agent provisions, with a rec
   const { recipients } = await stack.pool();
 
   await stack.dev(`unplug DIR ${stack.serials[0]}`);
-  await eventually(() => stack.hsm(`pool forget ${stack.serials[0]}`));
+  await eventually(() => stack.hsm(`pool forget ${stack.serials[0]} --force`));
   mkdirSync(join(stack.dir, 'tokens/blank'));
   await stack.dev('plug DIR blank');
   await eventually(async () => {

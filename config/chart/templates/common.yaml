@@ -1191,7 +1191,7 @@ spec:
                         description: The device node, or the slot.
                         type: string
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Damaged`, `Unreachable`, or an error's reason."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason."
                         type: string
                       lag:
                         description: How many paths have a newer version on another member.

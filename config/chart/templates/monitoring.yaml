@@ -562,6 +562,14 @@ spec:
           for: 5m
           labels:
             severity: warning
+        - alert: HSMTokenDuplicate
+          annotations:
+            runbook_url: docs/runbook.md#hsmtokenduplicate
+            summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} on {{ "{{" }} $labels.node }} has the id of another
+          expr: max by (device, serial, node) (hsm_secrets_token_duplicate) == 1
+          for: 1m
+          labels:
+            severity: warning
         - alert: HSMPoolNotWritable
           annotations:
             runbook_url: docs/runbook.md#hsmpoolnotwritable

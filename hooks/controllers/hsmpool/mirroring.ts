@@ -13,14 +13,21 @@ function awaitedBy({ quorate, roster }: PoolView): string {
   return "it is being taken in; if this lasts, the members may lack room for its secrets, and the log of the primary's agent says so";
 }
 
+function foreignAdvice({ roster, ambiguous }: PoolView, replica: Replica): string {
+  const held = replica.membership.roster;
+  const use = `\`kubectl hsm pool use ${idOf(replica)}\``;
+  if (!roster) {
+    const pool = `its pool has the tokens ${held?.members.map(({ serial }) => serial).join(', ')}`;
+    return `${pool}, and ${ambiguous ? `is not the only one here; choose it with ${use}` : 'is taken on within a minute'}`;
+  }
+  const whose = held?.pool === roster.pool ? 'a fork of this pool, made by a forced forget elsewhere' : 'another pool';
+  return `it belongs to ${whose}; unplug it, merge it with \`kubectl hsm pool add ${idOf(replica)}\`, or change to its pool with ${use}`;
+}
+
 export function standingOf(view: PoolView, replica: Replica): Standing {
-  const { serial, damaged = [], syncError } = replica.state;
+  const { damaged = [], syncError } = replica.state;
   if (view.foreign.includes(replica)) {
-    return {
-      role: 'Standby',
-      health: 'Foreign',
-      message: `it belongs to another pool; merge it with \`kubectl hsm pool add ${serial}\``,
-    };
+    return { role: 'Standby', health: 'Foreign', message: foreignAdvice(view, replica) };
   }
   const lag = lagOf(view, replica).size;
   if (!view.members.includes(replica))

@@ -5,7 +5,7 @@ import type { AgentState, In, Out, PoolCall, TokenState } from '../../../api/wir
 import type { Kube } from '../../../platform/kube/client.ts';
 import { Fleet } from '../../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../../platform/pool/link.ts';
-import { idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
+import { claimsIn, idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
 import { PoolConcurrencyLimiter } from './limiter.ts';
 
 const TOKEN_SECONDS = 3600;
@@ -24,17 +24,39 @@ export interface PoolState {
   outage: Fault | undefined;
 }
 
+/** Agents send a duplicate's fault under a reason that every release knows. */
+const withOwnReason = (token: TokenState): TokenState =>
+  token.duplicateOf && token.fault ? { ...token, fault: { ...token.fault, reason: 'Duplicate' } } : token;
+
+/** The pools whose tokens are plugged in and not in use, each with the command that chooses it. */
+function choicesIn({ foreign }: PoolView): string {
+  const choices = claimsIn(foreign).map(({ roster, tokens }) => {
+    const names = tokens.map(({ state, node }) => `${state.serial} on ${node}`).join(', ');
+    const [id] = tokens.map(idOf).toSorted();
+    return `\`kubectl hsm pool use ${id}\` for the pool of ${names} (${tokens.length} of its ${roster.members.length} tokens)`;
+  });
+  return choices.join(', or ') || '`kubectl hsm pool use ID`, once a token of that pool is plugged in';
+}
+
 function outageOf(device: ObjectName, links: Link[], { view, tokens }: Omit<PoolState, 'outage'>): Fault | undefined {
   if (view.members.length > 0) return undefined;
   const look = `see the Pods of DaemonSet ${device.namespace}/${daemonSetName(device.name)}`;
   if (links.length === 0) return new Fault('NoAgent', `no agent of HSMDevice ${keyOf(device)} is running; ${look}`);
+  if (view.ambiguous) {
+    const problem = `tokens of more than one pool have claimed HSMDevice ${keyOf(device)}, so none is read`;
+    return new Fault('PoolAmbiguous', `${problem}; choose with ${choicesIn(view)}`);
+  }
   const cause =
     tokens.find(({ state }) => state.fault)?.state.fault ?? links.find(({ state }) => state?.fault)?.state?.fault;
   if (cause && cause.reason !== 'NoToken') return Fault.of(cause);
   const silent = links.find(({ state }) => !state);
   if (silent)
     return new Fault('AgentUnreachable', `the agent on node ${silent.endpoint.node} does not answer; ${look}`);
+  if (view.roster && view.foreign.length > 0)
+    return new Fault('NoToken', `${noQuorum(view).message}; or change pools, with ${choicesIn(view)}`);
   if (view.roster) return noQuorum(view);
+  if (view.foreign.length + view.joining.length > 0)
+    return new Fault('NoToken', `HSMDevice ${keyOf(device)} has no pool yet, and waits up to a minute for more tokens`);
   return cause
     ? Fault.of(cause)
     : new Fault(
@@ -76,9 +98,9 @@ export class PoolClient {
       .flatMap(({ state }) => state?.remembered ?? [])
       .toSorted((a, b) => b.revision - a.revision);
     const seen = {
-      view: viewOf(this.#fleet.replicas(), remembered?.roster),
+      view: viewOf(this.#fleet.replicas(), remembered),
       tokens: links.flatMap(({ endpoint: { node }, state }) =>
-        (state?.tokens ?? []).map((token) => ({ node, state: token })),
+        (state?.tokens ?? []).map((token) => ({ node, state: withOwnReason(token) })),
       ),
       answering: links.filter(({ state }) => state).map(({ endpoint }) => endpoint.node),
       oldPin: links.find(({ state }) => state?.oldPin)?.state?.oldPin,
@@ -103,8 +125,8 @@ export class PoolClient {
     const hosts = view.members.flatMap((member) =>
       live.filter((link) => link.replicas().some((own) => idOf(own) === idOf(member))),
     );
-    // With no member present, there is still a roster to forget tokens from.
-    const links = new Set(hosts.length === 0 && name === 'forgetMember' ? live : hosts);
+    // With no member present, there is still a roster to forget tokens from, or a pool to choose.
+    const links = new Set(hosts.length === 0 && ['forgetMember', 'usePool'].includes(name) ? live : hosts);
     let failure: unknown;
     for (const link of links) {
       try {
@@ -124,7 +146,9 @@ export class PoolClient {
 
   /** Asks the agent that has this token. Of two tokens with one serial number, it prefers the one that has a fault. */
   callAt<N extends PoolCall>(serial: string, name: N, input: In<N>): Promise<Out<N>> {
-    const named = this.state.tokens.filter(({ state }) => state.serial === serial || state.devicePath === serial);
+    const named = this.state.tokens.filter(({ state }) =>
+      [state.serial, state.devicePath, state.duplicateOf].includes(serial),
+    );
     const token = named.find(({ state }) => state.fault) ?? named[0];
     const link = this.#fleet.links.find(({ endpoint, state }) => state && endpoint.node === token?.node);
     return (

@@ -1,7 +1,7 @@
 import { handlersOf } from '../../../agent/server/handlers.ts';
 import { slotsByKey } from '../../../agent/pkcs11/session.ts';
 import { trusteesOf } from '../../../agent/replication/identities.ts';
-import { localReplica } from '../../../agent/replication/replica.ts';
+import { announcedReplicas } from '../../../agent/replication/replica.ts';
 import { PoolCoordinator } from '../../../agent/replication/coordinator.ts';
 import { memoryLedger } from '../../../agent/pin/ledger.ts';
 import { Token } from '../../../agent/discovery/token.ts';
@@ -33,21 +33,29 @@ export class LivePool {
     const onChange = () => this.#announce();
     const token = await openToken(module, { node: name, onChange, ...options });
     const recipientOf = (id) => trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
-    const localReplicas = () => [localReplica(name, () => token.state(), token.opened, recipientOf)];
+    const localReplicas = () => announcedReplicas(name, [token], remoteReplicas, recipientOf);
     const remoteReplicas = () => [...this.#nodes].flatMap((other) => (other === node ? [] : other.localReplicas()));
     const memory = {
       current: () => this.#remembered,
-      replace: async (from, next) => {
-        if (this.#remembered.revision === from) this.#remembered = { ...next, revision: from + 1 };
+      replace: async (from, next, to) => {
+        if (this.#remembered.revision === from) this.#remembered = { ...next, revision: to };
         onChange();
       },
     };
     const replicas = () => [...localReplicas(), ...remoteReplicas()];
     const coordinator = new PoolCoordinator({ node: name, world: REAL_WORLD, memory, replicas });
     const tokens = () => [token];
-    const maintenance = new TokenMaintenance({ coordinator, tokens, remoteReplicas, onChange });
+    const maintenance = new TokenMaintenance({
+      node: name,
+      coordinator,
+      tokens,
+      localReplicas,
+      remoteReplicas,
+      onChange,
+    });
     const calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
     const node = { token, module, coordinator, maintenance, calls, localReplicas, ...token.opened };
+    localReplicas();
     this.#nodes.add(node);
     onChange();
     return node;

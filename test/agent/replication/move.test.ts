@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import { ADOPTION_DELAY_MS } from '../../../agent/replication/pool-choice.ts';
 import { fails, suite } from '../../suite.ts';
 import { Cluster, DELETE, replace, tokenOf, tokensOf } from './sim/cluster.ts';
 
@@ -39,18 +40,23 @@ test('two tokens of three need no command', async () => {
   assert.equal((await pool.write('db', replace({ password: 'new' }))).holders.toSorted(), ['A', 'C']);
 });
 
-test('a blank token that came first gives way, and joins the real pool', async () => {
+test('a blank token that came first has handed out a recipient, so a person changes to the real pool', async () => {
   const { tokens, reading } = await orphans(1);
-  const pool = await Cluster.of([tokenOf('BLANK')]);
+  const pool = await Cluster.of([tokenOf('BLANK'), tokens[0]]);
   await fails(pool.read('db'), 'PathNotFound');
-  await pool.plugIn(tokens[0], 1);
+  await pool.use('A');
+  assert.equal(await pool.read('db'), reading);
+  await pool.add('BLANK');
+  await pool.settle();
   assert.equal(pool.members(), ['A', 'BLANK']);
   assert.equal(await pool.read('db'), { ...reading, holders: 2 });
 });
 
-test('it waits outside while the real pool has no majority', async () => {
+test('one that is plugged in with the real token waits outside while the real pool has no majority', async () => {
   const { tokens, reading } = await orphans(3);
-  const pool = await Cluster.of([tokenOf('BLANK'), tokens[0]]);
+  const pool = new Cluster();
+  for (const [at, token] of [tokenOf('BLANK'), tokens[0]].entries()) pool.plug(token, pool.nodes[at]);
+  await pool.pass(ADOPTION_DELAY_MS);
   assert.equal(await pool.read('db'), { ...reading, quorate: false, holders: 1 });
   for (const serial of ['B', 'C']) await pool.forget(serial);
   await pool.settle();
@@ -83,7 +89,7 @@ test('forgetting that blank token hands the cluster to the real pool as it is', 
   await pool.plugIn(tokens[0], 1);
   await pool.pull(blank);
   await pool.forget('BLANK');
-  await pool.settle();
+  await pool.pass(ADOPTION_DELAY_MS);
   assert.equal(await pool.read('db'), reading);
 });
 

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { fails, suite } from '../../suite.ts';
-import { Cluster, DELETE, replace, tokenOf, tokensOf } from './sim/cluster.ts';
+import { Cluster, DAY_MS, DELETE, replace, tokenOf, tokensOf } from './sim/cluster.ts';
 
 const test = suite('tombstones');
 
@@ -23,6 +23,32 @@ test('one stays for a day, and then goes with everything under it', async () => 
     [1, 1, 1],
   );
 });
+
+for (const [whose, nodes] of [
+  ["the primary's", [0]],
+  ["every node's", [0, 1, 2]],
+])
+  test(`a jump of ${whose} clock takes no undo away`, async () => {
+    const pool = await withDeleted(tokensOf(3));
+    await pool.settle();
+    for (const at of nodes) pool.nodes[at].skew += 30 * DAY_MS;
+    await pool.settle();
+    await pool.write('db', { kind: 'rollback' });
+    assert.equal(await pool.values('db'), { n: '2' });
+  });
+
+for (const days of [-30, 30])
+  test(`one that was written by a clock ${days} days off stays for a day too`, async () => {
+    const pool = await Cluster.of(tokensOf(3));
+    await pool.write('db', replace({ n: 1 }));
+    pool.nodes[0].skew = days * DAY_MS;
+    await pool.write('db', DELETE);
+    pool.nodes[0].skew = 0;
+    await pool.passDays(0.9);
+    assert.equal(await pool.revisions('db'), ['2 deleted', '1 earlier']);
+    await pool.passDays(0.2);
+    await fails(pool.revisions('db'), 'PathNotFound');
+  });
 
 test("a path's versions never start again", async () => {
   const pool = await withDeleted(tokensOf(3));
@@ -49,13 +75,14 @@ test('a collection that is cut short is finished later', async () => {
   const tokens = tokensOf(3);
   const pool = await withDeleted(tokens);
   pool.network.drops = (name) => name === 'purge';
-  for (const node of pool.nodes) node.skew += 1e9;
+  await pool.settle();
+  pool.scheduler.skipped += 1e9;
   await pool.until(() => pool.storeOf(tokens[0]).heads.size === 0);
   pool.crash(pool.nodes[0]);
   pool.network.drops = () => false;
   await pool.settle();
   pool.start(pool.nodes[0]);
-  await pool.settle();
+  await pool.passDays(2);
   assert.equal(
     tokens.map(({ objects }) => objects.size),
     [1, 1, 1],

@@ -36,19 +36,20 @@ test('a merge keeps the other keys and the metadata, and removing the last key d
 });
 
 test('merges through different agents at once lose no key', async () => {
-  const pool = await Cluster.of(tokensOf(3));
-  const outcomes = await pool.run(
-    Promise.allSettled(
-      [0, 1, 2].map((at) => pool.agent(at).coordinator.primary.write({ path: 'db', change: merge({ [at]: 1 }) })),
-    ),
-  );
-  const won = [0, 1, 2].filter((at) => outcomes[at].status === 'fulfilled');
-  const values = await pool.values('db');
-  assert.ok(won.length > 0);
-  assert.equal(
-    won.filter((at) => !values[at]),
-    [],
-  );
+  let mostWinners = 0;
+  for (let seed = 1; seed <= 5; seed++) {
+    const pool = await Cluster.of(tokensOf(3), { seed });
+    const outcomes = await pool.run(
+      Promise.allSettled(
+        [0, 1, 2].map((at) => pool.agent(at).coordinator.primary.write({ path: 'db', change: merge({ [at]: 1 }) })),
+      ),
+    );
+    // Three rivals can also supersede each other until all give up.
+    const won = [0, 1, 2].filter((at) => outcomes[at].status === 'fulfilled');
+    for (const at of won) assert.ok((await pool.values('db'))[at], `seed ${seed}`);
+    mostWinners = Math.max(mostWinners, won.length);
+  }
+  assert.ok(mostWinners > 1);
 });
 
 test('writing what is there already touches no token', async () => {
@@ -156,9 +157,12 @@ test('a creation above a floor that only one token has reached does not beat a l
   for (const n of [1, 2, 3, 4]) await pool.write('old', replace({ n }));
   await pool.write('old', DELETE);
   pool.network.drops = (name, { floor, claim }) => name === 'advance' && claim && floor > 0;
-  for (const node of pool.nodes) node.skew += 2 * DAY_MS;
+  await pool.settle();
+  pool.scheduler.skipped += 2 * DAY_MS;
   await pool.until(() => pool.mountOf(a).tokenReplica.membership.floor > 0);
-  for (const node of pool.nodes) node.skew -= 2 * DAY_MS;
+  // A new agent counts the tombstone's age afresh, and so leaves the collection unfinished.
+  pool.crash(pool.nodes[0]);
+  pool.start(pool.nodes[0]);
   await pool.settle();
   await strand(pool, a, 'db', replace({ n: 'unconfirmed' }));
   await pool.write('db', replace({ n: 'acknowledged' }));

@@ -30,7 +30,7 @@ export async function openStore(module, { history = 1, ...options } = {}) {
   const session = await openSession(module, options);
   const clock = { now: 0 };
   const changes = [];
-  const world = { now: () => clock.now, newId, grace: async () => undefined };
+  const world = { now: () => clock.now, elapsed: () => clock.now, newId, grace: async () => undefined };
   const store = new Store(session, { history, world, onChange: (paths) => changes.push(...paths) });
   store.useSalt(SALT);
   await store.open();

@@ -5,9 +5,12 @@ import { Session, slotKey } from '../../../../agent/pkcs11/session.ts';
 import { TokenReplica } from '../../../../agent/replication/token-replica.ts';
 import { quorumOf } from '../../../../agent/replication/quorum.ts';
 import { PoolCoordinator } from '../../../../agent/replication/coordinator.ts';
+import { completeKeyring, trusteesOf } from '../../../../agent/replication/identities.ts';
+import { announcedReplicas } from '../../../../agent/replication/replica.ts';
 import { Store } from '../../../../agent/store/store.ts';
 import { Fault, isFault } from '../../../../api/fault.ts';
 import { FAKE_PIN, FakeLibrary } from '../../../fakes/token.ts';
+import { FakeKeyring } from './keyring.ts';
 
 const START = Date.UTC(2030, 0, 1);
 export const NEVER = () => new Promise(() => undefined);
@@ -20,7 +23,8 @@ export function worldOf(scheduler, clock) {
       .toString(36)
       .padStart(6, '0');
   return {
-    now: () => START + scheduler.now + clock.skew,
+    now: () => START + scheduler.elapsed + clock.skew,
+    elapsed: () => scheduler.elapsed,
     newId: () => (part() + part()).slice(1),
     grace: () => scheduler.sleep(250),
   };
@@ -66,7 +70,8 @@ export class Agent {
       node: node.name,
       world: this.world,
       replicas: () => [...this.#replicas(), ...cluster.network.replicasSeenBy(this)],
-      memory: { current: () => this.remembered, replace: (from, next) => cluster.remember(this, from, next) },
+      expectsTokens: () => this.isOpening() || cluster.network.awaitedBy(this),
+      memory: { current: () => this.remembered, replace: (...change) => cluster.remember(this, ...change) },
     });
     this.#publish();
     void this.#repeat(
@@ -84,16 +89,21 @@ export class Agent {
     for (const listener of this.onCrash) listener();
   }
 
+  isOpening() {
+    return [...this.mounts.values()].some(({ opened }) => !opened);
+  }
+
   /** The calls of the open token with this id. */
   callsOf(id) {
-    const mount = [...this.mounts.values()].find(({ tokenReplica }) => tokenReplica?.membership.id === id);
-    if (!mount) throw new Fault('NoToken', 'the token is no longer open on this node');
-    return mount.calls;
+    const replica = this.#replicas().find(({ membership }) => membership.id === id);
+    if (!replica) throw new Fault('NoToken', 'the token is no longer open on this node');
+    return replica.calls;
   }
 
   mount(token) {
     const mount = { token, pulled: false };
     this.mounts.set(token, mount);
+    this.#publish();
     void this.#repeat(
       () => !mount.pulled,
       () => (mount.tokenReplica ? this.#tend(mount) : this.#open(mount)),
@@ -124,21 +134,38 @@ export class Agent {
     const tokenReplica = await openKeeper(mount.token, { world, history: cluster.history, onChange, before });
     await tokenReplica.identify(mount.token.serial);
     const observed = ([name, call]) => [name, (input) => cluster.observe(mount.token, name, input, call(input))];
-    Object.assign(mount, { tokenReplica, calls: Object.fromEntries(Object.entries(tokenReplica.calls).map(observed)) });
+    tokenReplica.calls = Object.fromEntries(Object.entries(tokenReplica.calls).map(observed));
+    const keyring = new FakeKeyring(mount.token, world, () => (cluster.busyFor(0), this.#publish()));
+    const state = () => ({
+      serial: mount.token.serial,
+      syncError: mount.syncError,
+      recipient: keyring.recipient,
+      identities: keyring.identities,
+      ...tokenReplica.twinCheck.state,
+    });
+    Object.assign(mount, { tokenReplica, opened: { tokenReplica, keyring }, state });
     this.#publish();
   }
 
   async #tend(mount) {
-    const before = mount.syncError;
+    const { twinCheck, membership, store } = mount.tokenReplica;
+    const before = JSON.stringify(mount.state());
     try {
-      while (await this.coordinator.catchUp(mount.tokenReplica.membership.id));
+      await twinCheck.compare(this.node.name, [...this.#replicas(), ...this.cluster.network.replicasSeenBy(this)]);
+      if (!twinCheck.isAnnounced) return;
+      const view = this.coordinator.view();
+      if (!mount.pulled && trusteesOf(view).some(({ heads }) => heads === store.heads))
+        await completeKeyring(view, membership.id, mount.opened.keyring).catch((error) =>
+          this.cluster.noteFailure(error),
+        );
+      while (await this.coordinator.catchUp(membership.id));
       mount.syncError = undefined;
     } catch (error) {
       if (isFault(error, 'Superseded', 'AgentUnreachable', 'NoToken')) return;
       mount.syncError = error.message;
       throw error;
     } finally {
-      if (mount.syncError !== before) this.#publish();
+      if (JSON.stringify(mount.state()) !== before) this.#publish();
     }
   }
 
@@ -151,21 +178,15 @@ export class Agent {
   }
 
   #replicas() {
-    return [...this.mounts.values()]
-      .filter(({ tokenReplica }) => tokenReplica)
-      .map(({ token: { serial }, tokenReplica: { membership, store }, syncError, calls }) => ({
-        node: this.node.name,
-        state: { serial, syncError },
-        membership,
-        heads: store.heads,
-        calls,
-      }));
+    const recipientOf = (id) =>
+      trusteesOf(this.coordinator.view()).find(({ membership }) => membership.id === id)?.state.recipient;
+    const remote = () => this.cluster.network.replicasSeenBy(this);
+    return announcedReplicas(this.node.name, [...this.mounts.values()], remote, recipientOf);
   }
 
   #publish() {
     if (!this.alive) return;
-    const replicas = this.#replicas();
-    for (const replica of replicas) replica.heads = new Map(replica.heads);
-    this.stream.push({ at: this.scheduler.now, replicas });
+    const replicas = this.#replicas().map((replica) => Object.assign({}, replica, { heads: new Map(replica.heads) }));
+    this.stream.push({ at: this.scheduler.now, replicas, opening: this.isOpening() });
   }
 }

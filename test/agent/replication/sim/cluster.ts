@@ -1,3 +1,4 @@
+import { ADOPTION_DELAY_MS } from '../../../../agent/replication/pool-choice.ts';
 import { history, list, read } from '../../../../agent/replication/reader.ts';
 import { commit } from '../../../../agent/replication/writer.ts';
 import { Fault } from '../../../../api/fault.ts';
@@ -38,8 +39,8 @@ export class Cluster {
   /** Told of each call to a token that has ended. */
   onCall = () => undefined;
 
-  constructor({ seed = 1, nodes = 3, history: depth = 2 } = {}) {
-    this.scheduler = new Scheduler(seed);
+  constructor({ seed = 1, nodes = 3, history: depth = 2, scheduler = new Scheduler(seed) } = {}) {
+    this.scheduler = scheduler;
     this.history = depth;
     this.network = new Network(this);
     this.nodes = Array.from({ length: nodes }, (_, at) => ({ name: `node-${at}`, skew: 0, side: 0 }));
@@ -49,7 +50,10 @@ export class Cluster {
   /** A pool of these tokens, each on a node of its own. They join in order, so the first is the primary. */
   static async of(tokens, options) {
     const cluster = new Cluster({ nodes: Math.max(3, tokens.length), ...options });
-    for (const [at, token] of tokens.entries()) await cluster.plugIn(token, at % cluster.nodes.length);
+    for (const [at, token] of tokens.entries()) {
+      await cluster.plugIn(token, at % cluster.nodes.length);
+      if (!cluster.memory.roster) await cluster.pass(ADOPTION_DELAY_MS);
+    }
     return cluster;
   }
 
@@ -74,13 +78,19 @@ export class Cluster {
   }
 
   /** The state Secret is compare-and-set, and other agents learn of a change a little later. */
-  async remember(writer, from, next) {
+  async remember(writer, from, next, to) {
     const { scheduler } = this;
     await scheduler.sleep(scheduler.between(1, 20));
     if (!writer.alive) return NEVER();
     if (scheduler.chance(this.network.weather.loss)) throw new Fault('KubernetesFailed', 'the API server is away');
     if (this.memory.revision !== from) return;
-    writer.remembered = this.memory = { ...next, revision: from + 1 };
+    this.setMemory({ ...next, revision: to });
+    writer.remembered = this.memory;
+  }
+
+  setMemory(memory) {
+    const { scheduler } = this;
+    this.memory = memory;
     this.busyFor(0);
     for (const { agent } of this.nodes) {
       const lag = scheduler.between(1, 20 + this.network.weather.staleMs);
@@ -157,9 +167,14 @@ export class Cluster {
     return this.settle();
   }
 
+  async pass(ms) {
+    await this.settle();
+    this.scheduler.skipped += ms;
+    await this.settle();
+  }
+
   passDays(days) {
-    for (const node of this.nodes) node.skew += days * DAY_MS;
-    return this.settle();
+    return this.pass(days * DAY_MS);
   }
 
   /** Puts each list of nodes on a side of its own, and waits until they have noticed. */
@@ -205,8 +220,13 @@ export class Cluster {
     return (await this.run(history(agent.quorum(), path))).revisions.map((each) => `${each.revision} ${each.state}`);
   }
 
-  forget(serial) {
-    return this.run(this.primary().coordinator.forget(serial));
+  forget(serial, force = true) {
+    return this.run(this.primary().coordinator.forget(serial, force));
+  }
+
+  async use(serial) {
+    await this.run(this.primary().coordinator.use(serial));
+    await this.settle();
   }
 
   add(serial) {

@@ -1,7 +1,7 @@
 import { Fault } from '../../../../api/fault.ts';
 import { NEVER } from './agent.ts';
 
-const CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge'];
+const CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge', 'probe', 'shareIdentities'];
 /** How long a link goes on believing a silent peer. */
 const SILENCE_MS = 1500;
 const LATEST_MS = 4000;
@@ -42,6 +42,14 @@ export class Network {
       }
       return now - link.heardAt > SILENCE_MS ? [] : link.replicas;
     });
+  }
+
+  /** Whether a peer has not been heard, or is opening a token. */
+  awaitedBy(agent) {
+    this.replicasSeenBy(agent);
+    return [...agent.links.values()].some(
+      ({ peer, next, heardAt }) => !next || peer.stream[next - 1].opening || this.#scheduler.now - heardAt > SILENCE_MS,
+    );
   }
 
   #link(agent, node) {

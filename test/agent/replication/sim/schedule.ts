@@ -106,7 +106,7 @@ class Schedule {
 
   /** Makes every tombstone due. */
   age() {
-    for (const node of this.cluster.nodes) node.skew += 4 * DAY_MS;
+    this.dice.skipped += 4 * DAY_MS;
   }
 
   newcomer() {
@@ -146,7 +146,7 @@ class Schedule {
       witness.giveUp(({ written }) => written.holders.some((holder) => kept.includes(holder)));
     }
     this.trace?.('forget', serial, quorate ? 'agreed' : 'forced', agent.node.name);
-    const { error } = await this.#on(agent, () => agent.coordinator.forget(serial));
+    const { error } = await this.#on(agent, () => agent.coordinator.forget(serial, !quorate));
     this.trace?.('forgot', serial, error?.message, JSON.stringify(cluster.memory));
     if (!error) this.count(quorate ? 'forgets with a majority' : 'forced forgets');
   }
@@ -292,7 +292,7 @@ class Schedule {
     await cluster.quiet(1500);
     const tight = cluster.counts['copies that did not fit'];
     for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) {
-      for (const node of cluster.nodes) node.skew += 90 * DAY_MS;
+      this.dice.skipped += 90 * DAY_MS;
       await cluster.quiet(1500);
     }
     const crowded = cluster.counts['copies that did not fit'] !== tight;

@@ -4,11 +4,18 @@ import { Dice, seeded } from '../../../seeded.ts';
 /** Simulated time and seeded chance. Nothing else decides what happens next, so a seed replays exactly. */
 export class Scheduler extends Dice {
   now = 0;
+  /** Time that has gone by with nothing happening. */
+  skipped = 0;
   /** The last is the next. */
   #events = [];
 
   constructor(seed) {
     super(seeded(seed));
+  }
+
+  /** The true time. */
+  get elapsed() {
+    return this.now + this.skipped;
   }
 
   after(ms, action) {

@@ -1,0 +1,42 @@
+/**
+ * A FAKE of a token's keyring, without the cryptography, which does not run in simulated time. Who may be given an
+ * identity is decided by the product's own code.
+ */
+export class FakeKeyring {
+  #token;
+  #world;
+  #onChange;
+
+  constructor(token, world, onChange) {
+    [this.#token, this.#world, this.#onChange] = [token, world, onChange];
+  }
+
+  get recipient() {
+    return this.#token.recipient;
+  }
+
+  get identities() {
+    return this.#token.identities ?? [];
+  }
+
+  async ensureKey() {
+    if (this.recipient) return;
+    this.#token.recipient = this.#world.newId();
+    this.#onChange();
+  }
+
+  createIdentity() {
+    return this.accept([{ recipient: this.#world.newId(), sealed: this.recipient }]);
+  }
+
+  async accept(shared) {
+    const opened = shared.filter(({ sealed }) => sealed === this.recipient).map(({ recipient }) => recipient);
+    if (opened.every((identity) => this.identities.includes(identity))) return;
+    this.#token.identities = [...new Set([...this.identities, ...opened])];
+    this.#onChange();
+  }
+
+  async shareWith(sealed) {
+    return this.identities.map((recipient) => ({ recipient, sealed }));
+  }
+}
