@@ -1,16 +1,15 @@
-import { Fault, isFault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import type { Conflict, Usage } from '../../api/kinds/hsm-pool.ts';
-import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts';
+import type { Head, SecretRecord } from '../../api/record.ts';
 import type { Session } from '../pkcs11/session.ts';
 import type { World } from '../world.ts';
 import { Catalog } from './catalog.ts';
 import type { StoredVersion, TokenObject } from './inventory.ts';
 import { isSystemPath } from './label.ts';
-import { encodeRecord } from './record.ts';
-import { type Demand, enoughFor, keptOf, makeRoom, type Spare, usedBy } from './room.ts';
+import { type Demand, usedBy } from './room.ts';
 import { readRecord } from './scan.ts';
 import { RecordWriter } from './record-writer.ts';
-import { isMetadata, isUpstreams, mayBeUpstreams } from './upstream.ts';
+import { VersionWriter } from './version-writer.ts';
 
 /** Chunks without a first one may be another process's write under way. */
 const ORPHAN_AGE_MS = 600_000;
@@ -35,6 +34,7 @@ export class Store {
   readonly heads: ReadonlyMap<string, Head> = this.#catalog.heads;
   readonly #session: Session;
   readonly #writer: RecordWriter;
+  readonly #changes: VersionWriter;
   readonly #options: StoreOptions;
   readonly #orphanedSince = new Map<string, number>();
   #salt = '';
@@ -44,6 +44,12 @@ export class Store {
     this.#session = session;
     this.#options = options;
     this.#writer = new RecordWriter(session, () => this.#publishAll());
+    this.#changes = new VersionWriter(session, this.#writer, this.#catalog, {
+      history: options.history,
+      world: options.world,
+      salt: () => this.#salt,
+      onDrop: (paths) => this.#publish(paths),
+    });
   }
 
   /** Reads the token for the first time. */
@@ -118,43 +124,17 @@ export class Store {
 
   /** Why a record of this size would not fit, if it would not. */
   shortage(demand: Demand): string | undefined {
-    const plan = this.#plan(demand);
-    return typeof plan === 'string' ? this.#full(plan).message : undefined;
+    return this.#changes.shortage(demand);
   }
 
   /** Adds a version, then drops the earlier ones that are not kept. Repeating it does nothing. */
   put(record: SecretRecord): Promise<void> {
-    return this.#changing(record.head.path, async () => {
-      const { path, id, deleted } = record.head;
-      const versions = this.#versions(path);
-      if (versions.some(({ head }) => !head.damaged && (head.id === id || head.replaces.includes(id)))) return;
-      const [current] = versions;
-      const replaces = current !== undefined && compareHeads(record.head, current.head) > 0;
-      // As a record, the loser of a tie would hide upstream's objects.
-      if (current?.upstream && !replaces && record.head.version === current.head.version) return;
-      const replacesUpstream = replaces && current.upstream === true;
-      if (replacesUpstream) await this.#keepAsHistory(current, record);
-      try {
-        await this.#add(record);
-      } catch (error) {
-        if (!deleted || !replaces || !isFault(error, 'NoRoom')) throw error;
-        await this.#addInPlace(record, error);
-      }
-      await this.#prune(path, replacesUpstream);
-    });
+    return this.#changing(record.head.path, () => this.#changes.put(record));
   }
 
   /** Destroys a tombstone and everything under it, if it is still the newest version. */
-  purge({ path, id }: Head): Promise<void> {
-    return this.#changing(path, async () => {
-      const [tombstone] = this.#versions(path);
-      if (tombstone?.head.id !== id || !tombstone.head.deleted) return;
-      // Another program's objects would become the path's value.
-      if (this.#writer.inventory.upstream.get(path)?.objects.every(isUpstreams) === false) return;
-      await this.#writer.removeForCertain(path, this.#beneath(path));
-      const [last] = this.#versions(path);
-      if (last?.head.id === id && this.#beneath(path).length === 0) await this.#writer.remove(path, last.objects);
-    });
+  purge(tombstone: Head): Promise<void> {
+    return this.#changing(tombstone.path, () => this.#changes.purge(tombstone));
   }
 
   /** Destroys orphan chunks that are too old to be part of a write under way. */
@@ -191,109 +171,8 @@ export class Store {
     return this.#writer.inventory.versions(path, this.#salt);
   }
 
-  /** What is left of upstream's objects once a record has replaced them. */
-  #leftovers(path: string): TokenObject[] {
-    const stored = this.#writer.inventory.upstream.get(path);
-    return stored && !this.#versions(path).includes(stored) ? stored.objects : [];
-  }
-
-  /** Everything that would show if the path's newest version went, the oldest first. */
-  #beneath(path: string): TokenObject[] {
-    const earlier = this.#versions(path).slice(1).toReversed();
-    return [...this.#leftovers(path), ...earlier.flatMap(({ objects }) => objects)];
-  }
-
   #changing(path: string, work: () => Promise<void>): Promise<void> {
     return this.#writer.exclusively(work).finally(() => this.#publish([path]));
-  }
-
-  #full(why: string): Fault {
-    const serial = this.#session.slot.serial;
-    return new Fault('NoRoom', `token ${serial} is full: ${why}; delete a secret, or use a larger token`);
-  }
-
-  /** What can go when room is short: orphan chunks, then history, the oldest first, then the losers of conflicts. */
-  #spare(): Spare[] {
-    const earlier = [...this.heads.values()]
-      .filter(({ damaged }) => !damaged)
-      .flatMap(({ path }) => this.#versions(path).slice(1))
-      .filter(({ upstream }) => !upstream);
-    const lost = ({ head }: StoredVersion): number => Number(this.#catalog.conflicts.has(head.path));
-    const ordered = earlier.toSorted((a, b) => lost(a) - lost(b) || a.head.writtenAt.localeCompare(b.head.writtenAt));
-    const { orphanChunks, upstream } = this.#writer.inventory;
-    return [
-      { path: '', objects: orphanChunks },
-      ...[...upstream.keys()].map((path) => ({ path, objects: this.#leftovers(path).filter(isUpstreams) })),
-      ...ordered.map(({ head, objects }) => ({ path: head.path, objects })),
-    ]
-      .map(({ path, objects }) => ({ path, objects: objects.filter(({ stuck }) => !stuck) }))
-      .filter(({ objects }) => objects.length > 0);
-  }
-
-  #plan(demand: Demand): Spare[] | string {
-    return makeRoom(this.#session.profile.limits, usedBy(this.#writer.inventory), demand, () => this.#spare());
-  }
-
-  async #drop(spare: Spare[]): Promise<void> {
-    for (const { path, objects } of spare) await this.#writer.remove(path, objects);
-    this.#publish(spare.map(({ path }) => path));
-  }
-
-  async #add(record: SecretRecord): Promise<void> {
-    const { path, deleted = false } = record.head;
-    const bytes = encodeRecord(record).length;
-    const plan = this.#plan({ bytes, mayUseReserve: deleted || isSystemPath(path) });
-    if (typeof plan === 'string') throw this.#full(plan);
-    await this.#drop(plan);
-    while (!(await this.#fits(record))) {
-      // The token is fuller than its limits said.
-      const spare = enoughFor(bytes, this.#spare());
-      if (spare.length === 0) throw this.#full('it did not keep the write');
-      await this.#drop(spare);
-    }
-  }
-
-  /** Adds a record, and resolves to whether the token had room for it. */
-  async #fits(record: SecretRecord): Promise<boolean> {
-    try {
-      await this.#writer.add(record, this.#salt, this.#options.world.newId());
-      return true;
-    } catch (error) {
-      if (!isFault(error, 'NoRoom')) throw error;
-      return false;
-    }
-  }
-
-  /**
-   * The last resort of a token that another program filled: the deleted version makes room for its tombstone.
-   * Upstream's values cannot go in one step, so their metadata goes first, which is nearly always enough.
-   */
-  async #addInPlace(tombstone: SecretRecord, full: Fault): Promise<void> {
-    const { path } = tombstone.head;
-    if (this.#writer.inventory.upstream.get(path)?.objects.every(mayBeUpstreams) === false) throw full;
-    const current = (): TokenObject[] => this.#versions(path)[0]?.objects ?? [];
-    await this.#writer.removeForCertain(path, [...this.#beneath(path), ...current().filter(isMetadata)]);
-    if (await this.#fits(tombstone)) return;
-    await this.#writer.remove(path, current());
-    if (!(await this.#fits(tombstone)) && current().length > 0) throw full;
-  }
-
-  /** Upstream's objects cannot serve as history, so they are copied into a record where both versions fit. */
-  async #keepAsHistory({ record }: StoredVersion, next: SecretRecord): Promise<void> {
-    if (!record || record.head.deleted || this.heads.get(record.head.path)?.damaged || this.#options.history === 0)
-      return;
-    const bytes = encodeRecord(record).length + encodeRecord(next).length + this.#session.profile.limits.objectBytes;
-    const plan = this.#plan({ bytes, mayUseReserve: false });
-    if (typeof plan === 'string' || plan.length > 0) return;
-    await this.#fits(record);
-  }
-
-  async #prune(path: string, replacedUpstream: boolean): Promise<void> {
-    const versions = this.#versions(path);
-    const kept = isSystemPath(path) ? [] : keptOf(versions, this.#options.history);
-    const earlier = versions.slice(1).filter((stored) => !stored.upstream && !kept.includes(stored));
-    for (const { objects } of earlier) await this.#writer.remove(path, objects);
-    await this.#writer.remove(path, this.#leftovers(path).filter(replacedUpstream ? mayBeUpstreams : isUpstreams));
   }
 
   #publishAll(): void {

@@ -1,0 +1,178 @@
+import { Fault, isFault } from '../../api/fault.ts';
+import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts';
+import type { Session } from '../pkcs11/session.ts';
+import type { World } from '../world.ts';
+import type { Catalog } from './catalog.ts';
+import type { StoredVersion, TokenObject } from './inventory.ts';
+import { isSystemPath } from './label.ts';
+import { encodeRecord } from './record.ts';
+import type { RecordWriter } from './record-writer.ts';
+import { type Demand, enoughFor, keptOf, makeRoom, type Spare, usedBy } from './room.ts';
+import { isMetadata, isUpstreams, mayBeUpstreams } from './upstream.ts';
+
+interface VersionWriterOptions {
+  history: number;
+  world: World;
+  salt: () => string;
+  /** Told the paths that lost versions to make room for another. */
+  onDrop: (paths: string[]) => void;
+}
+
+/** Decides which records a change adds and destroys, and in which order. It runs inside the record writer's lock. */
+export class VersionWriter {
+  readonly #session: Session;
+  readonly #writer: RecordWriter;
+  readonly #catalog: Catalog;
+  readonly #options: VersionWriterOptions;
+
+  constructor(session: Session, writer: RecordWriter, catalog: Catalog, options: VersionWriterOptions) {
+    this.#session = session;
+    this.#writer = writer;
+    this.#catalog = catalog;
+    this.#options = options;
+  }
+
+  shortage(demand: Demand): string | undefined {
+    const plan = this.#plan(demand);
+    return typeof plan === 'string' ? this.#full(plan).message : undefined;
+  }
+
+  async put(record: SecretRecord): Promise<void> {
+    const { path, id, deleted } = record.head;
+    const versions = this.#versions(path);
+    if (versions.some(({ head }) => !head.damaged && (head.id === id || head.replaces.includes(id)))) return;
+    const [current] = versions;
+    const replaces = current !== undefined && compareHeads(record.head, current.head) > 0;
+    // As a record, the loser of a tie would hide upstream's objects.
+    if (current?.upstream && !replaces && record.head.version === current.head.version) return;
+    const replacesUpstream = replaces && current.upstream === true;
+    if (replacesUpstream) await this.#keepAsHistory(current, record);
+    try {
+      await this.#add(record);
+    } catch (error) {
+      if (!deleted || !replaces || !isFault(error, 'NoRoom')) throw error;
+      await this.#addInPlace(record, error);
+    }
+    await this.#prune(path, replacesUpstream);
+  }
+
+  async purge({ path, id }: Head): Promise<void> {
+    const [tombstone] = this.#versions(path);
+    if (tombstone?.head.id !== id || !tombstone.head.deleted) return;
+    // Another program's objects would become the path's value.
+    if (this.#writer.inventory.upstream.get(path)?.objects.every(isUpstreams) === false) return;
+    await this.#writer.removeForCertain(path, this.#beneath(path));
+    const [last] = this.#versions(path);
+    if (last?.head.id === id && this.#beneath(path).length === 0) await this.#writer.remove(path, last.objects);
+  }
+
+  #versions(path: string): StoredVersion[] {
+    return this.#writer.inventory.versions(path, this.#options.salt());
+  }
+
+  /** What is left of upstream's objects once a record has replaced them. */
+  #leftovers(path: string): TokenObject[] {
+    const stored = this.#writer.inventory.upstream.get(path);
+    return stored && !this.#versions(path).includes(stored) ? stored.objects : [];
+  }
+
+  /** Everything that would show if the path's newest version went, the oldest first. */
+  #beneath(path: string): TokenObject[] {
+    const earlier = this.#versions(path).slice(1).toReversed();
+    return [...this.#leftovers(path), ...earlier.flatMap(({ objects }) => objects)];
+  }
+
+  #full(why: string): Fault {
+    const serial = this.#session.slot.serial;
+    return new Fault('NoRoom', `token ${serial} is full: ${why}; delete a secret, or use a larger token`);
+  }
+
+  /** What can go when room is short: orphan chunks, then history, the oldest first, then the losers of conflicts. */
+  #spare(): Spare[] {
+    const earlier = [...this.#catalog.heads.values()]
+      .filter(({ damaged }) => !damaged)
+      .flatMap(({ path }) => this.#versions(path).slice(1))
+      .filter(({ upstream }) => !upstream);
+    const lost = ({ head }: StoredVersion): number => Number(this.#catalog.conflicts.has(head.path));
+    const ordered = earlier.toSorted((a, b) => lost(a) - lost(b) || a.head.writtenAt.localeCompare(b.head.writtenAt));
+    const { orphanChunks, upstream } = this.#writer.inventory;
+    return [
+      { path: '', objects: orphanChunks },
+      ...[...upstream.keys()].map((path) => ({ path, objects: this.#leftovers(path).filter(isUpstreams) })),
+      ...ordered.map(({ head, objects }) => ({ path: head.path, objects })),
+    ]
+      .map(({ path, objects }) => ({ path, objects: objects.filter(({ stuck }) => !stuck) }))
+      .filter(({ objects }) => objects.length > 0);
+  }
+
+  #plan(demand: Demand): Spare[] | string {
+    return makeRoom(this.#session.profile.limits, usedBy(this.#writer.inventory), demand, () => this.#spare());
+  }
+
+  async #drop(spare: Spare[]): Promise<void> {
+    for (const { path, objects } of spare) await this.#writer.remove(path, objects);
+    this.#options.onDrop(spare.map(({ path }) => path));
+  }
+
+  async #add(record: SecretRecord): Promise<void> {
+    const { path, deleted = false } = record.head;
+    const bytes = encodeRecord(record).length;
+    const plan = this.#plan({ bytes, mayUseReserve: deleted || isSystemPath(path) });
+    if (typeof plan === 'string') throw this.#full(plan);
+    await this.#drop(plan);
+    while (!(await this.#fits(record))) {
+      // The token is fuller than its limits said.
+      const spare = enoughFor(bytes, this.#spare());
+      if (spare.length === 0) throw this.#full('it did not keep the write');
+      await this.#drop(spare);
+    }
+  }
+
+  /** Adds a record, and resolves to whether the token had room for it. */
+  async #fits(record: SecretRecord): Promise<boolean> {
+    try {
+      await this.#writer.add(record, this.#options.salt(), this.#options.world.newId());
+      return true;
+    } catch (error) {
+      if (!isFault(error, 'NoRoom')) throw error;
+      return false;
+    }
+  }
+
+  /**
+   * The last resort of a token that another program filled: the deleted version makes room for its tombstone.
+   * Upstream's values cannot go in one step, so their metadata goes first, which is nearly always enough.
+   */
+  async #addInPlace(tombstone: SecretRecord, full: Fault): Promise<void> {
+    const { path } = tombstone.head;
+    if (this.#writer.inventory.upstream.get(path)?.objects.every(mayBeUpstreams) === false) throw full;
+    const current = (): TokenObject[] => this.#versions(path)[0]?.objects ?? [];
+    await this.#writer.removeForCertain(path, [...this.#beneath(path), ...current().filter(isMetadata)]);
+    if (await this.#fits(tombstone)) return;
+    await this.#writer.remove(path, current());
+    if (!(await this.#fits(tombstone)) && current().length > 0) throw full;
+  }
+
+  /** Upstream's objects cannot serve as history, so they are copied into a record where both versions fit. */
+  async #keepAsHistory({ record }: StoredVersion, next: SecretRecord): Promise<void> {
+    if (
+      !record ||
+      record.head.deleted ||
+      this.#catalog.heads.get(record.head.path)?.damaged ||
+      this.#options.history === 0
+    )
+      return;
+    const bytes = encodeRecord(record).length + encodeRecord(next).length + this.#session.profile.limits.objectBytes;
+    const plan = this.#plan({ bytes, mayUseReserve: false });
+    if (typeof plan === 'string' || plan.length > 0) return;
+    await this.#fits(record);
+  }
+
+  async #prune(path: string, replacedUpstream: boolean): Promise<void> {
+    const versions = this.#versions(path);
+    const kept = isSystemPath(path) ? [] : keptOf(versions, this.#options.history);
+    const earlier = versions.slice(1).filter((stored) => !stored.upstream && !kept.includes(stored));
+    for (const { objects } of earlier) await this.#writer.remove(path, objects);
+    await this.#writer.remove(path, this.#leftovers(path).filter(replacedUpstream ? mayBeUpstreams : isUpstreams));
+  }
+}
