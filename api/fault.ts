@@ -1,5 +1,7 @@
 import { z } from 'zod';
 
+export { codeOf } from './system-error.ts';
+
 /**
  * What should happen after a fault.
  * - `wait`: the cause is watched, so its repair wakes whoever is waiting.
@@ -187,11 +189,6 @@ export function attempt<T>(work: () => T): T | Fault {
   } catch (error) {
     return Fault.from(error);
   }
-}
-
-/** The `code` of a Node.js system error, such as ENOENT. */
-export function codeOf(error: unknown): string {
-  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : 'unknown error';
 }
 
 /** Validates at an edge. The fault names the field and the rule, and does not quote the input. */

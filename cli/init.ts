@@ -48,9 +48,7 @@ export async function init(globals: Globals, soPinFile: string, label: string | 
   if (!library) throw new Fault('InvalidInput', 'init needs --module; in a cluster, set pkcs11.autoProvision');
   const { current } = await directPin(pinFile, askNewPin);
   const blank = await chooseSlot(library, token, 'token without a PIN', ({ pinSet }) => !pinSet);
-  const slot = await initialise(blank, label ?? DEFAULT_LABEL, current, notesIn(soPinFile)).finally(() =>
-    blank.module.close(),
-  );
+  const slot = await initialise(blank, label ?? DEFAULT_LABEL, current, notesIn(soPinFile)).finally(blank.close);
   const { serial } = slot;
   if (label !== undefined && label !== PICO_LABEL && mayBePicoHsm(slot))
     warn(

@@ -1,29 +1,10 @@
-import {
-  closeSync,
-  fsyncSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, Fault } from '../api/fault.ts';
-
-const CAUSES: Partial<Record<string, string>> = {
-  ENOENT: 'there is no such file or folder',
-  EISDIR: 'it is a folder',
-  EACCES: 'permission is denied',
-  ENOTDIR: 'a part of its path is not a folder',
-  EROFS: 'its file system is read-only',
-  ENOSPC: 'the disk is full',
-};
+import { fileCause, flush } from './file-system.ts';
 
 export const fileFault = (doing: string, path: string, error: unknown): Fault =>
-  new Fault('InvalidInput', `cannot ${doing} ${path}: ${CAUSES[codeOf(error)] ?? codeOf(error)}`);
+  new Fault('InvalidInput', `cannot ${doing} ${path}: ${fileCause(error)}`);
 
 export const tooLarge = (path: string, limit: number): Fault =>
   new Fault('InvalidInput', `${path} is larger than ${limit} bytes`);
@@ -61,32 +42,17 @@ export function makeFolder(path: string): void {
   }
 }
 
-function flushed(path: string, flags: string, content?: Buffer | string): void {
-  const file = openSync(path, flags, 0o600);
-  try {
-    if (content !== undefined) writeFileSync(file, content);
-    fsyncSync(file);
-  } finally {
-    closeSync(file);
-  }
-}
-
 /** Writes a file that only its owner can read, whole or not at all. It is on the disk when this returns. */
 export function writeWhole(path: string, content: Buffer | string): void {
   const partial = `${path}.${process.pid}.partial`;
   try {
     // In a container, a process that crashed here had the same id.
     rmSync(partial, { force: true });
-    flushed(partial, 'wx', content);
+    writeFileSync(partial, content, { flag: 'wx', mode: 0o600, flush: true });
     renameSync(partial, path);
+    flush(dirname(path));
   } catch (error) {
     rmSync(partial, { force: true });
     throw fileFault('write', path, error);
-  }
-  try {
-    flushed(dirname(path), 'r');
-  } catch (error) {
-    // Some file systems cannot flush a folder, and a folder may be writable without being readable.
-    if (!['EINVAL', 'ENOTSUP', 'EACCES'].includes(codeOf(error))) throw fileFault('write', path, error);
   }
 }

@@ -20,14 +20,19 @@ export async function succeed(command, args, options) {
 }
 
 /** The compiled `kubectl hsm`. Calling it expects success; `refused` expects an exit code and a message. */
-export function plugin(globals, defaults) {
-  const argsOf = (args) => [commandPath('kubectl-hsm'), ...globals, ...(Array.isArray(args) ? args : args.split(' '))];
+export function plugin(globals, defaults, [node, ...first] = [process.execPath]) {
+  const argsOf = (args) => [
+    ...first,
+    commandPath('kubectl-hsm'),
+    ...globals,
+    ...(Array.isArray(args) ? args : args.split(' ')),
+  ];
   const optionsOf = (options) => ({ ...defaults, ...options, env: { ...defaults.env, ...options?.env } });
-  const hsm = (args, options) => succeed(process.execPath, argsOf(args), optionsOf(options));
+  const hsm = (args, options) => succeed(node, argsOf(args), optionsOf(options));
   return Object.assign(hsm, {
     json: async (args, options) => JSON.parse((await hsm(`${args} -o json`, options)).output),
     async refused(args, code, message, options) {
-      const result = await execute(process.execPath, argsOf(args), optionsOf(options));
+      const result = await execute(node, argsOf(args), optionsOf(options));
       assert.match(result.errors, message);
       assert.is(result.code, code, `exit code ${result.code}: ${result.errors}`);
       return result;

@@ -1,5 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
+import { keptLabel } from '../pkcs11/token-text.ts';
 import type { Slot } from '../pkcs11/types.ts';
 import { isSmartCardHsm } from '../pkcs11/profile.ts';
 import { usbSerialIn } from '../pkcs11/reader-name.ts';
@@ -29,7 +30,9 @@ export interface Selection {
 }
 
 export const hasLabel = (slot: Slot, label: string | undefined): boolean =>
-  label === undefined || slot.label === label || slot.label.replace(/ \(UserPIN\)$/, '') === label;
+  label === undefined ||
+  keptLabel(slot.label) === keptLabel(label) ||
+  slot.label.replace(/ \(UserPIN\)$/, '') === label;
 
 /** A token answers to the serial number that it is shown by, to the one in its module, and to its reader's. */
 export const hasSerial = ({ serial, moduleSerial, reader = '' }: Slot, name: string): boolean =>

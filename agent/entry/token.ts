@@ -1,5 +1,5 @@
 // One token, opened with no cluster: the agent's own login, store, reader and writer.
-export { isOpenSc, libraryOf, openScInstances } from '../discovery/modules.ts';
+export { isOpenSc, isSoftHsm, libraryOf, openScInstances } from '../discovery/modules.ts';
 export { hasLabel, hasSerial } from '../discovery/selection.ts';
 export { type Opened, Token } from '../discovery/token.ts';
 export { type Ledger, Logins, memoryLedger } from '../pin/ledger.ts';
@@ -7,10 +7,13 @@ export type { Pins } from '../pin/login-guard.ts';
 export { newSoPin, PICO_LABEL, provision, type ProvisioningNotes } from '../pin/provision.ts';
 export { solePin, sourceOf } from '../pin/saved-pin.ts';
 export type { Slot } from '../pkcs11/types.ts';
+export { tryLock } from '../pkcs11/folder-lock.ts';
 export { Module } from '../pkcs11/module.ts';
+export { ExplainedError } from '../pkcs11/order.ts';
 export { mayBePicoHsm } from '../pkcs11/profile.ts';
 export { usbSerialIn } from '../pkcs11/reader-name.ts';
 export { slotsByKey } from '../pkcs11/session.ts';
+export { requireReadableTokens, tokenDirOf } from '../pkcs11/softhsm-config.ts';
 export { type ModuleSource, WorkerChannel } from '../pkcs11/worker-channel.ts';
 export { envelopeCalls } from '../replication/identities.ts';
 export type { Quorum } from '../replication/quorum.ts';

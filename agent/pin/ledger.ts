@@ -13,6 +13,8 @@ const Attempt = z.object({
   /** The node and slot. Before login, nothing else tells two tokens with one serial number apart. */
   place: z.string(),
   outcome: z.enum(['pending', 'refused', 'unexplained']),
+  /** It was refused for its age. */
+  expired: z.boolean().optional(),
   /** The token had accepted this PIN before. */
   proven: z.boolean(),
   at: z.number(),

@@ -230,6 +230,7 @@ export class LoginGuard {
   async #failed(attempt: Attempt, error: unknown): Promise<Fault> {
     this.proven = undefined;
     const failure: Attempt = { ...attempt, outcome: failedWith(error, ...REFUSALS) ? 'refused' : 'unexplained' };
+    if (failedWith(error, 'CKR_PIN_EXPIRED')) failure.expired = true;
     const { rotated } = this.#options.ledger.peek(this.#options.key);
     if (failure.outcome === 'refused') this.#refusals.push({ refusal: failure, rotated });
     await this.#record((logins) => withAttempt(logins, failure));
@@ -258,8 +259,10 @@ export class LoginGuard {
     this.#unrecorded = undefined;
   }
 
-  #refusal({ outcome }: Attempt): Fault {
+  #refusal({ outcome, expired }: Attempt): Fault {
     const { serial } = this.#options;
+    const renew = `set it again with \`kubectl hsm pin unblock ${serial}\``;
+    if (expired) return new Fault('PinRefused', `the PIN of token ${serial} has expired; ${renew}`);
     const what =
       outcome === 'refused' ? `token ${serial} refused the PIN` : `a login to token ${serial} ended without an answer`;
     const fix = `correct ${this.#source()}, or if that is right, run \`kubectl hsm pin retry ${serial}\``;

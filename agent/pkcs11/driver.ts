@@ -1,10 +1,13 @@
 import pkcs11 from 'pkcs11js';
 import type { CardKind } from './blank-pico.ts';
+import { numberOf, slotOf } from './slot.ts';
+import { paddedLabel, unpadded } from './token-text.ts';
 import type { Cryptoki, DataObject, Handle, ModuleInfo, Slot, Value } from './types.ts';
 
 export const APPLICATION = 'hsm-secrets';
 const KEY_LABEL = 'hsm-secrets-envelope-1';
-const CKS_RW_USER_FUNCTIONS = 3;
+/** CKS_RO_USER_FUNCTIONS and CKS_RW_USER_FUNCTIONS. */
+const LOGGED_IN = [1, 3];
 /** What modules say of one bad object, and unhappily of much else. */
 const UNREADABLE = new Set(['CKR_GENERAL_ERROR', 'CKR_FUNCTION_FAILED', 'CKR_ATTRIBUTE_SENSITIVE']);
 /** The second is tpm2-pkcs11's, for objects of every class. */
@@ -12,21 +15,11 @@ const GONE = new Set(['CKR_OBJECT_HANDLE_INVALID', 'CKR_KEY_HANDLE_INVALID']);
 const P256 = Buffer.from('06082a8648ce3d030107', 'hex');
 
 const bytesOf = (handle: Handle): Buffer => Buffer.from(handle, 'hex');
-/** pkcs11js gives some integers as bigints, whatever its types say. */
-const numberOf = (value: number | bigint): number => Number(value);
 const handleOf = (bytes: Buffer): Handle => bytes.toString('hex');
-// oxlint-disable-next-line no-control-regex -- modules pad with spaces or with NULs
-const unpadded = (text: string): string => text.replace(/[\s\0]+$/, '');
 
 /** pkcs11js throws errors of two shapes. Both begin with the code's name. */
 export const returnCodeOf = (error: unknown): string | undefined =>
   error instanceof Error ? /^CKR_\w+/.exec(error.message)?.[0] : undefined;
-
-function triesOf(flags: number, [low, final, locked]: [number, number, number]): Slot['tries'] {
-  if (flags & locked) return 'locked';
-  if (flags & final) return 'final';
-  return flags & low ? 'low' : 'clean';
-}
 
 /** The operations of one module. They block, so they run in the worker process. */
 export class Driver {
@@ -76,26 +69,16 @@ export class Driver {
   }
 
   slot(handle: Handle): Slot {
-    const { flags, ...token } = this.#api.C_GetTokenInfo(bytesOf(handle));
-    return {
-      handle,
-      description: unpadded(this.#api.C_GetSlotInfo(bytesOf(handle)).slotDescription),
-      label: unpadded(token.label),
-      manufacturer: unpadded(token.manufacturerID),
-      model: unpadded(token.model),
-      serial: unpadded(token.serialNumber),
-      firmware: `${token.firmwareVersion.major}.${token.firmwareVersion.minor}`,
-      initialised: Boolean(flags & pkcs11.CKF_TOKEN_INITIALIZED),
-      pinSet: Boolean(flags & pkcs11.CKF_USER_PIN_INITIALIZED),
-      tries: triesOf(flags, [pkcs11.CKF_USER_PIN_COUNT_LOW, pkcs11.CKF_USER_PIN_FINAL_TRY, pkcs11.CKF_USER_PIN_LOCKED]),
-      soTries: triesOf(flags, [pkcs11.CKF_SO_PIN_COUNT_LOW, pkcs11.CKF_SO_PIN_FINAL_TRY, pkcs11.CKF_SO_PIN_LOCKED]),
-      minPinLength: numberOf(token.minPinLen),
-      maxPinLength: numberOf(token.maxPinLen),
-    };
+    return slotOf(handle, this.#api.C_GetTokenInfo(bytesOf(handle)), this.#api.C_GetSlotInfo(bytesOf(handle)));
   }
 
   open(slot: Handle): Handle {
-    return handleOf(this.#api.C_OpenSession(bytesOf(slot), pkcs11.CKF_SERIAL_SESSION | pkcs11.CKF_RW_SESSION));
+    try {
+      return handleOf(this.#api.C_OpenSession(bytesOf(slot), pkcs11.CKF_SERIAL_SESSION | pkcs11.CKF_RW_SESSION));
+    } catch (error) {
+      if (returnCodeOf(error) !== 'CKR_TOKEN_WRITE_PROTECTED') throw error;
+      return handleOf(this.#api.C_OpenSession(bytesOf(slot), pkcs11.CKF_SERIAL_SESSION));
+    }
   }
 
   close(session: Handle): void {
@@ -118,11 +101,11 @@ export class Driver {
   confirm(slot: Handle, session: Handle): void {
     this.#api.C_GetTokenInfo(bytesOf(slot));
     const { state } = this.#api.C_GetSessionInfo(bytesOf(session));
-    if (numberOf(state) !== CKS_RW_USER_FUNCTIONS) throw new Error('CKR_USER_NOT_LOGGED_IN');
+    if (!LOGGED_IN.includes(numberOf(state))) throw new Error('CKR_USER_NOT_LOGGED_IN');
   }
 
   initToken(slot: Handle, soPin: string, label: string): void {
-    this.#api.C_InitToken(bytesOf(slot), soPin, label.slice(0, 32).padEnd(32));
+    this.#api.C_InitToken(bytesOf(slot), soPin, paddedLabel(label));
   }
 
   /** What a token that shows no PIN says of itself, past its module. Only OpenSC's driver can ask. */

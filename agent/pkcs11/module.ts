@@ -47,8 +47,11 @@ export class Module {
       await this.#disconnect();
       // The library has loaded, and waits for its token.
       if (error instanceof TokenError && error.timedOut) throw error;
+      if (error instanceof TokenError && error.explanation) throw new Fault('ModuleFailed', error.explanation);
       const cause = error instanceof TokenError ? error.code : 'an unknown error';
-      throw new Fault('ModuleFailed', `the PKCS#11 module ${this.name} does not start (${cause}); check libraryPath`);
+      // A return code shows that the library has loaded.
+      const fix = cause.startsWith('CKR_') ? "check the module's own configuration" : 'check libraryPath';
+      throw new Fault('ModuleFailed', `the PKCS#11 module ${this.name} does not start (${cause}); ${fix}`);
     }
   }
 

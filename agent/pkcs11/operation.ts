@@ -10,17 +10,29 @@ export interface Channel {
   close(): Promise<void>;
 }
 
+const WRITE_PROTECTED = "it is write-protected, so lift that with the vendor's tool";
+const FIXES: Partial<Record<string, string>> = {
+  CKR_TOKEN_WRITE_PROTECTED: WRITE_PROTECTED,
+  CKR_SESSION_READ_ONLY: WRITE_PROTECTED,
+  CKR_PIN_EXPIRED: 'its PIN has expired, so set it again with `kubectl hsm pin unblock`',
+};
+
 export class TokenError extends Fault {
   /** A PKCS#11 return code, or what happened to the worker. */
   readonly code: string;
   /** The worker was cut off at its deadline. */
   readonly timedOut: boolean;
+  /** The cause and the fix, where the driver knows more than the return code says. */
+  readonly explanation: string | undefined;
 
-  constructor(operation: Operation, code: string, timedOut = false) {
-    const fix = timedOut ? 'replug it, and stop any other program that holds it' : 'check that it is plugged in';
-    super('TokenFailed', `the token failed during "${operation}" (${code}); ${fix}`);
+  constructor(operation: Operation, code: string, timedOut = false, explanation?: string) {
+    const fix = timedOut
+      ? 'replug it, and stop any other program that holds it'
+      : (FIXES[code] ?? 'check that it is plugged in');
+    super('TokenFailed', explanation ?? `the token failed during "${operation}" (${code}); ${fix}`);
     this.code = code;
     this.timedOut = timedOut;
+    this.explanation = explanation;
   }
 }
 

@@ -10,7 +10,10 @@ export interface Order<O extends Operation = Operation> {
   args: Arguments<O>;
 }
 
-export type Outcome<O extends Operation> = { result: Result<O> } | { code: string };
+export type Outcome<O extends Operation> = { result: Result<O> } | { code: string; explanation?: string };
+
+/** A failure whose cause and fix the driver knows. It names files, and never a value or a PIN. */
+export class ExplainedError extends Error {}
 
 export function perform<O extends Operation>(driver: Driver, { operation, args }: Order<O>): ReturnType<Driver[O]> {
   const table: { [K in Operation]: (...args: Arguments<K>) => ReturnType<Driver[K]> } = driver;

@@ -14,6 +14,8 @@ export interface ModuleSource {
   readers?: string[];
   /** How long one call may go without a word from the token before the worker is killed. */
   deadlineMs?: number;
+  /** A locked descriptor. The worker shares it, since a call goes on after the worker's parent is killed. */
+  lock?: number;
 }
 
 /** A smart card takes seconds to make a key, and longer to erase itself. */
@@ -37,7 +39,7 @@ export class WorkerChannel implements Channel {
   #cause = 'the worker is gone';
   alive = true;
 
-  constructor({ library, env, readers, deadlineMs = DEFAULT_DEADLINE_MS }: ModuleSource) {
+  constructor({ library, env, readers, lock, deadlineMs = DEFAULT_DEADLINE_MS }: ModuleSource) {
     this.#deadlineMs = deadlineMs;
     // A module's own output is discarded: in debug modes, some print PINs and values.
     this.#child = fork(WORKER, [library, ...(readers ? [readers.join('\n')] : [])], {
@@ -46,7 +48,7 @@ export class WorkerChannel implements Channel {
       // The module does the work. Without its optimising compiler, Node.js is 5 MiB smaller.
       execArgv: ['--no-opt'],
       serialization: 'advanced',
-      stdio: 'ignore',
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc', lock ?? 'ignore'],
     });
     this.#ended = new Promise<string>((resolve) => {
       this.#child.on('exit', (code, signal) => resolve(`the worker ended with ${signal ?? code}`));
@@ -76,7 +78,7 @@ export class WorkerChannel implements Channel {
       this.#child.kill('SIGKILL');
       throw new TokenError(operation, outcome, true);
     }
-    if ('code' in outcome) throw new TokenError(operation, outcome.code);
+    if ('code' in outcome) throw new TokenError(operation, outcome.code, false, outcome.explanation);
     return outcome.result;
   }
 

@@ -1,8 +1,8 @@
 // The process that loads one PKCS#11 module, so that a hang or a crash in it can be cut off.
 import pkcs11 from 'pkcs11js';
 import { Driver, returnCodeOf } from './driver.ts';
-import { isOpenSc } from './library.ts';
-import { type Order, perform } from './order.ts';
+import { isOpenSc, isSoftHsm } from './library.ts';
+import { ExplainedError, type Order, perform } from './order.ts';
 import type { ModuleSource } from './worker-channel.ts';
 
 let driver: Driver | undefined;
@@ -10,10 +10,11 @@ let driver: Driver | undefined;
 async function load({ library, readers }: ModuleSource): Promise<Driver> {
   const api = new pkcs11.PKCS11();
   api.load(library);
+  if (isSoftHsm(library)) return new (await import('./softhsm-driver.ts')).SoftHsmDriver(api, library);
   return isOpenSc(library) ? new (await import('./opensc-driver.ts')).OpenScDriver(api, readers) : new Driver(api);
 }
 
-// Ending in the middle of a login can destroy a SoftHSM token. So signals are ignored, and the process ends when its
+// Ending in the middle of a call can leave a token's files half written. So signals are ignored, and the process ends when its
 // parent lets go, which it notices only between calls.
 for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => undefined);
 process.on('disconnect', () => {
@@ -32,6 +33,7 @@ async function carryOut(order: Order): Promise<void> {
     driver ??= await load({ library, readers: readers?.split('\n').filter(Boolean) });
     answer({ result: await perform(driver, order) });
   } catch (error) {
+    if (error instanceof ExplainedError) return answer({ code: 'CKR_DEVICE_ERROR', explanation: error.message });
     // Only the loader's message is passed on whole: it is about a file, and cannot hold a value or a PIN.
     answer({ code: returnCodeOf(error) ?? (driver || !(error instanceof Error) ? 'an unknown error' : error.message) });
   }

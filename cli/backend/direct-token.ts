@@ -1,7 +1,10 @@
+import { closeSync } from 'node:fs';
 import {
+  ExplainedError,
   hasLabel,
   hasSerial,
   isOpenSc,
+  isSoftHsm,
   libraryOf,
   mayBePicoHsm,
   Module,
@@ -9,6 +12,7 @@ import {
   openScInstances,
   type Pins,
   REAL_WORLD,
+  requireReadableTokens,
   type Slot,
   slotsByKey,
   Token,
@@ -18,27 +22,34 @@ import {
 import { Fault } from '../../api/fault.ts';
 import { DEFAULT_HISTORY } from '../../api/wire/agent-settings.ts';
 import { checkLibccid } from '../doctor/libccid.ts';
+import { lockModule } from './direct-lock.ts';
 import { refusalLedger } from './refusals.ts';
 
 export const NODE = 'direct';
 
-/** A token's slot, in a module that its receiver must close. */
-export interface ChosenSlot {
+interface ModuleSlot {
   module: Module;
   key: string;
   slot: Slot;
 }
 
-async function modulesOf(library: string, name: string | undefined): Promise<Module[]> {
+/** A token's slot, which no other command on this machine can use until its receiver closes it. */
+export interface ChosenSlot extends ModuleSlot {
+  close: () => Promise<void>;
+}
+
+async function modulesOf(library: string, name: string | undefined, lock?: number): Promise<Module[]> {
   const sources: ModuleSource[] = isOpenSc(library)
     ? (await openScInstances(library, undefined)).map(({ source }) => source)
     : [{ library }];
   // A card that is named by its USB serial number is found without a word to the others.
   const named = sources.filter(({ readers }) => name && readers?.some((reader) => usbSerialIn(reader) === name));
-  return (named.length > 0 ? named : sources).map((source) => new Module(library, () => new WorkerChannel(source)));
+  return (named.length > 0 ? named : sources).map(
+    (source) => new Module(library, () => new WorkerChannel({ ...source, lock })),
+  );
 }
 
-const slotsOf = async (module: Module): Promise<ChosenSlot[]> =>
+const slotsOf = async (module: Module): Promise<ModuleSlot[]> =>
   [...slotsByKey(await module.exclusively(() => module.call('slots')))].map(([key, slot]) => ({ module, key, slot }));
 
 export async function countTokens(library: string): Promise<number> {
@@ -50,7 +61,7 @@ export async function countTokens(library: string): Promise<number> {
   }
 }
 
-function theOne(slots: ChosenSlot[], name: string | undefined, what: string): ChosenSlot {
+function theOne(slots: ModuleSlot[], name: string | undefined, what: string): ModuleSlot {
   const named = slots.filter(
     ({ slot }, at) => name === undefined || hasSerial(slot, name) || hasLabel(slot, name) || name === `#${at + 1}`,
   );
@@ -68,15 +79,26 @@ export async function chooseSlot(
   what: string,
   fits: (slot: Slot) => boolean,
 ): Promise<ChosenSlot> {
-  const modules = await modulesOf(libraryOf(library), name);
-  let chosen: ChosenSlot | undefined;
+  let lock: number | undefined;
+  let modules: Module[] = [];
+  async function close(): Promise<void> {
+    await Promise.all(modules.map((module) => module.close()));
+    if (lock !== undefined) closeSync(lock);
+    lock = undefined;
+  }
   try {
+    lock = await lockModule(libraryOf(library));
+    modules = await modulesOf(libraryOf(library), name, lock);
     const slots = (await Promise.all(modules.map(slotsOf))).flat().filter(({ slot }) => fits(slot));
-    // "Plug one in" is no help with a token that is plugged in, and that this machine's pcscd ignores.
+    // "Plug one in" is no help with a token that this machine's pcscd ignores, or whose files are another user's.
     if (slots.length === 0 && isOpenSc(library)) await checkLibccid();
-    return (chosen = theOne(slots, name, what));
-  } finally {
-    await Promise.all(modules.filter((module) => module !== chosen?.module).map((module) => module.close()));
+    if (slots.length === 0 && isSoftHsm(library)) requireReadableTokens(library);
+    const chosen = theOne(slots, name, what);
+    await Promise.all(modules.filter((module) => module !== chosen.module).map((module) => module.close()));
+    return { ...chosen, close };
+  } catch (error) {
+    await close();
+    throw error instanceof ExplainedError ? new Fault('ModuleFailed', error.message) : error;
   }
 }
 
@@ -89,7 +111,7 @@ export interface DirectToken {
 const isInitialised = (slot: Slot): boolean => slot.initialised && (slot.pinSet || !mayBePicoHsm(slot));
 
 export async function findToken(library: string, name: string | undefined, pins: () => Pins): Promise<DirectToken> {
-  const { module, key, slot } = await chooseSlot(library, name, 'initialised token', isInitialised);
+  const { module, key, slot, close } = await chooseSlot(library, name, 'initialised token', isInitialised);
   const context = {
     node: NODE,
     ledger: refusalLedger(),
@@ -99,5 +121,5 @@ export async function findToken(library: string, name: string | undefined, pins:
     world: REAL_WORLD,
   };
   const token = new Token(module, { key, slot, devicePath: key }, { ...context, onChange: () => undefined });
-  return { token, close: () => module.close() };
+  return { token, close };
 }

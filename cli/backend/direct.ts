@@ -61,6 +61,8 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
   let found: DirectToken | undefined;
 
   async function find(name = globals.token): Promise<Token> {
+    // The file may be a pipe from another command, which could not write it while this one had the lock.
+    if (globals.pinFile) pins ??= await directPin(globals.pinFile);
     found ??= await findToken(library, name, () => pins ?? { current: '', source: '' });
     pins ??= await directPin(globals.pinFile);
     return found.token;

@@ -1,9 +1,13 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { tryLock } from '../../agent/pkcs11/folder-lock.ts';
+import { commandPath } from '../../dev/layout.ts';
 import { DEV_PIN, initialiseToken } from '../../dev/softhsm.ts';
 import { plugin } from '../command.ts';
-import { suite } from '../suite.ts';
+import { eventually, suite } from '../suite.ts';
 import { directToken } from './token.ts';
 
 const test = suite('direct mode');
@@ -106,6 +110,39 @@ test('of several tokens, none is offered the PIN on a guess', async () => {
   await initialiseToken(source, 'second', 'another-pin');
   await hsm.refused('list', 1, serial);
   await hsm('list --token test');
+});
+
+test('commands that run at once take turns, so no acknowledged key is lost', async () => {
+  const { hsm } = await directToken();
+  await hsm('create app --from-literal first=v');
+  const keys = Array.from({ length: 8 }, (_, at) => `k${at}`);
+  await Promise.all(keys.map((key) => hsm(`update app --from-literal ${key}=v`)));
+  const { data, version } = await hsm.json('get app');
+  assert.equal([Object.keys(data).toSorted(), version], [['first', ...keys], 9]);
+});
+
+test('a command waits for one that has the token open, and says so', async () => {
+  const { hsm, source, dir } = await directToken();
+  await hsm('create app --from-literal key=first');
+  const lock = openSync(join(dir, 'store'), 'r');
+  assert.ok(tryLock(lock));
+  const args = [commandPath('kubectl-hsm'), '--module', source.library, 'update', 'app', '--from-literal=key=second'];
+  const waiting = spawn(process.execPath, args, { env: { ...source.env, HSM_PIN: DEV_PIN, XDG_STATE_HOME: dir } });
+  let errors = '';
+  waiting.stderr.on('data', (text) => (errors += text));
+  await eventually(() => errors.includes('Waiting for another command')).finally(() => closeSync(lock));
+  assert.equal(await once(waiting, 'exit'), [0, null]);
+  assert.is((await hsm('get app --key key')).output, 'second\n');
+});
+
+test('a label that is longer than a token keeps still names it', async () => {
+  for (const label of ['the-token-of-the-orders-database-in-staging', `a${'é'.repeat(20)}`]) {
+    const { hsm } = await directToken({ blank: true });
+    await hsm(`init --so-pin-file so-pin --label ${label}`);
+    const [{ deviceInfo }] = (await hsm.json(`pool --token ${label}`)).tokens;
+    assert.ok(label.startsWith(deviceInfo.label) && Buffer.byteLength(deviceInfo.label) > 30, deviceInfo.label);
+    await hsm.refused(`list --token ${label.slice(0, 10)}`, 5, 'choose one');
+  }
 });
 
 test('rotate-pin changes the PIN', async () => {

@@ -70,6 +70,8 @@ export class FakeToken {
   offered = [];
   limits = { objects: Infinity, bytes: Infinity };
   present = true;
+  writeProtected = false;
+  pinExpired = false;
   /** Each object is a map from attribute type to value. */
   objects = new Set();
 
@@ -235,6 +237,7 @@ class FakeCryptoki {
     if (user !== 'so') fail('CKR_USER_NOT_LOGGED_IN');
     if (this.fault === 'silent') return;
     token.pin = pin;
+    token.pinExpired = false;
     token.wrong.user = 0;
   }
 
@@ -244,7 +247,8 @@ class FakeCryptoki {
     if (this.fault !== 'silent') token.pin = to;
   }
 
-  C_OpenSession(slot) {
+  C_OpenSession(slot, flags) {
+    if (this.#slot(slot).token.writeProtected && flags & pkcs11.CKF_RW_SESSION) fail('CKR_TOKEN_WRITE_PROTECTED');
     const session = { attachment: this.#slot(slot), found: undefined };
     session.attachment.sessions.add(session);
     return handleOf(this.#sessions.push(session));
@@ -257,7 +261,8 @@ class FakeCryptoki {
   }
 
   C_GetSessionInfo(session) {
-    return { state: { user: 3, so: 4 }[this.#present(session).user] ?? 2 };
+    const { user, token } = this.#present(session);
+    return { state: token.writeProtected ? Number(user === 'user') : ({ user: 3, so: 4 }[user] ?? 2) };
   }
 
   C_Login(session, type, pin) {
@@ -266,6 +271,7 @@ class FakeCryptoki {
     if (attachment.user) fail(`CKR_USER_${attachment.user === user ? '' : 'ANOTHER_'}ALREADY_LOGGED_IN`);
     if (this.fault === 'silent') return;
     attachment.token.verify(user, pin);
+    if (user === 'user' && attachment.token.pinExpired) fail('CKR_PIN_EXPIRED');
     attachment.user = user;
   }
 
@@ -274,6 +280,7 @@ class FakeCryptoki {
   }
 
   C_CreateObject(session, template) {
+    if (this.#present(session).token.writeProtected) fail('CKR_SESSION_READ_ONLY');
     return this.#add(this.#present(session), objectOf(template));
   }
 
