@@ -13,6 +13,12 @@ export const sameText = (a: string, b: string): boolean => timingSafeEqual(sha25
 export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'timeHook'>): Express {
   const app = newApp();
   const [wanted, byName] = [sha256(token), new Map(hooks.map((hook) => [hook.name, hook]))];
+  // Before the token is checked, so that an engine with an outdated one counts as failing.
+  app.post('/hooks/:name/sync', (request, response, next) => {
+    const stop = byName.has(request.params.name) ? metrics.timeHook(request.params.name) : undefined;
+    response.on('close', () => stop?.(response.statusCode));
+    next();
+  });
   app.use((request, _response, next) => {
     if (timingSafeEqual(sha256(bearerOf(request) ?? ''), wanted)) return next();
     throw new Fault('Unauthenticated', 'the hook token is required');
@@ -21,8 +27,6 @@ export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'ti
     const [hook, { step }] = [byName.get(request.params.name), request.params];
     if (hook && step === 'customize') return sendJson(response, hook.customize(request.body));
     if (!hook || step !== 'sync') return next();
-    const stop = metrics.timeHook(hook.name);
-    response.on('close', () => stop(response.statusCode));
     const answer = await hook.sync(request.body).catch((error: unknown) => {
       throw logFault(error, 'a hook failed', { hook: hook.name });
     });
