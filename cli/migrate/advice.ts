@@ -94,7 +94,7 @@ export function adviceOf(found: Found): Advice {
     (other) => other !== namespace,
   );
   const settings = { namespace, deviceNamespaces };
-  const installed = devices.some(({ status }) => status.observedGeneration);
+  const installed = devices.some(({ status: { observedGeneration = 0 } }) => observedGeneration > 0);
   if (installed) return { settings, installed, access: [], commands: [], notes: refusalsOf(found, device) };
 
   const outsiders = found.callers.filter((caller) => device && caller.namespace !== namespace);

@@ -17,7 +17,7 @@ const UPSTREAM_FINALIZER = 'hsmsecret.hsm.j5t.io/finalizer';
 export const OldHSMDevice = z.object({
   metadata: ObjectMeta,
   spec: HSMDeviceSpec.pick({ access: true, namespacePaths: true }).default({}),
-  /** Only this operator writes `observedGeneration`. */
+  /** Only this operator writes `observedGeneration`. Until it does, its CRD's default is -1. */
   status: z.object({ observedGeneration: z.int().optional() }).default({}),
 });
 export type OldHSMDevice = z.infer<typeof OldHSMDevice>;

@@ -5,7 +5,11 @@ import { suite } from '../suite.ts';
 
 const test = suite("migrate's advice");
 
-const device = (name, spec = {}, more = {}) => ({ metadata: meta(`hsm/${name}`, more), spec, status: {} });
+const device = (name, spec = {}, more = {}) => ({
+  metadata: meta(`hsm/${name}`, more),
+  spec,
+  status: { observedGeneration: -1 },
+});
 
 /** `asked` has each HSMSecret's path by its name. Upstream has delivered all but those named "grab". */
 function advise(asked, { devices = [device('pico')] } = {}) {
