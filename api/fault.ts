@@ -35,6 +35,7 @@ const REASONS = {
   NoRoom: ['stall', 'full'],
   RecordDamaged: ['wait', 'unreachable'],
   SourceBehind: ['retry', 'unreachable'],
+  PoolChanged: ['wait', 'conflict'],
   NoAgent: ['wait', 'unreachable'],
   AgentUnreachable: ['wait', 'unreachable'],
   NoToken: ['wait', 'unreachable'],

@@ -28,6 +28,7 @@ export const ANNOTATION = {
   digest: `${GROUP}/digest`,
   forceSync: `${GROUP}/force-sync`,
   lastBackup: `${GROUP}/last-backup`,
+  lineage: `${GROUP}/lineage`,
   merge: `${GROUP}/merge`,
   oldPinRemoved: `${GROUP}/old-pin-removed`,
   owner: `${GROUP}/owner`,

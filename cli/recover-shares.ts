@@ -1,9 +1,10 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
-import { backupIn, type Initialised, initOf, openBundle, openIdentities } from '../agent/entry/envelopes.ts';
+import { type Initialised, initOf, openBundle, openIdentities } from '../agent/entry/envelopes.ts';
 import { Fault, parse } from '../api/fault.ts';
 import { Name } from '../api/kinds/kind.ts';
 import type { ObjectName } from '../api/names.ts';
 import { MAX_BACKUP_BYTES } from '../api/wire/backup.ts';
+import { backupIn } from '../platform/backup.ts';
 import { SHARES_KEY, sharesName, sharesPath } from '../api/wire/openbao-names.ts';
 import { openFor } from '../platform/envelope.ts';
 import { readManifests, SecretManifest } from './input/document.ts';

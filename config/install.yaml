@@ -1389,6 +1389,9 @@ spec:
                   description: The DaemonSet's desired number of Pods.
                   format: int64
                   type: integer
+                followedPool:
+                  description: The id of the pool that targets take their values from. Tokens of another pool deliver nothing until they are restored or accepted.
+                  type: string
                 lastAggregationTime:
                   description: When this status last changed.
                   format: date-time

@@ -17,6 +17,7 @@ import { Metrics } from './metrics/metrics.ts';
 import { measurePools } from './metrics/pools.ts';
 import { measureResources } from './metrics/resources.ts';
 import { Pools } from './providers/hsm/pools.ts';
+import { backupHandlers } from './rest/backup-routes.ts';
 import { Callers } from './rest/caller.ts';
 import { poolHandlers } from './rest/pool-routes.ts';
 import { SECRET_HANDLERS } from './rest/secret-routes.ts';
@@ -89,7 +90,12 @@ export async function runHooks(options: HooksOptions): Promise<void> {
 
   const app = hookApp(hooks, keys.hookToken, metrics);
   const rest = restApp(
-    { ...SECRET_HANDLERS, ...poolHandlers(kube), ...usageHandlers(pools, informers.get(SLIM_CACHES.hsmSecrets).items) },
+    {
+      ...SECRET_HANDLERS,
+      ...poolHandlers(kube, pools),
+      ...backupHandlers(dependencies),
+      ...usageHandlers(pools, informers.get(SLIM_CACHES.hsmSecrets).items),
+    },
     pools,
     new Callers(kube, keys.sessionKey),
   );

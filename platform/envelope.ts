@@ -32,12 +32,20 @@ function checkRecipients(purpose: Purpose, count: number): void {
 const damaged = (purpose: Purpose): Fault =>
   new Fault('InvalidInput', `the ${nounOf(purpose)} is not an age file, or is cut short or altered`);
 
-/** age reads a header of any size. */
-function checkHeader(purpose: Purpose, file: Uint8Array): void {
+/** age reads a header of any size. Gives its length. */
+function checkHeader(purpose: Purpose, file: Uint8Array): number {
   const start = Buffer.from(file.subarray(0, MAX_HEADER_BYTES));
   const end = start.indexOf('\n--- ');
   if (end < 0 || !start.includes('\n', end + 1)) throw damaged(purpose);
   checkRecipients(purpose, start.toString('latin1', 0, end).split('\n-> ').length - 1);
+  return start.indexOf('\n', end + 1) + 1;
+}
+
+function openingFault(purpose: Purpose, error: unknown): Fault {
+  if (error instanceof Fault) return error;
+  return error instanceof Error && error.message.startsWith('no identity matched')
+    ? new Fault('InvalidInput', `the ${nounOf(purpose)} was sealed to other keys than these`)
+    : damaged(purpose);
 }
 
 export async function seal(
@@ -83,16 +91,42 @@ export async function openFor(
   try {
     plaintext = Buffer.from(await decrypter.decrypt(file));
   } catch (error) {
-    if (error instanceof Fault) throw error;
-    const unmatched = error instanceof Error && error.message.startsWith('no identity matched');
-    throw unmatched
-      ? new Fault('InvalidInput', `the ${nounOf(purpose)} was sealed to other keys than these`)
-      : damaged(purpose);
+    throw openingFault(purpose, error);
   }
   const line = scopes
     .map((scope) => firstLine(purpose, scope))
     .find((each) => plaintext.subarray(0, each.length).equals(each));
   return line && plaintext.subarray(line.length);
+}
+
+/** After the header: age's nonce, a whole chunk with its tag, and one byte to show that the chunk is not the last. */
+const FIRST_CHUNK_BYTES = 16 + 64 * 1024 + 16 + 1;
+
+/** As much of an envelope as `fileKeyOf` needs. */
+export const startOf = (purpose: Purpose, file: Buffer): Buffer =>
+  file.subarray(0, checkHeader(purpose, file) + FIRST_CHUNK_BYTES);
+
+export const openerOf = (fileKey: Uint8Array): Identity => ({ unwrapFileKey: () => fileKey });
+
+/** The key of this one envelope, if its first chunk is intact and has this purpose. */
+export async function fileKeyOf(purpose: Purpose, start: Buffer, identities: Openers): Promise<Uint8Array | undefined> {
+  const decrypter = await decrypterOf(identities);
+  const headerBytes = checkHeader(purpose, start);
+  const line = firstLine(purpose, POOL_SCOPE);
+  try {
+    const key = await decrypter.decryptHeader(start.subarray(0, headerBytes));
+    // The stream of a longer file is left open, or age would take its first chunk for a file that was cut short.
+    const stream = new ReadableStream<Uint8Array>({
+      start(controller) {
+        controller.enqueue(start.subarray(0, headerBytes + FIRST_CHUNK_BYTES));
+        if (start.length < headerBytes + FIRST_CHUNK_BYTES) controller.close();
+      },
+    });
+    const { value } = await (await (await decrypterOf([openerOf(key)])).decrypt(stream)).getReader().read();
+    return value && line.equals(value.subarray(0, line.length)) ? key : undefined;
+  } catch (error) {
+    throw openingFault(purpose, error);
+  }
 }
 
 export async function unseal(

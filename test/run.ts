@@ -9,7 +9,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 
-const STACK_FOLDERS = new Set(['chaos', 'devices', 'e2e', 'kubelet', 'package', 'servers', 'slow']);
+const STACK_FOLDERS = new Set(['chaos', 'devices', 'e2e', 'kubelet', 'package', 'servers', 'slow', 'worst-day']);
 const BATCH = [process.execPath, '--import', 'tsx', join(import.meta.dirname, 'batch.ts')];
 const EXIT_MS = Number(process.env.TEST_EXIT_MS ?? 20_000);
 const END_OF_FILE = /^ {2}Duration: .*\n\n/m;

@@ -3,7 +3,6 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { SealedIdentity } from '../../api/wire/agent.ts';
-import { Backup, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
 import { age, MAX_RECIPIENTS, type Openers, parseContent, seal, unseal } from '../../platform/envelope.ts';
 import type { Session } from '../pkcs11/session.ts';
 import type { Store } from '../store/store.ts';
@@ -19,12 +18,6 @@ export async function openIdentities(sealed: string, identities: Openers): Promi
   const text = await unseal('identities', Buffer.from(sealed, 'base64'), identities);
   // Each is a recipient of the pool's backups.
   return parseContent(z.array(z.string()), text, "the backup's identities", MAX_RECIPIENTS);
-}
-
-export const backupIn = (json: string): Backup => parseContent(Backup, json, 'the backup', MAX_BACKUP_VALUES);
-
-export async function openBackup(file: Uint8Array, identities: Openers): Promise<Backup> {
-  return backupIn(await unseal('backup', file, identities));
 }
 
 /** A token's own key, and the pool's identities sealed to it. Identities are only ever added. */

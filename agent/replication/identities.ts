@@ -1,6 +1,7 @@
 import type { Handlers } from '../../api/wire/agent.ts';
+import { backupKeyOf } from '../../platform/backup.ts';
 import { idOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
-import { type Keyring, openBackup, openIdentities } from '../envelope/keyring.ts';
+import { type Keyring, openIdentities } from '../envelope/keyring.ts';
 import { openValue } from '../envelope/sealed-value.ts';
 
 /** The tokens that may hold the pool's identities: its members, and those that it has enrolled. */
@@ -28,15 +29,15 @@ export async function completeKeyring(view: PoolView, id: string, keyring: Keyri
 export function envelopeCalls(
   keyringOf: () => Promise<Keyring>,
   tokenRecipients: () => string[],
-): Handlers<'exportIdentities' | 'openBackup' | 'adoptIdentities' | 'openValues'> {
+): Handlers<'exportIdentities' | 'backupKey' | 'adoptIdentities' | 'openValues'> {
   return {
     async exportIdentities(input) {
       const keyring = await keyringOf();
       const recipients = [...new Set([...keyring.identities, ...tokenRecipients(), ...input.recipients])];
       return { recipients, sealed: await keyring.exportTo(recipients) };
     },
-    async openBackup({ file }) {
-      return openBackup(Buffer.from(file, 'base64'), await (await keyringOf()).openers());
+    async backupKey({ start }) {
+      return { key: await backupKeyOf(start, await (await keyringOf()).openers()) };
     },
     async openValues({ object, sealed }) {
       const openers = await (await keyringOf()).openers();

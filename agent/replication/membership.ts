@@ -51,6 +51,13 @@ async function announce(term: PoolTerm, roster: Roster): Promise<Stamped> {
 const restamp = (term: PoolTerm): Promise<Stamped> =>
   announce(term, { ...term.roster, stamp: [term.roster.stamp[0], term.epoch, 0] });
 
+/** Lets a write skip to `version`: if it reaches only a minority, later writes still beat it. */
+export async function extendReach(claimed: PoolTerm, version: number): Promise<void> {
+  const { roster, ...term } = await restamp(claimed);
+  const reach = Math.max(roster.reach ?? 0, version);
+  await announce({ ...term, roster }, { ...roster, reach, stamp: nextStep(roster) });
+}
+
 /** Moves to a roster that differs by one member, so that any two majorities still meet. */
 async function install(term: Stamped, roster: Roster, members: Replica[]): Promise<void> {
   const { epoch, floor } = term;

@@ -2,10 +2,12 @@ import pLimit from 'p-limit';
 import { isFault } from '../../api/fault.ts';
 import type { Head } from '../../api/record.ts';
 import { compareRosters, majorityOf, type Roster } from '../../api/roster.ts';
-import type { Write, Written } from '../../api/wire/agent.ts';
+import type { In, Write, Written } from '../../api/wire/agent.ts';
 import { idOf, noQuorum, type PoolView } from '../../platform/pool/view.ts';
 import type { World } from '../world.ts';
+import { extendReach } from './membership.ts';
 import { agree, type PoolTerm, type Quorum, superseded } from './quorum.ts';
+import { restoreNewest } from './restore.ts';
 import { collect, tombstonesIn } from './tombstones.ts';
 import { commit } from './writer.ts';
 
@@ -35,14 +37,24 @@ export class Primary {
     this.#world = world;
   }
 
-  async write(write: Write): Promise<Written> {
+  write(write: Write): Promise<Written> {
+    return this.#withRoom((term) => commit(term, write));
+  }
+
+  async restore(saved: In<'restoreNewest'>): Promise<Written> {
+    const { members = [], reach = 1 } = this.#view().roster ?? {};
+    if (members.length > 1 && saved.version > reach) await this.lead((term) => extendReach(term, saved.version), true);
+    return this.#withRoom((term) => restoreNewest(term, saved));
+  }
+
+  async #withRoom(write: (term: PoolTerm) => Promise<Written>): Promise<Written> {
     try {
-      return await this.lead((term) => commit(term, write));
+      return await this.lead(write);
     } catch (error) {
       const tombstones = isFault(error, 'NoRoom') ? tombstonesIn(this.#view(), () => true) : [];
       if (tombstones.length === 0) throw error;
       await this.collect(tombstones).catch(() => Promise.reject(error));
-      return this.lead((term) => commit(term, write));
+      return this.lead(write);
     }
   }
 

@@ -75,7 +75,7 @@ export class TokenReplica {
       return { heads: [...this.store.heads.values()] };
     },
     fetch: ({ path, id }) => this.store.fetch(path, id),
-    put: ({ record, epoch }) => this.#fenced(epoch, () => this.#put(record)),
+    put: ({ record, epoch, asHistory }) => this.#fenced(epoch, () => this.#put(record, asHistory)),
     purge: ({ tombstones, epoch }) =>
       this.#fenced(epoch, async () => {
         for (const tombstone of tombstones) await this.store.purge(tombstone);
@@ -90,11 +90,11 @@ export class TokenReplica {
   }
 
   /** Any other tombstone must leave the reserve alone, or the token could not record the epoch that collects it. */
-  async #put(record: SecretRecord): Promise<void> {
+  async #put(record: SecretRecord, asHistory?: boolean): Promise<void> {
     const { path, deleted } = record.head;
     const noRoom = deleted && this.#shortage(path, encodeRecord(record).length, true);
     if (noRoom) throw new Fault('NoRoom', noRoom);
-    await this.store.put(record);
+    await this.store.put(record, asHistory);
   }
 
   #fenced(epoch: number, work: () => Promise<void>): Promise<Record<string, never>> {

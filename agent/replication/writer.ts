@@ -7,7 +7,7 @@ import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { encodeRecord } from '../store/record.ts';
 import { agree, poll, type Quorum, shortfall, type Term } from './quorum.ts';
 import { fetchFrom, holdersOf, type Inspected, notFound, revisionsIn } from './reader.ts';
-import { survey } from './survey.ts';
+import { type Survey, survey } from './survey.ts';
 
 /** A secret's values and metadata. With no values, it is deleted. */
 export type Content = Pick<SecretRecord, 'data' | 'metadata'>;
@@ -88,12 +88,10 @@ async function contentOf({ path, change }: Write, answers: Inspected, current: C
 export async function commit(term: Term, write: Write): Promise<Written> {
   const { quorum } = term;
   const { path, change, ifVersion } = write;
-  const { answers, base, floor, unheard, forgotten } = await survey(term, path);
+  const surveyed = await survey(term, path);
+  const { answers, base, unheard, forgotten } = surveyed;
   const live = base && !base.deleted ? base : undefined;
-  if (ifVersion !== undefined && (ifVersion === 0 ? live !== undefined : live?.version !== ifVersion)) {
-    const found = live ? `is at version ${live.version}` : 'does not exist';
-    throw new Fault('VersionMismatch', `"${path}" ${found}, and ${ifVersion || 'none'} was expected; read it again`);
-  }
+  requireVersion(path, base, ifVersion);
 
   // A damaged version can be replaced, but not merged into.
   const readable = base && (!base.damaged || change.kind === 'merge');
@@ -110,13 +108,28 @@ export async function commit(term: Term, write: Write): Promise<Written> {
   if (same && !unheard && !forgotten)
     return { version: base?.version ?? 0, keys, changed: false, holders: holders.map(({ state }) => state.serial) };
 
-  const above = unheard ? Math.max(floor, quorum.roster?.reach ?? 0) : live ? 0 : floor;
-  const next = successor(term, path, base, content, above);
-  await requireRoom(quorum, next);
-  const took = await spread(term, next).catch((error: unknown) => {
+  const next = successor(term, path, base, content, versionFloor(term, surveyed));
+  return { version: next.head.version, keys, changed: !same, holders: await publish(term, next) };
+}
+
+export function requireVersion(path: string, base: Head | undefined, ifVersion: number | undefined): void {
+  const live = base && !base.deleted ? base : undefined;
+  if (ifVersion === undefined || (ifVersion === 0 ? live === undefined : live?.version === ifVersion)) return;
+  const found = live ? `is at version ${live.version}` : 'does not exist';
+  throw new Fault('VersionMismatch', `"${path}" ${found}, and ${ifVersion || 'none'} was expected; read it again`);
+}
+
+/** What a new version's number must be above, besides the path's last version. */
+export const versionFloor = ({ quorum }: Term, { base, floor, unheard }: Survey): number =>
+  unheard ? Math.max(floor, quorum.roster?.reach ?? 0) : base && !base.deleted ? 0 : floor;
+
+/** Gets a new version onto a majority, and gives the serial numbers of the tokens that took it. */
+export async function publish(term: Term, record: SecretRecord): Promise<string[]> {
+  await requireRoom(term.quorum, record);
+  const took = await spread(term, record).catch((error: unknown) => {
     throw unconfirmed(term, Fault.from(error));
   });
-  return { version: next.head.version, keys, changed: !same, holders: took.map(({ state }) => state.serial) };
+  return took.map(({ state }) => state.serial);
 }
 
 /** Refuses before any member is touched, unless a majority has room. */

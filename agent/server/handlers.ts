@@ -7,6 +7,7 @@ import { openBaoCalls } from '../openbao/calls.ts';
 import { envelopeCalls, trusteesOf } from '../replication/identities.ts';
 import { type Quorum, quorumOf } from '../replication/quorum.ts';
 import { history, list, read } from '../replication/reader.ts';
+import { restoreEarlier } from '../replication/restore.ts';
 import { type PoolCoordinator, theOne } from '../replication/coordinator.ts';
 import { type Token, tokensNamed } from '../discovery/token.ts';
 import { REAL_WORLD } from '../world.ts';
@@ -70,6 +71,8 @@ export function handlersOf({
     list: () => list(quorum()),
     history: ({ path }) => history(quorum(), path),
     write: (write) => coordinator.primary.write(write),
+    restoreNewest: (saved) => coordinator.primary.restore(saved),
+    restoreEarlier: (saved) => coordinator.primary.lead((term) => restoreEarlier(term, saved)),
     addMember: ({ serial }) => addMember(serial).then(done),
     forgetMember: ({ serial, force }) => coordinator.forget(serial, force).then(done),
     usePool: ({ serial }) => coordinator.use(serial).then(done),

@@ -10,10 +10,11 @@ import {
   type Out,
   WATCH_ROUTE,
 } from '../../api/wire/agent.ts';
-import { MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
 import type { Certified } from '../../platform/http/certificate.ts';
 import { answerFaults, bearerOf, newApp, sendJson, serverOf } from '../../platform/http/server.ts';
 import type { Feed } from './feed.ts';
+
+const BODY_BYTES = 128 * 1024 * 1024;
 
 export interface AgentServerOptions {
   certified: Certified;
@@ -30,7 +31,7 @@ export function agentServer({ certified: { cert, key }, checkCaller, handlers, f
   const app = newApp();
   app.use((request, _response, next) => checkCaller(bearerOf(request)).then(() => next()));
   app.get(WATCH_ROUTE, (_request, response) => feed.subscribe(response.type('application/x-ndjson')));
-  app.post(`${CALL_ROUTE}/:name`, express.json({ limit: 2 * MAX_BACKUP_BYTES }), async (request, response) => {
+  app.post(`${CALL_ROUTE}/:name`, express.json({ limit: BODY_BYTES }), async (request, response) => {
     const { name } = request.params;
     if (!isCallName(name)) throw new Fault('NotFound', 'this agent has no such call; it may be of an older release');
     sendJson(response, await dispatch(handlers, name, request.body));

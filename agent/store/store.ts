@@ -127,9 +127,12 @@ export class Store {
     return this.#changes.shortage(demand);
   }
 
-  /** Adds a version, then drops the earlier ones that are not kept. Repeating it does nothing. */
-  put(record: SecretRecord): Promise<void> {
-    return this.#changing(record.head.path, () => this.#changes.put(record));
+  /**
+   * Adds a version, then drops the earlier ones that are not kept. Repeating it does nothing, and neither does
+   * a version that has been replaced, unless it comes `asHistory`.
+   */
+  put(record: SecretRecord, asHistory = false): Promise<void> {
+    return this.#changing(record.head.path, () => this.#changes.put(record, asHistory));
   }
 
   /** Destroys a tombstone and everything under it, if it is still the newest version. */

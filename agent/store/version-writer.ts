@@ -37,10 +37,11 @@ export class VersionWriter {
     return typeof plan === 'string' ? this.#full(plan).message : undefined;
   }
 
-  async put(record: SecretRecord): Promise<void> {
+  async put(record: SecretRecord, asHistory: boolean): Promise<void> {
     const { path, id, deleted } = record.head;
     const versions = this.#versions(path);
-    if (versions.some(({ head }) => !head.damaged && (head.id === id || head.replaces.includes(id)))) return;
+    if (versions.some(({ head }) => !head.damaged && (head.id === id || (!asHistory && head.replaces.includes(id)))))
+      return;
     const [current] = versions;
     const replaces = current !== undefined && compareHeads(record.head, current.head) > 0;
     // As a record, the loser of a tie would hide upstream's objects.

@@ -74,6 +74,12 @@ export const HSMPoolStatus = z.object({
   expectedPods: z.int().describe("The DaemonSet's desired number of Pods."),
   lastAggregationTime: Timestamp.optional().describe('When this status last changed.'),
   lastBackupTime: Timestamp.optional().describe('When `kubectl hsm backup` last made a complete backup.'),
+  followedPool: z
+    .string()
+    .optional()
+    .describe(
+      'The id of the pool that targets take their values from. Tokens of another pool deliver nothing until they are restored or accepted.',
+    ),
   aggregatedDevices: z.array(AggregatedDevice).optional().describe('Each device.'),
   reportingPods: z.array(ReportingPod).optional().describe('Each agent.'),
   recipients: z

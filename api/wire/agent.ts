@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { FaultData } from '../fault.ts';
 import { Conflict, PinState, Usage } from '../kinds/hsm-pool.ts';
-import { Head, SecretRecord } from '../record.ts';
+import { Head, LINEAGE, SecretRecord } from '../record.ts';
 import { Membership, Remembered, Roster } from '../roster.ts';
 import { NewMetadata, Path, SecretData } from '../secret.ts';
-import { Backup } from './backup.ts';
+import { RestoredVersion } from './backup.ts';
 import { OPENBAO_CALLS } from './openbao.ts';
 
 /** An agent's protocol: `POST /v1/call/NAME` with the JSON below, and `GET /v1/watch` for a line per change. */
@@ -148,7 +148,13 @@ const SCHEMAS = {
     input: z.object({ recipients: z.array(z.string().max(2048)).max(32) }),
     output: z.object({ recipients: z.array(z.string()), sealed: z.string().optional() }),
   },
-  openBackup: { input: z.object({ file: z.string() }), output: Backup },
+  backupKey: { input: z.object({ start: z.string() }), output: z.object({ key: z.string() }) },
+  restoreNewest: {
+    /** `earlier` are the versions that `restoreEarlier` will bring. */
+    input: RestoredVersion.extend({ earlier: z.array(z.int()).max(LINEAGE), ifVersion: Write.shape.ifVersion }),
+    output: Written,
+  },
+  restoreEarlier: { input: RestoredVersion, output: Nothing },
   adoptIdentities: {
     input: z.object({ sealed: z.string().optional(), identities: z.array(z.string().max(4096)).max(64) }),
     output: Nothing,
@@ -162,7 +168,10 @@ const SCHEMAS = {
   },
   catalog: { input: z.object(onToken), output: z.object({ heads: z.array(Head) }) },
   fetch: { input: z.object({ ...onToken, path: Path, id: z.string().optional() }), output: SecretRecord },
-  put: { input: z.object({ ...onToken, record: SecretRecord, epoch: z.int() }), output: Nothing },
+  put: {
+    input: z.object({ ...onToken, record: SecretRecord, epoch: z.int(), asHistory: z.boolean().optional() }),
+    output: Nothing,
+  },
   advance: {
     input: z.object({
       ...onToken,

@@ -1,8 +1,11 @@
 import { z } from 'zod';
-import { Metadata, Path } from '../secret.ts';
+import { Metadata, NewMetadata, Path, SecretData } from '../secret.ts';
 
+/** The most that the route `backup/open` takes. */
 export const MAX_BACKUP_BYTES = 64 * 1024 * 1024;
-/** A secret counts as seven, and one more for each key. */
+/** The longest text that JavaScript can hold is a little more. */
+export const MAX_BACKUP_FILE_BYTES = 500 * 1024 * 1024;
+/** A version counts as up to eight, and one more for each key. */
 export const MAX_BACKUP_VALUES = 1_000_000;
 
 // zod goes on after a bad member, and keeps an issue for each. These two show it no more than the first.
@@ -25,20 +28,50 @@ const mapOf = (value: z.ZodType<string>): z.ZodType<Record<string, string>> =>
     z.record(z.string(), value),
   );
 
-/** What a backup holds, after the envelope's first line. */
+const SavedVersion = z.object({
+  version: z.int(),
+  writtenAt: z.string(),
+  metadata: Metadata.extend({ labels: mapOf(z.string()).optional() }),
+  data: mapOf(z.base64()),
+});
+export type SavedVersion = z.infer<typeof SavedVersion>;
+
+/** What a backup holds, after the envelope's first line. Format 1 has no `pool`, `partial` or `earlier`. */
 export const Backup = z.object({
-  format: z.literal(1, 'this backup was written by a newer release'),
+  format: z.literal([1, 2], 'this backup was written by a newer release'),
   createdAt: z.string(),
-  secrets: listOf(
-    z.object({
-      path: Path,
-      version: z.int(),
-      writtenAt: z.string(),
-      metadata: Metadata.extend({ labels: mapOf(z.string()).optional() }),
-      data: mapOf(z.base64()),
-    }),
-  ),
+  /** The id of the pool that it was read from. A token that has never been in one has none. */
+  pool: z.string().max(64).optional(),
+  /** Why it may be old or short. */
+  partial: z.string().optional(),
+  secrets: listOf(z.object({ path: Path, ...SavedVersion.shape, earlier: listOf(SavedVersion).optional() })),
   /** The pool's identities, in an envelope of their own to the same recipients, in base64. */
   identities: z.string().optional(),
 });
 export type Backup = z.infer<typeof Backup>;
+
+/** One version on its way back to a pool. */
+export const RestoredVersion = z.object({
+  path: Path,
+  /** Far enough below the largest safe integer for every later write. */
+  version: z.int().min(0).max(1e15),
+  writtenAt: z.string().max(64),
+  metadata: NewMetadata,
+  data: SecretData.refine((data) => Object.keys(data).length > 0, 'a secret needs at least one key'),
+});
+
+/** A version that a target holds and the pool lacks. `data` is there if it was asked for, and could be read back. */
+export const LastCopy = z.object({
+  path: z.string(),
+  version: z.int(),
+  holder: z.string(),
+  data: z.record(z.string(), z.string()).optional(),
+});
+export type LastCopy = z.infer<typeof LastCopy>;
+
+export const RestoreNote = z.object({ pool: Backup.shape.pool, dryRun: z.boolean(), withData: z.boolean() });
+export type RestoreNote = z.infer<typeof RestoreNote>;
+
+/** `held` says why targets still wait, if the backup is not of the pool that they follow. */
+export const RestoreReply = z.object({ lastCopies: z.array(LastCopy), held: z.string().optional() });
+export type RestoreReply = z.infer<typeof RestoreReply>;

@@ -60,7 +60,13 @@ export const PoolToken = AggregatedDevice.pick({
 }).extend({ nodeName: z.string().optional(), member: z.boolean() });
 export type PoolToken = z.infer<typeof PoolToken>;
 
-export const PoolReply = z.object({ tokens: z.array(PoolToken), quorate: z.boolean() });
+export const PoolReply = z.object({
+  tokens: z.array(PoolToken),
+  quorate: z.boolean(),
+  id: z.string().optional(),
+  /** Why nothing is delivered from this pool, if it has taken another's place. */
+  held: z.string().optional(),
+});
 export type PoolReply = z.infer<typeof PoolReply>;
 
 export const RotationReply = z.object({

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { CALLS } from './agent.ts';
-import { Backup, MAX_BACKUP_BYTES } from './backup.ts';
+import { Backup, MAX_BACKUP_BYTES, RestoreNote, RestoreReply } from './backup.ts';
 import * as rest from './rest.ts';
 
 /** A verb on `hsmdevices/secrets`. */
@@ -264,9 +264,16 @@ const TABLE = {
     "A backup's recipients, and the pool's identities sealed to them",
     'Identities sealed',
   ),
+  backupKey: administering(
+    'backup/key',
+    CALLS.backupKey.input,
+    CALLS.backupKey.output,
+    'The age file key of a backup, given its header and first chunk in base64',
+    'Key opened',
+  ),
   openBackup: administering(
     'backup/open',
-    CALLS.openBackup.input,
+    z.object({ file: z.string() }),
     Backup,
     'Open a backup, given in base64',
     'Backup opened',
@@ -280,6 +287,34 @@ const TABLE = {
     'Identities adopted',
   ),
   noteBackup: administering('backup/done', Nothing, Nothing, 'Note that a whole backup was written', 'Backup noted'),
+  restoreNewest: administering(
+    'backup/newest',
+    CALLS.restoreNewest.input,
+    CALLS.restoreNewest.output,
+    'Write a secret from a backup, under its own version number',
+    'Secret restored',
+  ),
+  restoreEarlier: administering(
+    'backup/earlier',
+    CALLS.restoreEarlier.input,
+    Nothing,
+    "Add an earlier version to a restored secret's history",
+    'Version restored',
+  ),
+  noteRestore: administering(
+    'backup/restored',
+    RestoreNote,
+    RestoreReply,
+    'Note which pool was restored, and list the values that only targets hold',
+    'Restore noted',
+  ),
+  acceptPool: administering(
+    'pool/accept',
+    Nothing,
+    z.object({ pool: z.string() }),
+    "Let targets that came from another pool take this pool's values",
+    'Pool accepted',
+  ),
 };
 
 export type RouteName = keyof typeof TABLE;

@@ -1,4 +1,3 @@
-import { openBackup } from '../../agent/entry/envelopes.ts';
 import {
   commit,
   envelopeCalls,
@@ -10,12 +9,16 @@ import {
   type Quorum,
   read,
   REAL_WORLD,
+  restoreEarlier,
+  restoreNewest,
+  type Term,
   type Token,
 } from '../../agent/entry/token.ts';
 import { Fault, isFault, parse } from '../../api/fault.ts';
-import { Write, type Written } from '../../api/wire/agent.ts';
+import { Write } from '../../api/wire/agent.ts';
 import { secretReplyOf } from '../../api/wire/replies.ts';
 import type { PoolToken } from '../../api/wire/rest.ts';
+import { openBackup } from '../../platform/backup.ts';
 import { directPin } from '../input/pin.ts';
 import type { Globals } from '../plugin.ts';
 import { type DirectToken, findToken, NODE } from './direct-token.ts';
@@ -78,6 +81,15 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     await opened.tokenReplica.identify(token.serial);
     return [token, opened];
   }
+  async function withRoom<T>(write: (term: Term) => Promise<T>): Promise<T> {
+    const [token, opened] = await openToWrite();
+    const attempt = (): Promise<T> =>
+      write({ quorum: quorumOf(token, opened), epoch: opened.tokenReplica.membership.epoch, direct: true });
+    return attempt().catch(async (error: unknown) => {
+      if (isFault(error, 'NoRoom') && (await dropTombstones(opened))) return attempt();
+      throw error;
+    });
+  }
   const quorum = async (): Promise<Quorum> => quorumOf(...(await open()));
   const envelope = envelopeCalls(
     async () => (await open())[1].keyring,
@@ -93,16 +105,13 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     },
     async write(input) {
       const write = parse(Write, input, 'the write');
-      const [token, opened] = await openToWrite();
-      const attempt = (): Promise<Written> =>
-        commit({ quorum: quorumOf(token, opened), epoch: opened.tokenReplica.membership.epoch, direct: true }, write);
-      const { keys, version, changed } = await attempt().catch(async (error: unknown) => {
-        if (isFault(error, 'NoRoom') && (await dropTombstones(opened))) return attempt();
-        throw error;
-      });
+      const { keys, version, changed } = await withRoom((term) => commit(term, write));
       return { path: write.path, keys, version, changed };
     },
-    tokens: async () => ({ tokens: tokensOf(...(await open())), quorate: true }),
+    async tokens() {
+      const [token, opened] = await open();
+      return { tokens: tokensOf(token, opened), quorate: true, id: opened.tokenReplica.membership.roster?.pool };
+    },
     rescan: () => Promise.reject(new Fault('InvalidInput', 'tokens are mirrored in their cluster; leave out --module')),
     changeMembers: () =>
       Promise.reject(new Fault('InvalidInput', "a pool's members are changed in its cluster; leave out --module")),
@@ -127,6 +136,11 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     adoptIdentities: async (sealed) => void (await envelope.adoptIdentities({ sealed, identities: [] })),
     openBackup: async (file) => openBackup(file, await (await open())[1].keyring.openers()),
     noteBackup: () => Promise.resolve(),
+    restoreNewest: (saved) => withRoom((term) => restoreNewest(term, saved)),
+    restoreEarlier: (saved) => withRoom((term) => restoreEarlier(term, saved)),
+    noteRestore: async () => ({ lastCopies: [] }),
+    acceptPool: () =>
+      Promise.reject(new Fault('InvalidInput', 'a pool is accepted in its cluster; leave out --module')),
     close: async () => found?.close(),
   };
 }

@@ -1,6 +1,6 @@
 import { isFault } from '../../api/fault.ts';
-import type { Revision, Write } from '../../api/wire/agent.ts';
-import type { Backup } from '../../api/wire/backup.ts';
+import type { In, Revision, Write } from '../../api/wire/agent.ts';
+import type { Backup, RestoreNote, RestoreReply } from '../../api/wire/backup.ts';
 import type { ExportReply, ListReply, PoolReply, RotationReply, SecretReply, WriteReply } from '../../api/wire/rest.ts';
 
 /** What the commands work on: a cluster's pool through the REST API, or one token in direct mode. */
@@ -23,6 +23,11 @@ export interface Pool {
   openBackup(file: Buffer): Promise<Backup>;
   /** Says that a whole backup has been written, for the pool's status and metrics. */
   noteBackup(): Promise<unknown>;
+  restoreNewest(saved: In<'restoreNewest'>): Promise<{ version: number }>;
+  restoreEarlier(saved: In<'restoreEarlier'>): Promise<unknown>;
+  /** Says which pool's backup has been restored, so that its targets follow this pool. */
+  noteRestore(note: RestoreNote): Promise<RestoreReply>;
+  acceptPool(): Promise<{ pool: string }>;
   close(): Promise<void>;
 }
 

@@ -2,9 +2,9 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import type { Write } from '../../api/wire/agent.ts';
-import { MAX_BACKUP_BYTES } from '../../api/wire/backup.ts';
 import { ErrorReply, REST_PREFIX, type WriteReply } from '../../api/wire/rest.ts';
 import { type BodyOf, type ReplyOf, type RouteName, ROUTES } from '../../api/wire/routes.ts';
+import { openBackupWith } from '../../platform/backup.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Globals } from '../plugin.ts';
 import { connect } from './connection.ts';
@@ -60,6 +60,11 @@ export async function remotePool(globals: Globals): Promise<Pool> {
     if (globals.verbose) console.error(`${method.toUpperCase()} ${url.href}: ${reply.status}`);
     if (reply.status === 429 && retries > 0) return delay(1000).then(() => ask(name, body, parameters, retries - 1));
     const what = `the answer from ${tunnel.name} (status ${reply.status})`;
+    if (reply.status === 404 && ROUTES[name].path.startsWith('/hsm/backup/'))
+      throw new Fault(
+        'Unsupported',
+        'the operator or its agents are older than this plugin; finish their upgrade first',
+      );
     if (reply.status >= 300) throw Fault.of(parseJson(ErrorReply, reply.body, what).error);
     return parseJson(z.object({ data: schema }), reply.body, what).data;
   }
@@ -88,14 +93,12 @@ export async function remotePool(globals: Globals): Promise<Pool> {
     changePin: (from, to) => ask('changePin', { old_pin: from, new_pin: to }),
     exportIdentities: (recipients) => ask('exportIdentities', { recipients }),
     adoptIdentities: (sealed) => ask('adoptIdentities', { sealed, identities: [] }),
-    async openBackup(file) {
-      if (file.length <= MAX_BACKUP_BYTES) return ask('openBackup', { file: file.toString('base64') });
-      throw new Fault(
-        'InvalidInput',
-        `a pool opens backups of up to ${MAX_BACKUP_BYTES} bytes; use --identity, or direct mode`,
-      );
-    },
+    openBackup: (file) => openBackupWith(file, (input) => ask('backupKey', input)),
     noteBackup: () => ask('noteBackup', {}),
+    restoreNewest: (saved) => ask('restoreNewest', saved),
+    restoreEarlier: (saved) => ask('restoreEarlier', saved),
+    noteRestore: (note) => ask('noteRestore', note),
+    acceptPool: () => ask('acceptPool', {}),
     close: async () => tunnel.close(),
   };
 }

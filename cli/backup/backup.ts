@@ -1,40 +1,13 @@
 import { existsSync, lstatSync } from 'node:fs';
-import { Fault, isFault } from '../../api/fault.ts';
+import { Fault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
-import { type Backup, MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
-import { hasMoreValues, seal } from '../../platform/envelope.ts';
+import { type Backup, MAX_BACKUP_VALUES, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
+import { hasMoreValues, MAX_HEADER_BYTES, seal } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
-import { counted, emit, print, progress, warn, warnUnlessQuorate } from '../output.ts';
+import { counted, emit, print, warn } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Globals } from '../plugin.ts';
-import { type Pool, readIfPresent } from '../backend/pool.ts';
-
-/** A damaged secret must not cost the others their backup. Any other failure ends it. */
-async function readAll(pool: Pool): Promise<{ secrets: Backup['secrets']; damaged: string[] }> {
-  const listing = await pool.list();
-  warnUnlessQuorate(listing);
-  const step = progress('Read', listing.count);
-  const secrets: Backup['secrets'] = [];
-  const damaged: string[] = [];
-  for (const path of listing.secrets) {
-    try {
-      const secret = await readIfPresent(pool, path);
-      if (secret)
-        secrets.push({
-          path,
-          version: secret.version,
-          writtenAt: secret.writtenAt,
-          metadata: secret.metadata,
-          data: secret.data,
-        });
-    } catch (error) {
-      if (!isFault(error, 'RecordDamaged')) throw error;
-      damaged.push(path);
-    }
-    step();
-  }
-  return { secrets, damaged };
-}
+import { readPool } from './read-pool.ts';
 
 function checkTarget(file: string, force: boolean): void {
   if (!existsSync(file)) return;
@@ -44,7 +17,26 @@ function checkTarget(file: string, force: boolean): void {
   if (!force) throw new Fault('Conflict', `${file} exists; choose another name, or use --force`);
 }
 
-export function backUp(globals: Globals, file: string, recipient: string[], force: boolean): Promise<void> {
+/** Fails if `restore` would refuse the backup for its size. */
+function textOf(backup: Backup): string {
+  const tooLarge = (limit: string): Fault =>
+    new Fault('InvalidInput', `no backup was written, since restore takes at most ${limit}; delete unused secrets`);
+  // Measured in parts, since the whole may be longer than a string can be. age adds 16 bytes to each 64 KiB.
+  const bytes = backup.secrets.reduce((sum, secret) => sum + Buffer.byteLength(JSON.stringify(secret)) + 1, 0);
+  if (bytes * (1 + 1 / 4096) + 3 * MAX_HEADER_BYTES > MAX_BACKUP_FILE_BYTES)
+    throw tooLarge(`${MAX_BACKUP_FILE_BYTES} bytes`);
+  const json = JSON.stringify(backup);
+  if (hasMoreValues(json, MAX_BACKUP_VALUES)) throw tooLarge(`${MAX_BACKUP_VALUES} JSON values`);
+  return json;
+}
+
+interface BackingUp {
+  recipient?: string[];
+  force: boolean;
+  partial: boolean;
+}
+
+export function backUp(globals: Globals, file: string, { recipient = [], force, partial }: BackingUp): Promise<void> {
   return withPool(globals, async (pool) => {
     if (file !== '-') checkTarget(file, force);
     // A private key given by mistake is refused here, before it is sent anywhere.
@@ -53,10 +45,14 @@ export function backUp(globals: Globals, file: string, recipient: string[], forc
     if (recipients.length === 0)
       throw new Fault('InvalidInput', 'no token has a key to seal a backup to; give one with --recipient');
 
-    const { secrets, damaged } = await readAll(pool);
-    const backup: Backup = { format: 1, createdAt: timestampOf(new Date()), secrets, identities };
-    const json = JSON.stringify(backup);
-    const bytes = await seal('backup', json, recipients);
+    const doubts = new Set<string>();
+    const content = await readPool(pool, ({ reason, message }) => {
+      if (!partial) throw new Fault(reason, `no backup was written: ${message}. --partial saves what can be read`);
+      doubts.add(message);
+    });
+    const doubt = [...doubts].join('. ') || undefined;
+    const backup: Backup = { format: 2, createdAt: timestampOf(new Date()), partial: doubt, ...content, identities };
+    const bytes = await seal('backup', textOf(backup), recipients);
     if (file === '-') await emit(bytes);
     else writeWhole(file, bytes);
 
@@ -64,21 +60,14 @@ export function backUp(globals: Globals, file: string, recipient: string[], forc
       warn(
         "only this pool's tokens can open the backup, so it is lost with them; add spec.recoveryRecipients or --recipient",
       );
-    if (bytes.length > MAX_BACKUP_BYTES)
-      warn('the backup is too large for a pool to open; restore it with --identity, or in direct mode');
-    if (damaged.length > 0)
-      throw new Fault('RecordDamaged', `the backup was written without ${damaged.join(', ')}, which cannot be read`);
-    if (hasMoreValues(json, MAX_BACKUP_VALUES))
-      throw new Fault(
-        'InvalidInput',
-        `the backup was written, but has more than the ${MAX_BACKUP_VALUES} JSON values that restore takes; age opens it`,
-      );
-    await pool.noteBackup();
+    if (doubt) warn(`the backup is partial, and does not count as the last backup: ${doubt}`);
+    else await pool.noteBackup();
+    const secrets = content.secrets.length;
     if (file !== '-')
       await print(
         globals,
-        { file, secrets: secrets.length, recipients },
-        `${file} holds ${counted(secrets.length, 'secret')}`,
+        { file, secrets, recipients, partial: doubt },
+        `${file} holds ${counted(secrets, 'secret')}`,
       );
   });
 }

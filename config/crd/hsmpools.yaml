@@ -166,6 +166,9 @@ spec:
                   description: When `kubectl hsm backup` last made a complete backup.
                   type: string
                   format: date-time
+                followedPool:
+                  description: The id of the pool that targets take their values from. Tokens of another pool deliver nothing until they are restored or accepted.
+                  type: string
                 aggregatedDevices:
                   description: Each device.
                   type: array

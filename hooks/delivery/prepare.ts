@@ -1,10 +1,10 @@
 // From a snapshot to what a target is to hold, for the kinds whose spec has `sources`, `template` and `target`.
-import { attempt, Fault } from '../../api/fault.ts';
+import { attempt, Fault, isFault } from '../../api/fault.ts';
 import type { DeliverySpec, DeliveryStatus } from '../../api/kinds/delivery.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { type SecretData, sortedEntries } from '../../api/secret.ts';
 import type { Digest } from '../runtime/digest.ts';
-import { formatRevision, parseRevision, rollsBack } from './revision.ts';
+import { type Delivered, formatDelivered, parseDelivered, rollsBack } from './revision.ts';
 import { type Shape, shapeOf } from './shape.ts';
 import { onlySecretOf, type Reading, secretsOf, type Snapshot } from './snapshot.ts';
 import type { TargetSpec } from './target.ts';
@@ -40,29 +40,44 @@ export const targetIn = (namespace: string, { metadata, spec }: DeliveringParent
 const checksumOf = ({ parent, digest }: Keyed, data: SecretData): string =>
   digest(parent.metadata, sortedEntries(data));
 
-/** Two different writes can have the same revision, so each is recorded with a short digest of its data. */
-const dataTagOf = (keyed: Keyed, data: SecretData): string => checksumOf(keyed, data).slice(-8);
+export const dataTagOf = (keyed: Keyed, data: SecretData): string => checksumOf(keyed, data).slice(-8);
 
 /** The text of `status.revision`, and of a target's revision annotation. */
 export const revisionsOf = (keyed: Keyed, snapshot: Snapshot): string =>
   secretsOf(snapshot)
-    .flatMap(({ revision, data }) => (revision ? `${formatRevision(revision)}#${dataTagOf(keyed, data)}` : []))
+    .flatMap(({ revision, data, pinned = false }) =>
+      revision ? formatDelivered({ ...revision, tag: dataTagOf(keyed, data), pinned }) : [],
+    )
     .join(' ');
 
-function requireNoRollback(keyed: Keyed, snapshot: Snapshot, revisions: string, override: string): void {
-  const { rollback } = snapshot;
-  const byPath = new Map(
-    revisions.split(' ').map((entry) => {
-      const [text, tag] = entry.split('#');
-      const delivered = parseRevision(text);
-      return [delivered?.path, { delivered, tag }];
-    }),
-  );
-  for (const { revision: read, data, unconfirmed } of secretsOf(snapshot)) {
-    const { delivered, tag } = byPath.get(read?.path) ?? {};
-    if (!rollback || !read || !delivered) continue;
-    if (!rollsBack(rollback, { delivered, read, sameData: tag === dataTagOf(keyed, data), confirmed: !unconfirmed }))
+/** Fails if the target's values came from another store, unless this one is its heir and has them all. */
+function requireSuccession(inputs: SourceInputs, held: Delivered[], override: string): void {
+  const { result, succession } = inputs.reading;
+  const isOutage = result instanceof Fault && !isFault(result, 'PathNotFound', 'VersionNotKept');
+  if (!succession || isOutage) return;
+  const stored = [...(result instanceof Fault ? [] : secretsOf(result)), ...succession.kept];
+  for (const delivered of held) {
+    const { path, version, tag } = delivered;
+    const verdict = succession.verdictOn(delivered);
+    if (verdict instanceof Fault) throw verdict;
+    if (verdict === 'follow' || stored.some((each) => each.path === path && dataTagOf(inputs, each.data) === tag))
       continue;
+    throw new Fault(
+      'SourceBehind',
+      `version ${version} of "${path}" was delivered before the restore, which did not bring it back, so this may be ` +
+        `its last copy; ${succession.remedy}, or ${override} to give it up`,
+    );
+  }
+}
+
+function requireNoRollback(keyed: Keyed, snapshot: Snapshot, held: Delivered[], override: string): void {
+  const { rollback } = snapshot;
+  const byPath = new Map(held.filter(({ pinned }) => !pinned).map((delivered) => [delivered.path, delivered]));
+  for (const { revision: read, data, unconfirmed, pinned } of secretsOf(snapshot)) {
+    const delivered = read && byPath.get(read.path);
+    if (!rollback || !read || !delivered || pinned) continue;
+    const sameData = delivered.tag === dataTagOf(keyed, data);
+    if (!rollsBack(rollback, { delivered, read, sameData, confirmed: !unconfirmed })) continue;
     const cause = `version ${delivered.version} of "${read.path}" was delivered, and the ${rollback.holder} another, ${read.version}`;
     throw new Fault('SourceBehind', `${cause}; ${rollback.remedy}, or ${override} to accept ${read.version}`);
   }
@@ -82,9 +97,11 @@ export function prepare(
 ): Prepared | Fault {
   const { parent, reading, digest } = inputs;
   const snapshot = reading.result;
-  if (snapshot instanceof Fault) return snapshot;
+  const held = parseDelivered(deliveredRevisions);
   return attempt(() => {
-    requireNoRollback(inputs, snapshot, deliveredRevisions ?? '', override);
+    requireSuccession(inputs, held, override);
+    if (snapshot instanceof Fault) throw snapshot;
+    requireNoRollback(inputs, snapshot, held, override);
     const data = dataOf(snapshot.reads, parent.spec.template, Buffer.from(digest(parent.metadata, 'salt')));
     return {
       ...shapeOf(parent.spec, data, revisionsOf(inputs, snapshot), snapshot.metadata),

@@ -61,9 +61,8 @@ const isUntouched = ({ owner, parent, digest }: SingleTargetInputs, found: Targe
 function deliveredRevisions(inputs: SingleTargetInputs, found: Target | undefined): string | undefined {
   const { result } = inputs.reading;
   // After a store is restored from a backup, a person accepts its older versions by deleting the target.
-  if (!found && !(result instanceof Fault) && isConfirmed(result)) return undefined;
-  const annotated = isUntouched(inputs, found) ? found.metadata.annotations[ANNOTATION.revision] : undefined;
-  return annotated ?? inputs.parent.status?.revision;
+  if (!found && (result instanceof Fault || isConfirmed(result))) return undefined;
+  return isUntouched(inputs, found) ? found.metadata.annotations[ANNOTATION.revision] : inputs.parent.status?.revision;
 }
 
 /** With `autoSync: false` a new value waits for an edit of the spec. A deleted or edited target is still repaired. */
@@ -80,9 +79,10 @@ function isPaused(inputs: SingleTargetInputs, found: Target | undefined, prepare
 
 export function syncSingleTarget(inputs: SingleTargetInputs): Decision<HSMSecretStatus> {
   const { parent, owner, now } = inputs;
-  const { at } = targetIn(parent.metadata.namespace, parent);
+  const { at, policy } = targetIn(parent.metadata.namespace, parent);
   const found = inputs.targets[0]?.found;
-  const prepared = prepare(inputs, deliveredRevisions(inputs, found), `delete the ${at.kind}`);
+  const override = policy === 'Merged' ? 'create this object again' : `delete the ${at.kind}`;
+  const prepared = prepare(inputs, deliveredRevisions(inputs, found), override);
   let desired: Desired = prepared;
   if (removesTargets(inputs)) desired = 'remove';
   else if (!(prepared instanceof Fault) && isPaused(inputs, found, prepared)) desired = 'keep';

@@ -2,7 +2,7 @@
 import type { Fault } from '../../api/fault.ts';
 import type { Source } from '../../api/kinds/delivery.ts';
 import type { SecretData } from '../../api/secret.ts';
-import type { Revision, RollbackRule } from './revision.ts';
+import type { Revision, RollbackRule, Succession } from './revision.ts';
 
 /** Which keys to take from a source, and how to name them. */
 type Selection = Omit<Source, 'sealed' | 'version'>;
@@ -13,8 +13,10 @@ export interface SourceSecret {
   data: SecretData;
   /** Absent if the store keeps no versions. */
   version?: number;
-  /** Its place in the store's history. Absent if it may go back, as a pinned version does. */
+  /** Its place in the store's history. Absent if nothing is to be remembered of it. */
   revision?: Revision;
+  /** The spec names this version, so it may be older than the one delivered before. */
+  pinned?: boolean;
   /** Only a minority of the store's replicas answered, so a newer version may exist. */
   unconfirmed?: boolean;
 }
@@ -47,6 +49,8 @@ export interface Reading {
   deleted?: boolean;
   /** The provider will not report when this result changes, so the parent is synced again on a timer. */
   needsRequeue?: boolean;
+  /** Without it, a target that moves to another store starts a new history. */
+  succession?: Succession;
 }
 
 export const secretsOf = ({ reads }: Snapshot): SourceSecret[] => reads.flatMap(({ secrets }) => secrets);

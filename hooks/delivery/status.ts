@@ -5,6 +5,7 @@ import { timestampOf } from '../../api/kinds/kind.ts';
 import { backoff, failing, readiness, type Verdict } from '../runtime/conditions.ts';
 import type { Parent } from '../runtime/controller.ts';
 import type { Prepared, SourceInputs } from './prepare.ts';
+import { parseDelivered } from './revision.ts';
 import type { Reading } from './snapshot.ts';
 
 /** Before a first delivery these mean that the source is still being set up, so `syncStatus` is Pending. */
@@ -62,8 +63,14 @@ export function reportProgress(inputs: SourceInputs, { checksum }: Prepared, wha
   );
 }
 
+/** The versions that can move on. A restore changes a version's store and epoch, but that is no new content. */
+const versionsIn = (revision: string | undefined): string =>
+  parseDelivered(revision)
+    .flatMap(({ path, version, tag, pinned }) => (pinned ? [] : [path, version, tag]))
+    .join();
+
 export const isRecorded = (status: DeliveryStatus | undefined, { revision, checksum }: Prepared): boolean =>
-  (status?.revision ?? '') === revision && status?.secretChecksum === checksum;
+  versionsIn(status?.revision) === versionsIn(revision) && status?.secretChecksum === checksum;
 
 /** The status fields of a finished delivery. */
 export function deliveredFields({ parent, now }: SourceInputs, prepared: Prepared, recreated = false): DeliveryStatus {

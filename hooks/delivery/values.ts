@@ -17,19 +17,35 @@ function decoded(value: string, encoding: keyof typeof ENCODINGS | undefined, wh
   return Buffer.from(text, encoding).toString('base64');
 }
 
+function prefixOf({ glob, prefix = '', prefixWithPath }: SourceRead['source'], path: string | undefined): string {
+  if (!prefixWithPath || !glob || !path) return prefix;
+  return `${prefix}${path.slice(glob.lastIndexOf('/', glob.indexOf('*')) + 1).replaceAll('/', '_')}_`;
+}
+
+/** Undoes a source's prefix, renames and decoding, for the keys of `delivered` that could have come from `path`. */
+export function unselected(source: SourceRead['source'], path: string, delivered: SecretData): SecretData {
+  const { decode, rename = {} } = source;
+  const prefix = prefixOf(source, path);
+  const entries = Object.entries(delivered).filter(([name]) => name.startsWith(prefix));
+  return Object.fromEntries(
+    entries.map(([name, value]) => {
+      const renamed = name.slice(prefix.length);
+      const key = Object.keys(rename).find((from) => rename[from] === renamed) ?? renamed;
+      const encoding = own(decode, key) ?? own(decode, '*');
+      return [key, encoding ? btoa(Buffer.from(value, 'base64').toString(encoding)) : value];
+    }),
+  );
+}
+
 /** One source's keys. Two values under one name are an error, since nothing says which is meant. */
 function valuesOf({ source, secrets }: SourceRead): Value[] {
-  const { glob, keys, decode, rename, prefix = '', prefixWithPath, optional, generate } = source;
+  const { glob, keys, decode, rename, optional, generate } = source;
   const taken = new Map<string, { value: string; what: string; path: string | undefined }>();
   for (const { path, data } of secrets) {
-    const folder =
-      prefixWithPath && glob && path
-        ? `${path.slice(glob.lastIndexOf('/', glob.indexOf('*')) + 1).replaceAll('/', '_')}_`
-        : '';
     for (const [key, stored] of sortedEntries(data).filter(([name]) => keys?.includes(name) ?? true)) {
       const what = path ? `key "${key}" of "${path}"` : `the sealed key "${key}"`;
       const [name, value] = [
-        prefix + folder + (own(rename, key) ?? key),
+        prefixOf(source, path) + (own(rename, key) ?? key),
         decoded(stored, own(decode, key) ?? own(decode, '*'), what),
       ];
       const rival = taken.get(name);

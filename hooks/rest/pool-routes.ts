@@ -1,7 +1,5 @@
 import { Fault } from '../../api/fault.ts';
-import { timestampOf } from '../../api/kinds/kind.ts';
-import { HSM_POOLS } from '../../api/kube/resource.ts';
-import { ANNOTATION, poolName } from '../../api/names.ts';
+import { ANNOTATION } from '../../api/names.ts';
 import { tokenInfoOf, tokenStatusOf } from '../../api/wire/replies.ts';
 import type { PoolReply, PoolToken } from '../../api/wire/rest.ts';
 import type { Kube } from '../../platform/kube/client.ts';
@@ -9,6 +7,8 @@ import { version } from '../../platform/package.ts';
 import { idOf } from '../../platform/pool/view.ts';
 import { standingOf } from '../controllers/hsmpool/mirroring.ts';
 import type { PoolState } from '../providers/hsm/pool-client.ts';
+import type { Pools } from '../providers/hsm/pools.ts';
+import type { BackupRoute } from './backup-routes.ts';
 import type { GuardedRoute, Handlers } from './call.ts';
 import { changePin } from './change-pin.ts';
 import type { SecretRoute } from './secret-routes.ts';
@@ -39,10 +39,13 @@ export function poolReplyOf({ view, tokens }: PoolState, withStanding = true): P
     member: true,
     health: 'Missing',
   }));
-  return { tokens: [...open, ...away, ...closed], quorate: view.quorate };
+  return { tokens: [...open, ...away, ...closed], quorate: view.quorate, id: view.roster?.pool };
 }
 
-export const poolHandlers = (kube: Kube): Handlers<Exclude<GuardedRoute, SecretRoute | 'usage'>> => ({
+export const poolHandlers = (
+  kube: Kube,
+  pools: Pools,
+): Handlers<Exclude<GuardedRoute, SecretRoute | BackupRoute | 'usage'>> => ({
   info: async () => ({
     service: 'HSM Secrets Operator API',
     version: 'v1alpha1',
@@ -57,7 +60,7 @@ export const poolHandlers = (kube: Kube): Handlers<Exclude<GuardedRoute, SecretR
       default: annotations[ANNOTATION.default] === 'true',
     })),
   }),
-  pool: async ({ pool }) => poolReplyOf(pool.state),
+  pool: async ({ pool, device }) => ({ ...poolReplyOf(pool.state), held: pools.holdOf(device)?.message }),
   tokenInfo: async ({ pool }) => tokenInfoOf(poolReplyOf(pool.state, false)),
   tokenStatus: async ({ pool }) => tokenStatusOf(poolReplyOf(pool.state, false)),
   async rescan({ pool, body: { force } }) {
@@ -88,21 +91,5 @@ export const poolHandlers = (kube: Kube): Handlers<Exclude<GuardedRoute, SecretR
     const reply = await changePin(kube, call);
     if (reply.errors.length > 0) call.partial();
     return reply;
-  },
-
-  async exportIdentities({ pool, device, body }) {
-    const recipients = [...(device.spec.recoveryRecipients ?? []), ...body.recipients];
-    return { ...(await pool.call('exportIdentities', { recipients })), recoverable: recipients.length > 0 };
-  },
-  openBackup: ({ pool, body }) => pool.call('openBackup', body),
-  adoptIdentities: ({ pool, body }) => pool.call('adoptIdentities', body),
-  async noteBackup({ device: { metadata } }) {
-    const annotations = { [ANNOTATION.lastBackup]: timestampOf(new Date()) };
-    await kube.patch(
-      HSM_POOLS,
-      { namespace: metadata.namespace, name: poolName(metadata.name) },
-      { metadata: { annotations } },
-    );
-    return {};
   },
 });

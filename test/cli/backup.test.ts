@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { condaProgram } from '../../dev/programs.ts';
+import { openBackup } from '../../platform/backup.ts';
 import { packagePath } from '../../platform/package.ts';
 import { succeed } from '../command.ts';
 import { suite } from '../suite.ts';
@@ -10,6 +11,7 @@ import { directToken } from './token.ts';
 const GOLDEN = packagePath('test/fixtures/backup-1/backup.age');
 const KEY = packagePath('test/fixtures/backup-1/test-key.txt');
 const RECIPIENT = /age1\w+/.exec(readFileSync(KEY, 'utf8'))[0];
+const [IDENTITY] = /AGE-SECRET-KEY-\w+/.exec(readFileSync(KEY, 'utf8'));
 const test = suite('backup and restore');
 
 test('a backup of format 1 restores onto a blank token', async () => {
@@ -21,6 +23,27 @@ test('a backup of format 1 restores onto a blank token', async () => {
     [{ empty: '', password: 'héllo ☃' }, { bytes: 'AP+A' }, { description: 'orders' }],
   );
   assert.equal((await hsm.json(`restore ${GOLDEN} --identity ${KEY}`)).same, ['app', 'shop/db']);
+});
+
+test('a backup of format 2 restores each version under its number', async () => {
+  const { hsm } = await directToken();
+  await hsm(`restore ${packagePath('test/fixtures/backup-2/backup.age')} --identity ${KEY}`);
+  const { secrets } = await openBackup((await hsm(`backup - --recipient ${RECIPIENT}`)).bytes, [IDENTITY]);
+  const versions = [secrets[0], ...secrets[0].earlier].map(({ version, data }) => [version, atob(data.password)]);
+  assert.equal(versions, [
+    [3, 'third'],
+    [2, 'second'],
+  ]);
+  assert.equal(secrets[0].metadata, { description: 'orders' });
+});
+
+test('a value that a new pool made up does not pass for a restored one', async () => {
+  const { hsm } = await directToken();
+  const restore = `restore ${packagePath('test/fixtures/backup-2/backup.age')} --identity ${KEY}`;
+  await hsm('create shop/db --from-literal password=generated');
+  await hsm.refused(restore, 6, /not restored.*shop\/db/);
+  await hsm(`${restore} --overwrite`);
+  assert.is((await hsm.json('get shop/db')).version, 3);
 });
 
 test('a dry run, and a truncated or altered backup, write nothing', async () => {

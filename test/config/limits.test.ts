@@ -8,11 +8,10 @@ import { MAX_PATHS } from '../../api/kinds/delivery.ts';
 import { LEAST_SECONDS } from '../../api/kinds/polled.ts';
 import { MAX_MEMBERS } from '../../api/roster.ts';
 import { LIMITS } from '../../api/secret.ts';
-import { MAX_BACKUP_BYTES, MAX_BACKUP_VALUES } from '../../api/wire/backup.ts';
+import { MAX_BACKUP_BYTES, MAX_BACKUP_VALUES, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
 import { MAX_FILE_BYTES } from '../../api/wire/encryption-file.ts';
 import { REST_LIMITS } from '../../api/wire/routes.ts';
 import { BEARER_BYTES } from '../../cli/backend/connection.ts';
-import { FILE_BYTES } from '../../cli/backup/restore.ts';
 import { MAX_DIR_BYTES } from '../../cli/encryption/node-paths.ts';
 import { MANIFEST_BYTES } from '../../cli/input/document.ts';
 import { IDENTITIES_BYTES } from '../../cli/input/identities.ts';
@@ -72,9 +71,9 @@ const FIGURES = {
   "A delivery's wait for a token, before it tries again": [READ_MS / 1000],
   'Recipients of an envelope': [MAX_RECIPIENTS],
   "An envelope's header": [MAX_HEADER_BYTES],
-  'A backup that a pool opens': [MAX_BACKUP_BYTES],
-  'JSON values in a backup, of which a secret has seven and one for each key': [MAX_BACKUP_VALUES],
-  'A backup that `--identity` or direct mode opens': [FILE_BYTES],
+  'A backup sent to the route `backup/open`': [MAX_BACKUP_BYTES],
+  'JSON values in a backup, of which a version has up to eight and one for each key': [MAX_BACKUP_VALUES],
+  'A backup': [MAX_BACKUP_FILE_BYTES],
 
   'Events for changes of `Ready`, of one kind and type': [EVENT_LIMIT.perSecond, EVENT_LIMIT.burst],
   'Syncs that wait for one pool': [SLOTS, WAIT_MS, STALL_MS, RETURNS.seconds],

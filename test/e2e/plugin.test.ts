@@ -118,7 +118,7 @@ test('a backup restores onto a blank token that the agent provisions, with a rec
   assert.match(atob((await stack.get(SECRETS, 'hsm-secrets/dev-hsm-state')).data['so-pin']), /^[0-9a-f]{16}$/);
 
   await stack.apply(hsmSecret('default/restored'));
-  await stack.reaches('default/restored', 'PathNotFound');
+  await stack.reaches('default/restored', 'PoolChanged');
   await stack.hsm.refused('restore recoverable.age', 1, 'sealed to other keys');
   await stack.hsm('restore recoverable.age --identity recovery.txt');
   await stack.holds('default/restored', { key: MARKER });

@@ -1,6 +1,6 @@
 // Each fault that was found, by name. They run in the sandbox, since some of them hung or filled the heap.
 import { deepEqual, doesNotMatch, equal } from 'node:assert/strict';
-import { openBackup } from '../../agent/envelope/keyring.ts';
+import { openBackup } from '../../platform/backup.ts';
 import { openValue } from '../../agent/envelope/sealed-value.ts';
 import { decodeRecord } from '../../agent/store/record.ts';
 import { matcherOf } from '../../api/glob.ts';
@@ -8,7 +8,7 @@ import { Fences } from '../../hooks/providers/access/fences.ts';
 import { seal } from '../../platform/envelope.ts';
 import { UPSTREAM } from '../agent/store/bench.ts';
 import { fails } from '../suite.ts';
-import { goldenJson, IDENTITY } from './golden.ts';
+import { goldenJson, IDENTITY, RECIPIENT } from './golden.ts';
 import { checkFault, MARKER } from './oracle.ts';
 import { OWNER, SEALED } from './targets/envelopes.ts';
 import { secretsIn, secretWith, valuesIn } from './targets/files.ts';
@@ -45,6 +45,18 @@ export const REGRESSIONS = {
       openBackup(Buffer.from(`age-encryption.org/v1\n${'-> a\n\n'.repeat(1e7)}`), [IDENTITY]),
       'not an age',
     );
+  },
+  async 'a backup of very many malformed entries is refused within a small heap'() {
+    const secret = '"path":"a","version":2,"writtenAt":"","metadata":{}';
+    for (const [secrets, message] of [
+      [`${'{},'.repeat(490_000)}{}`, 'secrets.0.path'],
+      [`{${secret},"data":{},"earlier":[${'{},'.repeat(490_000)}{}]}`, 'secrets.0.earlier.0'],
+      [`{${secret},"data":{${times(990_000, (at) => `"k${at}":0`).join()}}}`, 'secrets.0.data.k0'],
+      [`${'{},'.repeat(3_000_000)}{}`, 'JSON values'],
+    ]) {
+      const file = await seal('backup', `{"format":2,"createdAt":"","secrets":[${secrets}]}`, [RECIPIENT]);
+      await refused(openBackup(file, [IDENTITY]), message);
+    }
   },
 
   async 'a glob of many wildcards, in a grant or a fence, gives its answer'() {

@@ -10,6 +10,7 @@ import { condition, failing, passing, readiness, type Verdict } from '../../runt
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import { sameJson } from '../../runtime/digest.ts';
 import { oldPinHolders, pinSecretFault } from '../../providers/hsm/pin-state.ts';
+import { followedPool, holdOf } from '../../providers/hsm/lineage.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
 import { type OldPinInputs, removeOldPin } from './old-pin.ts';
@@ -56,11 +57,19 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
       condition(pool, 'DeviceAggregation', { ...failing(fault), reason: 'Error' }, now),
       ...readiness(pool, failing(fault), now),
     ];
-    return { phase: 'Error', totalDevices: 0, availableDevices: 0, expectedPods: 0, conditions };
+    return {
+      phase: 'Error',
+      totalDevices: 0,
+      availableDevices: 0,
+      expectedPods: 0,
+      followedPool: pool.status?.followedPool,
+      conditions,
+    };
   }
-  const { daemonSet, pods, live } = owner;
+  const { device, daemonSet, pods, live } = owner;
+  const hold = holdOf(device.metadata, pool, live.view);
   const reports = pods.map(readReport);
-  const devices = mergeById(reports.flatMap((report) => report.devices)).map((device) => withStanding(device, live));
+  const devices = mergeById(reports.flatMap((report) => report.devices)).map((each) => withStanding(each, live));
   const reportingPods = reports.map(({ pod }) => {
     const silence = live.silent.get(pod.nodeName);
     return { ...pod, error: pod.error ?? (silence && `the agent does not answer: ${silence}`) };
@@ -82,8 +91,10 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
     conflicts: live.outage ? pool.status?.conflicts : conflictsOf(live),
     oldPin: neededBy && (neededBy.length > 0 ? { neededBy } : {}),
     lastBackupTime: Time.safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
+    followedPool: followedPool(pool, live.view),
     conditions: [
       condition(pool, 'DeviceAggregation', { status: 'True', reason: phase, message }, now),
+      ...(hold ? [condition(pool, 'Delivering', failing(hold), now)] : []),
       ...readiness(pool, verdictOf(live), now),
     ],
   };

@@ -7,6 +7,7 @@ import type { Metrics } from '../../metrics/metrics.ts';
 import { Index } from '../../runtime/informer-index.ts';
 import type { Informer } from '../../runtime/informers.ts';
 import type { Leader } from '../../runtime/leader.ts';
+import { lineageOf } from './lineage.ts';
 import type { Pools } from './pools.ts';
 import type { HsmParent } from './read-sources.ts';
 
@@ -27,7 +28,8 @@ type Changed = (keys: Iterable<string>) => void;
 /** Everything about the pools that can change what a parent gets, apart from the secrets themselves. */
 function poolsFingerprint(pools: Pools): string {
   return JSON.stringify(
-    pools.active.map(({ metadata }) => {
+    pools.active.map((device) => {
+      const { metadata } = device;
       const { view, outage } = pools.clientOf(metadata)?.state ?? {};
       const members = view?.members.map((member) => [
         idOf(member),
@@ -35,7 +37,8 @@ function poolsFingerprint(pools: Pools): string {
         member.state.damaged,
         member.state.identities,
       ]);
-      return [metadata.uid, metadata.generation, metadata.annotations, outage, view?.roster, members];
+      const lineage = [pools.holdOf(device), lineageOf(pools.objectOf(device), view?.roster?.pool)];
+      return [metadata.uid, metadata.generation, metadata.annotations, outage, view?.roster, members, lineage];
     }),
   );
 }

@@ -9,6 +9,8 @@ import { claimsIn, idOf, noQuorum, type PoolView, viewOf } from '../../../platfo
 import { PoolConcurrencyLimiter } from './limiter.ts';
 
 const TOKEN_SECONDS = 3600;
+/** During an upgrade, only some of a pool's agents may have these. */
+const RESTORE_CALLS: PoolCall[] = ['backupKey', 'restoreNewest', 'restoreEarlier'];
 
 /** A pool as its agents' streams show it now. */
 export interface PoolState {
@@ -132,7 +134,8 @@ export class PoolClient {
       try {
         return await link.call(name, input);
       } catch (error) {
-        if (!isFault(error, 'AgentUnreachable', 'NoQuorum', 'NoToken')) throw error;
+        const isUnknownCall = isFault(error, 'NotFound') && RESTORE_CALLS.includes(name);
+        if (!isUnknownCall && !isFault(error, 'AgentUnreachable', 'NoQuorum', 'NoToken')) throw error;
         failure ??= error;
       }
     }

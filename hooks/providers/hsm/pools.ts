@@ -1,20 +1,34 @@
 import { EventEmitter } from 'node:events';
 import { Fault } from '../../../api/fault.ts';
 import { HSMDevice } from '../../../api/kinds/hsm-device.ts';
+import { HSMPool } from '../../../api/kinds/hsm-pool.ts';
 import { DaemonSet, Pod } from '../../../api/kube/object.ts';
-import { DAEMON_SETS, HSM_DEVICES, PODS, selectorOf } from '../../../api/kube/resource.ts';
-import { appLabels, daemonSetName, DEVICE_LABEL, keyOf, type ObjectName } from '../../../api/names.ts';
+import { DAEMON_SETS, HSM_DEVICES, HSM_POOLS, PODS, selectorOf } from '../../../api/kube/resource.ts';
+import {
+  ANNOTATION,
+  appLabels,
+  daemonSetName,
+  DEVICE_LABEL,
+  keyOf,
+  type ObjectName,
+  poolName,
+} from '../../../api/names.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import type { Changed } from '../../../platform/pool/link.ts';
 import type { Informer, Informers } from '../../runtime/informers.ts';
 import { chooseDevice, type DeviceRef } from './access.ts';
+import { holdOf } from './lineage.ts';
 import { PoolClient } from './pool-client.ts';
+
+const lineageFingerprint = (pool: HSMPool | undefined): string =>
+  `${pool?.status?.followedPool} ${pool?.metadata.annotations[ANNOTATION.lineage]}`;
 
 /** Every HSMDevice, with its agents' Pods and a client of its pool. All of it is rebuilt from watches and streams. */
 export class Pools extends EventEmitter<{ change: [Changed] }> {
   readonly devices: Informer<HSMDevice>;
   /** The namespaces in which an HSMDevice may start privileged Pods. */
   readonly namespaces: string[];
+  readonly #objects: Informer<HSMPool>;
   readonly #pods: Informer<Pod>[];
   readonly #daemonSets: Informer<DaemonSet>[];
   readonly #clients = new Map<string, PoolClient>();
@@ -29,6 +43,10 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
     // Relating Pods through Metacontroller would have it cache every Pod in the cluster.
     const agents = { labelSelector: selectorOf(appLabels('discovery')) };
     this.devices = informers.get({ resource: HSM_DEVICES, schema: HSMDevice });
+    this.#objects = informers.get({ resource: HSM_POOLS, schema: HSMPool });
+    this.#objects.subscribe((_key, current, previous) => {
+      if (lineageFingerprint(current) !== lineageFingerprint(previous)) this.emit('change', 'everything');
+    });
     this.#pods = namespaces.map((namespace) => informers.get({ resource: PODS, schema: Pod, namespace, ...agents }));
     this.#daemonSets = namespaces.map((namespace) =>
       informers.get({ resource: DAEMON_SETS, schema: DaemonSet, namespace, ...agents }),
@@ -38,7 +56,7 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
   }
 
   async ready(): Promise<void> {
-    await Promise.all([this.devices, ...this.#pods, ...this.#daemonSets].map(({ synced }) => synced));
+    await Promise.all([this.devices, this.#objects, ...this.#pods, ...this.#daemonSets].map(({ synced }) => synced));
     await Promise.all([...this.#clients.values()].map((client) => client.settled()));
   }
 
@@ -70,6 +88,16 @@ export class Pools extends EventEmitter<{ change: [Changed] }> {
     } catch {
       return undefined;
     }
+  }
+
+  objectOf({ metadata: { namespace, name } }: HSMDevice): HSMPool | undefined {
+    return this.#objects.items.get(keyOf({ namespace, name: poolName(name) }));
+  }
+
+  /** Why nothing is delivered from the device's tokens, if they have taken the place of another pool. */
+  holdOf(device: HSMDevice): Fault | undefined {
+    const view = this.clientOf(device.metadata)?.state.view;
+    return view && holdOf(device.metadata, this.objectOf(device), view);
   }
 
   podsOf({ namespace, name }: ObjectName): Pod[] {

@@ -2,14 +2,18 @@
 import { Fault } from '../../../api/fault.ts';
 import { generateValue } from '../../../api/generate.ts';
 import { MAX_PATHS, pendingForceSync, sourcesOf } from '../../../api/kinds/delivery.ts';
+import { ANNOTATION } from '../../../api/names.ts';
+import { parseDelivered } from '../../delivery/revision.ts';
 import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
 import type { Informer } from '../../runtime/informers.ts';
 import type { Observation, Provider } from '../provider.ts';
 import { type ChangeDependencies, watchPools } from './changes.ts';
+import type { Pools } from './pools.ts';
 import type { HsmSource } from './source.ts';
+import { successionOf, withKeptVersions } from './succession.ts';
 import { type HsmParent, type MissingKeys, type ReadContext, readSources, requestFor } from './read-sources.ts';
 
-function fingerprintOf(hsm: HsmSource, parent: HsmParent): string {
+function fingerprintOf(pools: Pools, hsm: HsmSource, parent: HsmParent): string {
   const ofPath = (path: string, version?: number): string => hsm.fingerprint(requestFor(parent, path, version));
   const fingerprints = sourcesOf(parent).map(({ path, glob, version, generate }) => {
     if (path !== undefined) return ofPath(path, version) + (generate ? hsm.mayWrite(requestFor(parent, path)) : '');
@@ -21,7 +25,9 @@ function fingerprintOf(hsm: HsmSource, parent: HsmParent): string {
       .map((each) => [each, ofPath(each)])
       .join();
   });
-  return fingerprints.join('\n');
+  const device = pools.find(parent.spec.deviceRef)?.device;
+  const lineage = device && pools.objectOf(device)?.metadata.annotations[ANNOTATION.lineage];
+  return fingerprints.concat(lineage ?? []).join('\n');
 }
 
 /** Each `PATH#KEY` of `generate` that exists or has existed. */
@@ -36,11 +42,23 @@ function generatedKeys(parent: HsmParent, { result }: Reading): string[] | undef
   return generated.length > 0 ? generated : undefined;
 }
 
-async function observe(context: ReadContext): Promise<Observation<Reading> & { missing: MissingKeys[] }> {
-  const fingerprint = fingerprintOf(context.hsm, context.parent);
+async function observe(pools: Pools, context: ReadContext): Promise<Observation<Reading> & { missing: MissingKeys[] }> {
+  const { hsm, parent } = context;
+  const fingerprint = fingerprintOf(pools, hsm, parent);
+  const succession = successionOf(pools, context);
+  const held = parseDelivered(parent.status?.revision).map((each) => succession?.verdictOn(each));
+  // Another pool's tombstone removes no target, and what that pool lacks is not generated.
+  const isRefused = held.some((verdict) => verdict instanceof Fault);
   const { missing = [], ...reading } = await readSources(context);
+  if (isRefused) reading.deleted = false;
+  reading.succession = succession && (await withKeptVersions(context, succession));
   reading.needsRequeue ||= reading.result instanceof Fault && reading.result.retry === 'retry';
-  return { value: reading, fingerprint, status: { generated: generatedKeys(context.parent, reading) }, missing };
+  return {
+    value: reading,
+    fingerprint,
+    status: { generated: generatedKeys(parent, reading) },
+    missing: isRefused ? [] : missing,
+  };
 }
 
 /** Of several parents that race to generate a key, one write passes its precondition, and all deliver that value. */
@@ -60,9 +78,9 @@ export function hsmProvider<P extends HsmParent>(
   dependencies: ChangeDependencies & { hsm: HsmSource },
   parents: Informer<P>,
 ): Provider<P, Reading, MissingKeys[]> {
-  const { hsm } = dependencies;
+  const { hsm, pools } = dependencies;
   return {
-    fingerprint: (parent) => fingerprintOf(hsm, parent),
+    fingerprint: (parent) => fingerprintOf(pools, hsm, parent),
     watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),
     read: (parent) =>
       hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
@@ -70,14 +88,14 @@ export function hsmProvider<P extends HsmParent>(
           await acquire?.();
           await hsm.rescan(parent.spec.deviceRef);
         }
-        const { missing, ...observation } = await observe({ hsm, parent, acquire });
+        const { missing, ...observation } = await observe(pools, { hsm, parent, acquire });
         return { ...observation, write: missing.length > 0 ? missing : undefined };
       }),
     write: (parent, missing) =>
       hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
         const context = { hsm, parent, acquire };
         const outcomes = missing.map(async (keys) => [keys.index, await storeGenerated(context, keys)] as const);
-        return observe({ ...context, generated: new Map(await Promise.all(outcomes)) });
+        return observe(pools, { ...context, generated: new Map(await Promise.all(outcomes)) });
       }),
   };
 }

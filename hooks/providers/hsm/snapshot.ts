@@ -29,7 +29,8 @@ export const secretOf = (fetched: Fetched, pinned: boolean): SourceSecret => ({
   path: fetched.record.head.path,
   data: fetched.record.data,
   version: fetched.record.head.version,
-  revision: pinned ? undefined : revisionOf(fetched),
+  revision: revisionOf(fetched),
+  pinned,
   unconfirmed: !fetched.quorate,
 });
 

@@ -148,6 +148,7 @@ export class HsmSource {
 
   async write(request: PathRequest, change: Change, ifVersion: number | undefined): Promise<Written> {
     const [client, { path }] = [this.requireWrite(request), request];
+    this.#reach(request, path);
     await request.acquire?.();
     const written = await inTime(
       `write "${path}"`,
@@ -203,7 +204,8 @@ export class HsmSource {
     const { device, client } = this.#pools.choose(deviceRef);
     requireGrant(device, namespace || device.metadata.namespace, path, false, shown);
     const { view, outage } = client.state;
-    if (outage) throw outage;
+    const fault = outage ?? this.#pools.holdOf(device);
+    if (fault) throw fault;
     return { client, pool: poolOf(client), head: headOf(view, path) };
   }
 

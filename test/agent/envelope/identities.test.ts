@@ -1,5 +1,6 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
+import { openBackupWith } from '../../../platform/backup.ts';
 import { seal, unseal } from '../../../platform/envelope.ts';
 import { openIdentities } from '../../../agent/envelope/keyring.ts';
 import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
@@ -19,6 +20,7 @@ test.after(({ level }) => void (log.level = level));
 test.beforeEach((context) => void (context.pool = new LivePool()));
 test.afterEach(({ pool }) => pool.stop());
 
+const openAt = (calls, { file }) => openBackupWith(Buffer.from(file, 'base64'), calls.backupKey);
 const BACKUP = { format: 1, createdAt: '2030-01-01T00:00:00Z', secrets: [] };
 const backupTo = async (recipients) => ({
   file: (await seal('backup', JSON.stringify(BACKUP), recipients)).toString('base64'),
@@ -39,7 +41,7 @@ test('a token added later opens what was sealed before it joined, with the first
   await eventually(() => memberCount(later) === 2 && later.keyring.identities.length === 1);
   assert.is.not(later.keyring.recipient, first.keyring.recipient);
   await pool.stop([first]);
-  assert.equal(await later.calls.openBackup(backup), BACKUP);
+  assert.equal(await openAt(later.calls, backup), BACKUP);
 });
 
 test('none passes to or from a token of another pool until it is added, and then all do', async ({ pool }) => {
@@ -55,15 +57,15 @@ test('none passes to or from a token of another pool until it is added, and then
   await fails(member.calls.shareIdentities({ token: memberId, withToken: strangerId }), 'Superseded');
   await fails(member.calls.shareIdentities({ token: memberId, withToken: 'unknown' }), 'Superseded');
   await fails(stranger.calls.shareIdentities({ token: strangerId, withToken: memberId }), 'Superseded');
-  await fails(member.calls.openBackup(theirs), 'InvalidInput', /sealed to other keys/);
-  await fails(stranger.calls.openBackup(theirs), 'NoToken');
+  await fails(openAt(member.calls, theirs), 'InvalidInput', /sealed to other keys/);
+  await fails(openAt(stranger.calls, theirs), 'NoToken');
   const { recipients } = await member.calls.exportIdentities({ recipients: [] });
   assert.equal(recipients, [...member.keyring.identities, member.keyring.recipient]);
 
   await member.calls.addMember({ serial: stranger.token.serial });
   await eventually(() => memberCount(member) === 2 && member.keyring.identities.length === 2);
   for (const node of [member, stranger])
-    for (const backup of [ours, theirs]) assert.equal(await eventually(() => node.calls.openBackup(backup)), BACKUP);
+    for (const backup of [ours, theirs]) assert.equal(await eventually(() => openAt(node.calls, backup)), BACKUP);
 });
 
 test('they leave only sealed, and a new pool that adopts them opens the old envelopes', async ({ pool }) => {
@@ -81,7 +83,18 @@ test('they leave only sealed, and a new pool that adopts them opens the old enve
   await heir.calls.adoptIdentities({ identities });
   await heir.calls.adoptIdentities({ identities });
   assert.is(heir.keyring.identities.length, 2);
-  assert.equal(await heir.calls.openBackup(backup), BACKUP);
+  assert.equal(await openAt(heir.calls, backup), BACKUP);
+});
+
+test('an agent gives the key of a backup of any size from its start alone', async ({ pool }) => {
+  const { keyring, calls } = await founder(pool, 'a', await softHsmToken());
+  const bare = JSON.stringify(BACKUP).length + 'hsm-secrets/1 backup pool\n'.length;
+  for (const padding of [0, 65_535 - bare, 65_536 - bare, 65_537 - bare, 2_000_000]) {
+    const file = await seal('backup', JSON.stringify(BACKUP) + ' '.repeat(padding), keyring.identities);
+    const backupKey = (input) => (assert.ok(input.start.length < 100_000), calls.backupKey(input));
+    assert.equal(await openBackupWith(file, backupKey), BACKUP);
+    await fails(openBackupWith(file.subarray(0, -1), backupKey), 'InvalidInput', /cut short or altered/);
+  }
 });
 
 test('the call that opens backups does not give out an identity', async ({ pool }) => {
@@ -89,7 +102,7 @@ test('the call that opens backups does not give out an identity', async ({ pool 
   const token = tokenReplica.membership.id;
   const [{ sealed: one }] = (await calls.shareIdentities({ token, withToken: token })).identities;
   const { sealed: all } = await calls.exportIdentities({ recipients: [] });
-  for (const file of [one, all]) await fails(calls.openBackup({ file }), 'InvalidInput', /not a backup/);
+  for (const file of [one, all]) await fails(openAt(calls, { file }), 'InvalidInput', /not a backup/);
 });
 
 /** A fake token whose module fails one function. */

@@ -1,6 +1,7 @@
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
-import { openBackup, openIdentities } from '../../../agent/envelope/keyring.ts';
+import { openIdentities } from '../../../agent/envelope/keyring.ts';
+import { openBackup } from '../../../platform/backup.ts';
 import { openBundle } from '../../../agent/openbao/bundle.ts';
 import { Backup } from '../../../api/wire/backup.ts';
 import { seal } from '../../../platform/envelope.ts';
@@ -19,6 +20,7 @@ const mapOf = (value) => Object.fromEntries(times(100, (at) => [`k${at}`, at < 2
 for (const [field, bad] of Object.entries({
   path: { ...SECRET, path: '..' },
   'data.k2': { ...SECRET, data: mapOf('?') },
+  'earlier.0.version': { ...SECRET, earlier: times(100, () => ({ ...SECRET, version: '' })) },
   'metadata.labels.k2': { ...SECRET, metadata: { labels: mapOf(0) } },
 })) {
   test(`of a backup's many mistakes like ${field}, only the first is looked at`, async () => {

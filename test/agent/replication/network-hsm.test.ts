@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import { openBackupWith } from '../../../platform/backup.ts';
 import { seal } from '../../../platform/envelope.ts';
 import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
 import { eventually, suite } from '../../suite.ts';
@@ -43,8 +44,8 @@ test('what is written through one node is read through each, and outlives the fi
 test('each node opens envelopes with the key that another made', async (context) => {
   const nodes = await everywhere(context);
   const backup = { format: 1, createdAt: '', secrets: [] };
-  const file = (await seal('backup', JSON.stringify(backup), nodes[0].keyring.identities)).toString('base64');
-  for (const { calls } of nodes) assert.equal(await calls.openBackup({ file }), backup);
+  const file = await seal('backup', JSON.stringify(backup), nodes[0].keyring.identities);
+  for (const { calls } of nodes) assert.equal(await openBackupWith(file, calls.backupKey), backup);
 });
 
 test('nodes that find it blank at the same moment agree on its id', async () => {

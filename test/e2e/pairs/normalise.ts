@@ -16,6 +16,7 @@ const MASKED = new Set([
   'observedSource',
   'observedState',
   'primaryToken',
+  'followedPool',
   'podName',
   'tokenId',
   'bytes',

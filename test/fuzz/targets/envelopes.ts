@@ -2,7 +2,7 @@ import { deepEqual, equal, ok } from 'node:assert/strict';
 import { createECDH } from 'node:crypto';
 import { armor } from 'age-encryption';
 import fc from 'fast-check';
-import { openBackup } from '../../../agent/envelope/keyring.ts';
+import { openBackup } from '../../../platform/backup.ts';
 import { openValue, sealValue } from '../../../agent/envelope/sealed-value.ts';
 import { tokenIdentity } from '../../../agent/envelope/token-identity.ts';
 import { Kek, openKeyFile } from '../../../agent/kms-plugin/kek.ts';

@@ -18,6 +18,7 @@ function pool() {
   const device = { metadata: { namespace: 'ns' } };
   const pools = Object.assign(new EventEmitter(), {
     active: [device],
+    holdOf: () => undefined,
     clientOf: () => client,
     choose: () => ({ device, client }),
   });
