@@ -18,7 +18,7 @@ function liveOf(open, holders) {
     heads: new Map(),
   }));
   const oldPin = holders && { pinVersion: '7', holders };
-  return { view: viewOf(replicas, roster), tokens: replicas, silent: new Map(), oldPin };
+  return { view: viewOf(replicas, { roster }), tokens: replicas, silent: new Map(), oldPin };
 }
 
 /** Each further live state is of another HSMDevice that names the same Secret. */
