@@ -18,7 +18,6 @@ import { Fault, isFault, parse } from '../../api/fault.ts';
 import { Write } from '../../api/wire/agent.ts';
 import { secretReplyOf } from '../../api/wire/replies.ts';
 import type { PoolToken } from '../../api/wire/rest.ts';
-import { openBackup } from '../../platform/backup.ts';
 import { directPin } from '../input/pin.ts';
 import type { Globals } from '../plugin.ts';
 import { type DirectToken, findToken, NODE } from './direct-token.ts';
@@ -134,7 +133,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
       return { ...(await envelope.exportIdentities({ recipients })), recoverable: recipients.length > 0 };
     },
     adoptIdentities: async (sealed) => void (await envelope.adoptIdentities({ sealed, identities: [] })),
-    openBackup: async (file) => openBackup(file, await (await open())[1].keyring.openers()),
+    backupKey: envelope.backupKey,
     noteBackup: () => Promise.resolve(),
     restoreNewest: (saved) => withRoom((term) => restoreNewest(term, saved)),
     restoreEarlier: (saved) => withRoom((term) => restoreEarlier(term, saved)),

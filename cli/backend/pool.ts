@@ -1,6 +1,6 @@
 import { isFault } from '../../api/fault.ts';
-import type { In, Revision, Write } from '../../api/wire/agent.ts';
-import type { Backup, RestoreNote, RestoreReply } from '../../api/wire/backup.ts';
+import type { Handlers, In, Revision, Write } from '../../api/wire/agent.ts';
+import type { RestoreNote, RestoreReply } from '../../api/wire/backup.ts';
 import type { ExportReply, ListReply, PoolReply, RotationReply, SecretReply, WriteReply } from '../../api/wire/rest.ts';
 
 /** What the commands work on: a cluster's pool through the REST API, or one token in direct mode. */
@@ -20,7 +20,7 @@ export interface Pool {
   /** The recipients of a backup, these among them, and the pool's identities sealed to them all. */
   exportIdentities(recipients: string[]): Promise<ExportReply>;
   adoptIdentities(sealed: string): Promise<unknown>;
-  openBackup(file: Buffer): Promise<Backup>;
+  backupKey: Handlers<'backupKey'>['backupKey'];
   /** Says that a whole backup has been written, for the pool's status and metrics. */
   noteBackup(): Promise<unknown>;
   restoreNewest(saved: In<'restoreNewest'>): Promise<{ version: number }>;

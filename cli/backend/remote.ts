@@ -4,7 +4,6 @@ import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import type { Write } from '../../api/wire/agent.ts';
 import { ErrorReply, REST_PREFIX, type WriteReply } from '../../api/wire/rest.ts';
 import { type BodyOf, type ReplyOf, type RouteName, ROUTES } from '../../api/wire/routes.ts';
-import { openBackupWith } from '../../platform/backup.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Globals } from '../plugin.ts';
 import { connect } from './connection.ts';
@@ -93,7 +92,7 @@ export async function remotePool(globals: Globals): Promise<Pool> {
     changePin: (from, to) => ask('changePin', { old_pin: from, new_pin: to }),
     exportIdentities: (recipients) => ask('exportIdentities', { recipients }),
     adoptIdentities: (sealed) => ask('adoptIdentities', { sealed, identities: [] }),
-    openBackup: (file) => openBackupWith(file, (input) => ask('backupKey', input)),
+    backupKey: (input) => ask('backupKey', input),
     noteBackup: () => ask('noteBackup', {}),
     restoreNewest: (saved) => ask('restoreNewest', saved),
     restoreEarlier: (saved) => ask('restoreEarlier', saved),

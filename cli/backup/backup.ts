@@ -1,10 +1,12 @@
-import { existsSync, lstatSync } from 'node:fs';
-import { Fault } from '../../api/fault.ts';
+import { createReadStream, existsSync, lstatSync } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { attempt, Fault, isFault } from '../../api/fault.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { type Backup, MAX_BACKUP_VALUES, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
-import { hasMoreValues, MAX_HEADER_BYTES, seal } from '../../platform/envelope.ts';
+import { hasMoreValues, MAX_HEADER_BYTES, seal, startOf } from '../../platform/envelope.ts';
 import { writeWhole } from '../../platform/whole-file.ts';
 import { counted, emit, print, warn } from '../output.ts';
+import type { Pool } from '../backend/pool.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Globals } from '../plugin.ts';
 import { readPool } from './read-pool.ts';
@@ -15,6 +17,22 @@ function checkTarget(file: string, force: boolean): void {
   if (!lstatSync(file).isFile())
     throw new Fault('InvalidInput', `${file} is not a regular file; name one, or - for standard output`);
   if (!force) throw new Fault('Conflict', `${file} exists; choose another name, or use --force`);
+}
+
+/** After every token is lost, the file that a nightly job would replace can be the last good backup. */
+async function requireOwn(pool: Pool, file: string): Promise<void> {
+  if (file === '-' || !existsSync(file)) return;
+  const head = await buffer(createReadStream(file, { end: 2 * MAX_HEADER_BYTES })).catch(() => Buffer.alloc(0));
+  const start = attempt(() => startOf('backup', head));
+  if (start instanceof Fault) return;
+  await pool.backupKey({ start: start.toString('base64') }).catch((error: unknown) => {
+    if (isFault(error, 'Unsupported')) return;
+    if (!isFault(error, 'InvalidInput')) throw error;
+    throw new Fault(
+      'Conflict',
+      `no backup was written: this pool cannot open ${file}, which may be another pool's last backup; restore it, or move it away`,
+    );
+  });
 }
 
 /** Fails if `restore` would refuse the backup for its size. */
@@ -50,6 +68,8 @@ export function backUp(globals: Globals, file: string, { recipient = [], force, 
       if (!partial) throw new Fault(reason, `no backup was written: ${message}. --partial saves what can be read`);
       doubts.add(message);
     });
+    // A token with no identities may be unable to open even its own backups.
+    if (identities || content.secrets.length === 0) await requireOwn(pool, file);
     const doubt = [...doubts].join('. ') || undefined;
     const backup: Backup = { format: 2, createdAt: timestampOf(new Date()), partial: doubt, ...content, identities };
     const bytes = await seal('backup', textOf(backup), recipients);

@@ -1,7 +1,7 @@
 import { openIdentities } from '../../agent/entry/envelopes.ts';
 import { Fault } from '../../api/fault.ts';
 import { type Backup, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
-import { openBackup } from '../../platform/backup.ts';
+import { openBackup, openBackupWith } from '../../platform/backup.ts';
 import { seal } from '../../platform/envelope.ts';
 import { readBytes } from '../input/file.ts';
 import { identitiesIn } from '../input/identities.ts';
@@ -122,7 +122,7 @@ export async function restore(globals: Globals, file: string, options: Restoring
   const bytes = await readBytes(file, MAX_BACKUP_FILE_BYTES);
   const keys = identity === undefined ? undefined : await identitiesIn(identity);
   await withPool(globals, async (pool) => {
-    const backup = await (keys ? openBackup(bytes, keys) : pool.openBackup(bytes));
+    const backup = await (keys ? openBackup(bytes, keys) : openBackupWith(bytes, pool.backupKey));
     if (backup.partial) warn(`this backup may be old or short. When it was made, ${backup.partial}`);
     const isAnother = await isOfAnotherPool(pool, backup, globals);
     const steps: Step[] = [];

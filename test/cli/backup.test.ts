@@ -1,9 +1,11 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { condaProgram } from '../../dev/programs.ts';
+import { DEV_PIN } from '../../dev/softhsm.ts';
 import { openBackup } from '../../platform/backup.ts';
 import { packagePath } from '../../platform/package.ts';
+import { realToken } from '../agent/store/real-token.ts';
 import { succeed } from '../command.ts';
 import { suite } from '../suite.ts';
 import { directToken } from './token.ts';
@@ -86,6 +88,25 @@ test('with no recovery key it warns, the token alone opens it, and no file is re
   await hsm('delete app --force');
   await hsm.refused('backup own.age', 6, 'own.age exists');
   assert.equal((await hsm.json('restore own.age')).created, ['app']);
+});
+
+test("--force replaces a token's own backup, and a blank token does not replace another's", async () => {
+  const { hsm, cwd } = await directToken();
+  writeFileSync(join(cwd, 'nightly.age'), '');
+  for (let night = 0; night < 2; night++) await hsm('backup nightly.age --force');
+  writeFileSync(join(cwd, 'nightly.age'), readFileSync(GOLDEN));
+  await hsm.refused('backup nightly.age --force', 6, "another pool's last backup");
+  assert.equal(readFileSync(join(cwd, 'nightly.age')), readFileSync(GOLDEN));
+});
+
+test('a record that cannot be read fails a backup, unless a partial one is asked for', async () => {
+  const { hsm, cwd, source } = await directToken();
+  await hsm('create app --from-literal key=value');
+  realToken(source, DEV_PIN).plant([['hsms1.AAAAAAAAAAA.00000000.1.1.0', 'not a record', 'hsm-secrets']]);
+  await hsm.refused(`backup out.age --recipient ${RECIPIENT}`, 5, /no backup was written.*is damaged/);
+  assert.not.ok(existsSync(join(cwd, 'out.age')));
+  assert.is((await hsm.json(`backup out.age --recipient ${RECIPIENT} --partial`)).secrets, 1);
+  assert.match((await hsm(`restore out.age --identity ${KEY} --dry-run`)).errors, /may be old or short.*is damaged/);
 });
 
 test('a private key given as a recipient is refused without being shown', async () => {
