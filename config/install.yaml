@@ -5165,6 +5165,18 @@ rules:
       - update
       - delete
   - apiGroups:
+      - policy
+    resources:
+      - poddisruptionbudgets
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - update
+      - delete
+  - apiGroups:
       - ""
     resources:
       - pods
@@ -5706,6 +5718,7 @@ spec:
       - apiGroups:
           - ""
           - apps
+          - policy
         apiVersions:
           - v1
         operations:
@@ -5714,6 +5727,7 @@ spec:
           - serviceaccounts
           - services
           - statefulsets
+          - poddisruptionbudgets
   validations:
     - expression: object.metadata.?labels[?'controller-uid'] == oldObject.metadata.?labels[?'controller-uid']
       message: it belongs to someone else

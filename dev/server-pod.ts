@@ -42,7 +42,13 @@ export async function serverLaunch(kube: Kube, dir: string, folder: string, pod:
     const claim = claimed && (await kube.request('GET', pathOf(CLAIMS, { namespace, name: claimed }), Claim));
     folders.set(volume.name, claim ? claimFolder(dir, claim) : join(folder, volume.name));
   }
-  const mounts = new Map(containers[0].volumeMounts.map((mount) => [mount.mountPath, folders.get(mount.name)]));
+  const mounts = new Map(
+    containers[0].volumeMounts.map(({ mountPath, name: volume, subPath = '' }) => [
+      mountPath,
+      join(folders.get(volume) ?? folder, subPath),
+    ]),
+  );
+  for (const at of mounts.values()) mkdirSync(at, { recursive: true });
   const localised = (text: string): string =>
     text
       .replaceAll(/(\[::\]|0\.0\.0\.0)(?=:\d)/g, ip)
@@ -53,7 +59,6 @@ export async function serverLaunch(kube: Kube, dir: string, folder: string, pod:
 
   for (const volume of volumes) {
     const at = folders.get(volume.name) ?? folder;
-    mkdirSync(at, { recursive: true });
     for (const [key, text] of await filesOf(kube, namespace, volume)) writeFileSync(join(at, key), localised(text));
   }
   const variables = Object.entries(environmentOf(pod, ip)).map(([key, value]) => [key, localised(value)]);

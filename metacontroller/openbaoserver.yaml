@@ -11,6 +11,7 @@ spec:
     - { apiVersion: v1, resource: secrets, updateStrategy: { method: InPlace } }
     - { apiVersion: v1, resource: services, updateStrategy: { method: InPlace } }
     - { apiVersion: apps/v1, resource: statefulsets, updateStrategy: { method: InPlace } }
+    - { apiVersion: policy/v1, resource: poddisruptionbudgets, updateStrategy: { method: InPlace } }
   hooks:
     sync:
       version: v2

@@ -5,6 +5,7 @@ import { Fault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import type { Handlers, In } from '../../api/wire/agent.ts';
 import type { OpenBaoCall } from '../../api/wire/openbao.ts';
+import { caSubject } from '../../api/wire/openbao-names.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { Member } from '../../platform/openbao/member.ts';
 import type { Keyring } from '../envelope/keyring.ts';
@@ -72,8 +73,8 @@ export function openBaoCalls(
   }
 
   return {
-    async openBaoPrepare({ server, recovery }) {
-      const { cert, key } = await certify({ subject: `CN=OpenBao CA ${randomUUID()}` });
+    async openBaoPrepare({ server, recovery, attempt }) {
+      const { cert, key } = await certify({ subject: caSubject(randomUUID(), attempt) });
       const operator = { roleId: randomUUID(), secretId: randomUUID() };
       return { sealed: (await proven({ format: 1, ca: { cert, key }, operator }, server, recovery)).sealed, ca: cert };
     },

@@ -20,6 +20,8 @@ const RULES = {
   'sys/auth': ['read'],
   'sys/auth/*': [...WRITE, 'sudo'],
   'sys/policies/acl/*': [...WRITE, 'delete'],
+  // For a person who has this login and the shares.
+  'sys/generate-root-token/*': ['read', 'update', 'delete', 'sudo'],
   'auth/+/config': WRITE,
   'auth/+/role/*': [...WRITE, 'delete', 'list'],
   'auth/+/certs/+': [...WRITE, 'delete'],
@@ -27,6 +29,11 @@ const RULES = {
   'auth/token/revoke-self': ['update'],
   [LEDGER_PATH]: [...WRITE, 'read'],
 };
+
+const POLICY_PATH = `sys/policies/acl/${OPERATOR_MOUNT}`;
+const policy = Object.entries(RULES)
+  .map(([path, capabilities]) => `path "${path}" { capabilities = ${JSON.stringify(capabilities)} }\n`)
+  .join('');
 
 const Login = z.object({ auth: z.object({ client_token: z.string() }) });
 
@@ -43,12 +50,9 @@ async function logIn(member: Member, { roleId, secretId }: AppRoleLogin): Promis
 
 async function enrol(root: Session, login: AppRoleLogin): Promise<void> {
   const mount = { path: OPERATOR_MOUNT, description: "The hsm-secrets operator's own. Leave it as it is." };
-  const policy = Object.entries(RULES)
-    .map(([path, capabilities]) => `path "${path}" { capabilities = ${JSON.stringify(capabilities)} }\n`)
-    .join('');
   await setMount(root, 'sys/mounts', { ...mount, type: 'kv' });
   await setMount(root, 'sys/auth', { ...mount, type: 'approle' });
-  await root.write(`sys/policies/acl/${OPERATOR_MOUNT}`, { policy });
+  await root.write(POLICY_PATH, { policy });
   await root.write(ROLE_PATH, { token_policies: [OPERATOR_MOUNT], token_no_default_policy: true, token_ttl: '10m' });
   await setLogin(root, ROLE_PATH, login);
 }
@@ -60,7 +64,12 @@ async function enrol(root: Session, login: AppRoleLogin): Promise<void> {
 export async function operatorSession(member: Member, rootToken: string, login: AppRoleLogin): Promise<Session> {
   const root = new Session(member, rootToken);
   const answer = await root.ask('GET', 'auth/token/lookup-self');
-  if (answer.status === 403) return logIn(member, login);
+  if (answer.status === 403) {
+    const session = await logIn(member, login);
+    // The server may have been set up with fewer rules. A refusal leaves those, which are enough to declare.
+    await session.ask('POST', POLICY_PATH, { policy });
+    return session;
+  }
   member.read(answer, z.unknown(), 'auth/token/lookup-self');
   await enrol(root, login);
   const session = await logIn(member, login);

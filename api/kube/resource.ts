@@ -18,6 +18,7 @@ export const CONFIG_MAPS = resource('v1', 'ConfigMap');
 export const NAMESPACES = resource('v1', 'Namespace');
 export const ROLLOUTS = resource('argoproj.io/v1alpha1', 'Rollout');
 export const STATEFUL_SETS = resource('apps/v1', 'StatefulSet');
+export const DISRUPTION_BUDGETS = resource('policy/v1', 'PodDisruptionBudget');
 export const CLUSTER_ROLES = resource('rbac.authorization.k8s.io/v1', 'ClusterRole');
 export const COMPOSITE_CONTROLLERS = resource('metacontroller.k8s.io/v1alpha1', 'CompositeController');
 export const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition');

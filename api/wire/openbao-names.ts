@@ -17,6 +17,14 @@ export const membersDomain = ({ namespace, name }: ObjectName): string => `${mem
 /** Where the tokens keep a copy of the sealed shares. */
 export const sharesPath = ({ namespace, name }: ObjectName): string => `${namespace}/openbao/${name}`;
 
+/**
+ * Each attempt to initialise a server has a CA of its own, and a folder of its own on the volumes. The CA's name has the
+ * attempt's number, since the CA is with every copy of the shares and is named in the members' certificate.
+ */
+export const caSubject = (id: string, attempt = 1): string =>
+  `CN=OpenBao CA ${id}${attempt > 1 ? ` attempt ${attempt}` : ''}`;
+export const attemptIn = (subject = ''): number => Number(/ attempt (\d+)$/.exec(subject)?.[1] ?? 1);
+
 /** The keys of the shares' Secret. The copy on the tokens has `shares` and `ca`. */
 export const SHARES_KEY = {
   /** The envelope before initialisation. */

@@ -13,7 +13,10 @@ const Nothing = z.object({});
 
 export const OPENBAO_CALLS = {
   /** Makes a server's CA, sealed. */
-  openBaoPrepare: { input: z.object({ server, recovery }), output: z.object({ sealed, ca: z.string() }) },
+  openBaoPrepare: {
+    input: z.object({ server, recovery, attempt: z.int().min(1).optional() }),
+    output: z.object({ sealed, ca: z.string() }),
+  },
   openBaoCertify: {
     input: z.object({ server, sealed, hosts: z.array(z.string()) }),
     output: z.object({ ca: z.string(), cert: z.string(), key: z.string() }),

@@ -15,6 +15,9 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch, create, patch, update, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, update, delete]
   # Each member is reached at its own address.
   - apiGroups: ['']
     resources: [pods]
@@ -51,10 +54,10 @@ spec:
     objectSelector:
       matchExpressions: [{ key: hsm.j5t.io/openbao-server, operator: Exists }]
     resourceRules:
-      - apiGroups: ['', apps]
+      - apiGroups: ['', apps, policy]
         apiVersions: [v1]
         operations: [UPDATE]
-        resources: [serviceaccounts, services, statefulsets]
+        resources: [serviceaccounts, services, statefulsets, poddisruptionbudgets]
   matchConditions:
     - name: by-the-engine
       expression: request.options.?fieldManager.orValue('') == 'metacontroller'

@@ -98,7 +98,8 @@ test('they admit the agents, in any device namespace, and the encryption agents'
 });
 
 test("they admit an OpenBaoServer's members with no grant, under the namespace's ids and not the image's", () => {
-  const inNamespace = (more) => admitted(serverChildren(server, 'AA', { metadata: meta('/shop', more) }));
+  const inNamespace = (more) =>
+    admitted(serverChildren(server, { certificate: 'AA', namespace: { metadata: meta('/shop', more) } }));
   assert.equal(inNamespace({ annotations }), { 'bao-openbao': 'restricted-v2' });
   assert.equal(inNamespace({}), { 'bao-openbao': undefined });
 });

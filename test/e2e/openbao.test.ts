@@ -3,7 +3,15 @@ import { join } from 'node:path';
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
 import { openBundle } from '../../agent/openbao/bundle.ts';
-import { HSM_DEVICES, OPENBAO_SERVERS, PODS, SECRETS, SERVICES, STATEFUL_SETS } from '../../api/kube/resource.ts';
+import {
+  DISRUPTION_BUDGETS,
+  HSM_DEVICES,
+  OPENBAO_SERVERS,
+  PODS,
+  SECRETS,
+  SERVICES,
+  STATEFUL_SETS,
+} from '../../api/kube/resource.ts';
 import { CLAIMS } from '../../dev/claims.ts';
 import { packagePath } from '../../platform/package.ts';
 import { plugin } from '../command.ts';
@@ -93,8 +101,25 @@ test('one whose hooks are killed as it is initialised becomes Ready, and grows t
     async () => assert.is((await reaches('Ready', 'shop/trio')).message, '3 of 3 members are unsealed'),
     START_MS,
   );
+  await eventually(
+    async () => (await stack.get(DISRUPTION_BUDGETS, 'shop/trio-openbao')).status.disruptionsAllowed === 1,
+  );
   await stack.delete(OPENBAO_SERVERS, 'shop/trio');
   await eventually(async () => (await stack.list(PODS, 'shop')).length === 1, START_MS);
+});
+
+test('one that is killed itself as it is initialised becomes Ready, with no volume deleted', async () => {
+  await stack.apply(openBaoServer('shop/cut'));
+  await eventually(() => stack.log('shop.cut-openbao-0').includes('creating Raft'), START_MS);
+  stack.kill('shop.cut-openbao-0')();
+  const volume = async () => (await stack.get(CLAIMS, 'shop/data-cut-openbao-0')).metadata.uid;
+  const before = await volume();
+  await reaches('Ready', 'shop/cut');
+  assert.is(await volume(), before);
+  const { annotations } = (await stack.get(PODS, 'shop/cut-openbao-0')).metadata;
+  console.log(`Initialised at attempt ${annotations['hsm.j5t.io/attempt'] ?? 1}`);
+  await stack.delete(OPENBAO_SERVERS, 'shop/cut');
+  await stack.gone(PODS, 'shop/cut-openbao-0');
 });
 
 test('with the token unplugged it stays sealed and says why, and plugging it in heals it', async () => {

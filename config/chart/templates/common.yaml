@@ -4985,6 +4985,18 @@ rules:
       - update
       - delete
   - apiGroups:
+      - policy
+    resources:
+      - poddisruptionbudgets
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - update
+      - delete
+  - apiGroups:
       - ""
     resources:
       - pods
@@ -5369,6 +5381,7 @@ spec:
       - apiGroups:
           - ""
           - apps
+          - policy
         apiVersions:
           - v1
         operations:
@@ -5377,6 +5390,7 @@ spec:
           - serviceaccounts
           - services
           - statefulsets
+          - poddisruptionbudgets
   validations:
     - expression: object.metadata.?labels[?'controller-uid'] == oldObject.metadata.?labels[?'controller-uid']
       message: it belongs to someone else

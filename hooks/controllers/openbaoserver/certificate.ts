@@ -22,13 +22,16 @@ function hostsOf({ metadata, spec }: OpenBaoServer): string[] {
   ];
 }
 
-export function certificateIn(secret: Secret | undefined): X509Certificate | undefined {
+export function certificateFrom(pem: string): X509Certificate | undefined {
   try {
-    return secret?.data['tls.key'] ? new X509Certificate(textOf(secret, 'tls.crt')) : undefined;
+    return new X509Certificate(pem);
   } catch {
     return undefined;
   }
 }
+
+export const certificateIn = (secret: Secret | undefined): X509Certificate | undefined =>
+  secret?.data['tls.key'] ? certificateFrom(textOf(secret, 'tls.crt')) : undefined;
 
 /** Has the agent issue the members' certificate, if there is none from this CA for these names. */
 export async function ensureCertificate(round: Round, { envelope, ca }: Shares): Promise<void> {

@@ -1,8 +1,9 @@
+import type { X509Certificate } from 'node:crypto';
 import { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import { KubeObject, Secret, type Stored } from '../../../api/kube/object.ts';
 import { NAMESPACES, OPENBAO_SERVERS, PODS, SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
-import { SERVER_LABEL, tlsName } from '../../../api/wire/openbao-names.ts';
+import { attemptIn, SERVER_LABEL, tlsName } from '../../../api/wire/openbao-names.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { jsonFingerprint } from '../../runtime/digest.ts';
@@ -23,10 +24,10 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
   const secrets = informers.get({ resource: SECRETS, schema: Secret, labelSelector: SERVER_LABEL });
   const pods = informers.get({ resource: PODS, schema: MemberPod, labelSelector: SERVER_LABEL });
 
-  function certificateOf(server: OpenBaoServer): string | undefined {
+  function certificateOf(server: OpenBaoServer): X509Certificate | undefined {
     const { namespace, name } = server.metadata;
     const secret = secrets.items.get(keyOf({ namespace, name: tlsName(name) }));
-    return secret && isMarked(secret, server) ? certificateIn(secret)?.fingerprint256 : undefined;
+    return secret && isMarked(secret, server) ? certificateIn(secret) : undefined;
   }
 
   const shared: ServerDependencies = {
@@ -61,7 +62,9 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
       // The status itself, decided at a fixed time so that the same state keeps the same fingerprint.
       return (
         findings &&
-        jsonFingerprint(statusOf({ server, findings, certificate: certificateOf(server), now: new Date(0) }))
+        jsonFingerprint(
+          statusOf({ server, findings, certificate: certificateOf(server)?.fingerprint256, now: new Date(0) }),
+        )
       );
     },
     recordedFingerprint: ({ status }) => jsonFingerprint(status),
@@ -70,8 +73,9 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
     async fetch(server, children, now) {
       const occupants = await occupantsOf(kube, server, CHILDREN, children);
       const namespace = await kube.get(NAMESPACES, { name: server.metadata.namespace }, KubeObject);
-      const [findings, certificate] = [findingsOf(server), certificateOf(server)];
-      return { server, children, occupants, namespace, findings, certificate, digest, now };
+      const [findings, issued] = [findingsOf(server), certificateOf(server)];
+      const [certificate, attempt] = [issued?.fingerprint256, attemptIn(issued?.issuer)];
+      return { server, children, occupants, namespace, findings, certificate, attempt, digest, now };
     },
   };
 }

@@ -12,6 +12,8 @@ import {
 import { labelsOf } from './marks.ts';
 
 export const DATA_VOLUME = 'data';
+/** On the Pods of any attempt at initialisation but the first. */
+export const ATTEMPT_ANNOTATION = `${GROUP}/attempt`;
 export const CONFIG_FILE = 'server.hcl';
 /** The stock image's own, which it names only by name. */
 const [USER, USER_GROUP] = [100, 1000];
@@ -25,9 +27,20 @@ function idsIn(namespace: Stored | undefined): { runAsUser: number; runAsGroup: 
   return { runAsUser: user ?? USER, runAsGroup: group ?? USER_GROUP, fsGroup: group ?? USER_GROUP };
 }
 
-/** What differs from member to member is in the environment, so no user's text is in this file. */
+/**
+ * What differs from member to member is in the environment, so no user's text is in this file. It is no part of the
+ * Pod's template, so a change to it restarts nothing, and takes effect as each member next starts.
+ */
 export const CONFIG = `ui = true
 disable_mlock = true
+# A standby's own answer can be older than a write that was acknowledged.
+disable_standby_reads = true
+
+audit "file" "hsm-secrets" {
+  options {
+    file_path = "stdout"
+  }
+}
 
 listener "tcp" {
   address = "[::]:${OPENBAO_PORT}"
@@ -42,8 +55,15 @@ storage "raft" {
 }
 `;
 
+export interface PodInputs {
+  /** The fingerprint of the members' certificate. */
+  certificate: string;
+  attempt?: number | undefined;
+  namespace?: Stored | undefined;
+}
+
 /** A server reads its certificate only as it starts, so a new `certificate` restarts the members, one at a time. */
-export function podOf(server: OpenBaoServer, certificate: string, namespace?: Stored): object {
+export function podOf(server: OpenBaoServer, { certificate, attempt = 1, namespace }: PodInputs): object {
   const { metadata, spec } = server;
   const host = `https://$(POD_NAME).${membersDomain(metadata)}`;
   // OpenBao reads Vault's variables as well as its own.
@@ -77,11 +97,21 @@ export function podOf(server: OpenBaoServer, certificate: string, namespace?: St
     },
     resources: spec.resources ?? { requests: { cpu: '50m', memory: '256Mi' } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
-    volumeMounts: [DATA_VOLUME, 'config', 'tls', 'home'].map((name) => ({ name, mountPath: `/openbao/${name}` })),
+    volumeMounts: [DATA_VOLUME, 'config', 'tls', 'home'].map((name) => ({
+      name,
+      mountPath: `/openbao/${name}`,
+      ...(name === DATA_VOLUME && attempt > 1 && { subPath: `attempt-${attempt}` }),
+    })),
   };
   const apart = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: labelsOf(server) } };
   return {
-    metadata: { labels: labelsOf(server), annotations: { [`${GROUP}/certificate`]: certificate } },
+    metadata: {
+      labels: labelsOf(server),
+      annotations: {
+        [`${GROUP}/certificate`]: certificate,
+        ...(attempt > 1 && { [ATTEMPT_ANNOTATION]: `${attempt}` }),
+      },
+    },
     spec: {
       serviceAccountName: workloadName(metadata.name),
       // A Service named "vault" or "bao" would otherwise set variables that the server reads.

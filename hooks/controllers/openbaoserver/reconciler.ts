@@ -5,6 +5,7 @@ import type { Task } from '../../../platform/jobs/runner.ts';
 import type { JobContext } from '../../runtime/parent-jobs.ts';
 import { ensureCertificate } from './certificate.ts';
 import { applyDeclaration, requireReviewer, reviewsTokens } from './declaration.ts';
+import { hasEarlierPods, startOver } from './start-over.ts';
 import { collect, initialise } from './initialise.ts';
 import { base64Of, cachedSecret, changeSecret } from './secrets.ts';
 import { about, probeMembers, type ProbedMember, type Up } from './members.ts';
@@ -28,6 +29,8 @@ export interface Findings {
   members: ProbedMember[];
   /** What stopped the round. */
   fault?: Fault;
+  /** Pods of an attempt at initialisation that was given up are still there. */
+  replacing?: boolean;
   /** Why members could not be unsealed. */
   unsealing: Fault[];
   synced?: true | Fault | undefined;
@@ -92,13 +95,19 @@ export class ServerReconciler implements Task {
     // Someone who suspends and then seals may have done both while the members were being asked.
     if (this.#job.stopped() || this.#job.parent().metadata.generation !== findings.generation) return 'again';
     if (round.server.spec.suspend) return undefined;
+    findings.replacing = hasEarlierPods(round, shares, findings.members);
+    if (findings.replacing)
+      throw new Fault('Initializing', 'initialisation was cut off; the Pods are being replaced, to begin it again');
     const next = nextStep(shares, findings.members);
-    if (next.step === 'refuse') throw next.fault;
+    const orStartOver = (error: unknown): Promise<void> => startOver(round, shares, findings.members, error);
+    if (next.step === 'refuse') return orStartOver(next.fault).then(() => 'again');
     if (next.step === 'initialise') {
       // An attempt that keeps failing goes on showing why.
       if (!shares.attempted)
         this.#publish({ ...findings, fault: new Fault('Initializing', 'it is being initialised') });
-      return initialise(round, shares, next.member).then(() => 'again');
+      return initialise(round, shares, next.member)
+        .catch(orStartOver)
+        .then(() => 'again');
     }
 
     for (const [name, operation] of this.#unsealing)

@@ -19,6 +19,8 @@ export interface ServerInputs {
   findings: Findings | undefined;
   /** The fingerprint of the members' certificate, once there is one. */
   certificate: string | undefined;
+  /** The attempt at initialisation that the certificate is from. */
+  attempt?: number;
   digest: Digest;
   now: Date;
 }
@@ -39,6 +41,8 @@ export function syncServer(inputs: ServerInputs): Decision<OpenBaoServerStatus> 
   // The Pods would mount whatever Secret has the certificate's name.
   if (!certificate) return { status: status(), kept };
 
-  const wanted = childrenOf(server, certificate, inputs.namespace).map((child) => stamped(child, digest));
+  const wanted = childrenOf(server, { ...inputs, certificate, stopped: findings?.replacing }).map((child) =>
+    stamped(child, digest),
+  );
   return { status: status(unwrittenOf(wanted, children)), children: wanted };
 }

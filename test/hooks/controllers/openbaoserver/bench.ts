@@ -11,9 +11,11 @@ import { OpenBaoServer } from '../../../../api/kinds/openbao-server.ts';
 import { Secret } from '../../../../api/kube/object.ts';
 import { pathOf, SECRETS } from '../../../../api/kube/resource.ts';
 import { keyOf } from '../../../../api/names.ts';
+import { attemptIn } from '../../../../api/wire/openbao-names.ts';
 import { newPodIp } from '../../../../dev/ports.ts';
 import { vaultPath } from '../../../../dev/programs.ts';
-import { CONFIG } from '../../../../hooks/controllers/openbaoserver/pod.ts';
+import { certificateIn } from '../../../../hooks/controllers/openbaoserver/certificate.ts';
+import { ATTEMPT_ANNOTATION, CONFIG } from '../../../../hooks/controllers/openbaoserver/pod.ts';
 import { statusOf } from '../../../../hooks/controllers/openbaoserver/status.ts';
 import { ServerReconciler } from '../../../../hooks/controllers/openbaoserver/reconciler.ts';
 import { Member } from '../../../../platform/openbao/member.ts';
@@ -43,11 +45,23 @@ class Process {
   ip = newPodIp();
   folder = scratch();
 
+  /** The Pod's. */
+  annotations = {};
+  config = CONFIG;
+
   start(tls) {
-    for (const name of ['data', 'tls']) mkdirSync(join(this.folder, name), { recursive: true });
+    this.annotations[ATTEMPT_ANNOTATION] ??= `${attemptIn(certificateIn({ data: tls }).issuer)}`;
+    const data = `data/${this.annotations[ATTEMPT_ANNOTATION]}`;
+    for (const name of [data, 'tls']) mkdirSync(join(this.folder, name), { recursive: true });
     for (const [key, value] of Object.entries(tls)) writeFileSync(join(this.folder, 'tls', key), atob(value));
     const config = join(this.folder, 'server.hcl');
-    writeFileSync(config, CONFIG.replaceAll('[::]', this.ip).replaceAll('/openbao', this.folder));
+    writeFileSync(
+      config,
+      this.config
+        .replaceAll('[::]', this.ip)
+        .replace('/openbao/data', `/openbao/${data}`)
+        .replaceAll('/openbao', this.folder),
+    );
     const log = openSync(join(this.folder, 'log'), 'a');
     const env = {
       HOME: this.folder,
@@ -73,6 +87,7 @@ class Process {
 
 export class Bench {
   secrets = new Map();
+  pods = new Map();
   /** The name of each write and call that took place. */
   done = [];
   /** Told of each step, before and after it. If it answers true, the hooks crash there. */
@@ -143,12 +158,7 @@ export class Bench {
       call: (name, input) => (this.outage ? Promise.reject(this.outage) : call(name, input)),
       callEach: (name, input) => Promise.allSettled([call(name, input)]),
     };
-    const pods = new Map(
-      this.members.map(({ ip }, at) => [
-        `${keyOf(this.name)}-openbao-${at}`,
-        { metadata: {}, status: { podIP: ip, conditions: [{ type: 'Ready', status: 'True' }] } },
-      ]),
-    );
+    const pods = this.pods;
     const dependencies = { kube, secrets: this.secrets, pods, choose: () => ({ device: this.device, client }) };
     const job = { parent: () => this.server, stopped: () => false, trigger: String, changed: String };
     this.#reconcilers.push(new ServerReconciler(dependencies, job));
@@ -181,7 +191,17 @@ export class Bench {
   /** Starts each member that is not running, as a kubelet would, once there is a certificate. */
   startMembers() {
     const tls = this.secret('openbao-tls');
-    for (const member of this.members) if (tls && !member.child && !member.held) member.start(tls.data);
+    for (const [at, member] of this.members.entries()) {
+      if (tls && !member.child && !member.held) member.start(tls.data);
+      const status = { podIP: member.ip, conditions: [{ type: 'Ready', status: 'True' }] };
+      if (tls) this.pods.set(this.keyOf(`openbao-${at}`), { metadata: { annotations: member.annotations }, status });
+    }
+  }
+
+  /** As a StatefulSet does that is scaled to 0. */
+  async deletePods() {
+    for (const member of this.members) await member.kill().then(() => (member.annotations = {}));
+    this.pods.clear();
   }
 
   /** Runs rounds until a condition has this reason, or one of `A|B`, and gives the status. */
@@ -190,6 +210,7 @@ export class Bench {
       this.startMembers();
       const { reconciler, server } = this;
       await reconciler.run();
+      if (reconciler.findings?.replacing) await this.deletePods();
       await pause(100);
       assert.is(reconciler.findings?.generation, server.metadata.generation);
       const status = statusOf({ server, findings: reconciler.findings, now: new Date() });

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { operatorSession } from '../../../../agent/openbao/operator.ts';
@@ -50,41 +50,54 @@ for (const [who, points, withAgent] of [
   });
 }
 
-for (const point of UNSTORED) {
-  test.onBench(`a crash of both ${point} is reported as SharesLost, and a new volume ends it`, async (newBench) => {
-    const bench = newBench();
-    const left = new Set([point]);
-    bench.crashAt = (here) => left.delete(here) && (bench.restartAgent(), true);
-    const { message, phase } = await bench.reaches('SharesLost');
-    assert.match(message, 'delete its PersistentVolumeClaim');
-    assert.is(phase, 'Failed');
-    bench.restartHooks();
-    await bench.reaches('SharesLost');
-    assert.equal([bench.count('openBaoInit'), bench.count('openBaoUnseal')], [1, 0]);
-    if (point !== UNSTORED[0]) return;
-    await bench.members[0].wipe();
-    await bench.reaches('Ready');
-  });
+/** The hooks and the agent both crash while only the agent has the shares, this many times. */
+function loseShares(bench, times, then = () => undefined) {
+  bench.crashAt = (here) => here === 'after openBaoInit' && times-- > 0 && (bench.restartAgent(), then(), true);
 }
 
 test.onBench(
-  'a server that is killed while it initialises recovers, or is reported and recovers on a new volume',
+  'a crash of both while only the agent has the shares ends in Ready, and deletes nothing',
   async (newBench) => {
-    const bench = newBench();
-    const { openBaoInit } = bench.calls;
-    bench.calls.openBaoInit = async (input) => {
-      bench.calls.openBaoInit = openBaoInit;
-      const answer = Promise.allSettled([openBaoInit(input)]);
-      await eventually(() => readFileSync(join(bench.members[0].folder, 'log'), 'utf8').includes('creating Raft'));
-      await bench.members[0].kill();
-      await answer;
-      throw new Fault('ServerUnreachable', 'it was killed');
-    };
-    if ((await bench.reaches('Ready|SharesLost|InitRefused')).ready) return;
-    await bench.members[0].wipe();
+    const bench = newBench({ replicas: 2 });
+    loseShares(bench, 1);
     await bench.reaches('Ready');
+    assert.is(bench.count('openBaoInit'), 2);
+    assert.equal(readdirSync(join(bench.members[0].folder, 'data')), ['1', '2']);
+    const { clusterId } = await bench.reaches('Ready');
+    // The shares alone say which folder is theirs.
+    await bench.deletePods();
+    bench.secrets.delete(bench.keyOf('openbao-tls'));
+    await bench.reaches('Starting');
+    assert.is((await bench.reaches('Ready')).clusterId, clusterId);
   },
 );
+
+test.onBench('shares that were lost long ago are SharesLost, and a new volume ends it', async (newBench) => {
+  const bench = newBench();
+  loseShares(bench, 1, () => (bench.secret('openbao-shares').data.initializing = btoa('2020-01-01T00:00:00Z')));
+  const { message, phase } = await bench.reaches('SharesLost');
+  assert.match(message, 'delete its PersistentVolumeClaim');
+  assert.is(phase, 'Failed');
+  bench.restartHooks();
+  await bench.reaches('SharesLost');
+  assert.equal([bench.count('openBaoInit'), bench.count('openBaoUnseal')], [1, 0]);
+  await bench.members[0].wipe();
+  await bench.reaches('Ready');
+});
+
+test.onBench('a server that is killed while it initialises ends in Ready', async (newBench) => {
+  const bench = newBench();
+  const { openBaoInit } = bench.calls;
+  bench.calls.openBaoInit = async (input) => {
+    bench.calls.openBaoInit = openBaoInit;
+    const answer = Promise.allSettled([openBaoInit(input)]);
+    await eventually(() => readFileSync(join(bench.members[0].folder, 'log'), 'utf8').includes('creating Raft'));
+    await bench.members[0].kill();
+    await answer;
+    throw new Fault('ServerUnreachable', 'it was killed');
+  };
+  await bench.reaches('Ready');
+});
 
 test.onBench(
   'shares are stored even if the token is pulled out as they are made and the hooks crash',

@@ -44,4 +44,24 @@ test("outside OpenShift, the members run as the stock image's user", () => {
   assert.equal([runAsUser, runAsGroup, fsGroup], [100, 1000, 1000]);
 });
 
+const specOf = (kind, more) => sync(more).children.find((child) => child.kind === kind).spec;
+
+test('a drain leaves Raft its majority, and is never blocked for good', () => {
+  const budgets = [1, 2, 3, 4, 5, 7].map((replicas) =>
+    specOf('PodDisruptionBudget', { server: { ...server, spec: { replicas } } }),
+  );
+  assert.equal(
+    budgets.map(({ maxUnavailable }) => maxUnavailable),
+    [1, 1, 1, 1, 2, 3],
+  );
+  assert.equal(budgets[0].selector, specOf('StatefulSet').selector);
+});
+
+test('only a later attempt at initialisation moves the data, and it stops the Pods of the last', () => {
+  const dataOf = (attempt) => specOf('StatefulSet', { attempt }).template.spec.containers[0].volumeMounts[0];
+  assert.equal(dataOf(1), { name: 'data', mountPath: '/openbao/data' });
+  assert.is(dataOf(2).subPath, 'attempt-2');
+  assert.is(specOf('StatefulSet', { findings: { replacing: true, members: [], unsealing: [] } }).replicas, 0);
+});
+
 test.run();
