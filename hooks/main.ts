@@ -8,9 +8,10 @@ import { close, listen, serverOf } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
-import { terminated } from '../platform/schedule.ts';
+import { terminated, within } from '../platform/schedule.ts';
 import { CONTROLLERS } from './controllers.ts';
 import { ownImage } from './controllers/hsmdevice/image.ts';
+import { endLogins } from './providers/access/login.ts';
 import { passOnIntervals } from './providers/hsm/intervals.ts';
 import { dependenciesOf } from './dependencies.ts';
 import { Metrics } from './metrics/metrics.ts';
@@ -117,5 +118,6 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   await terminated();
   ready = false;
   await Promise.all([registering.stop(), ...servers.map(close)]);
+  await within(2000, endLogins(), () => undefined);
   await close(monitoring);
 }

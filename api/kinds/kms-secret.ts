@@ -212,6 +212,14 @@ export const KMSSecretSpec = z
   );
 export type KMSSecretSpec = z.infer<typeof KMSSecretSpec>;
 
+const KmsFolder = z.object({
+  environment: z.string().describe("The environment's slug."),
+  path: z.string().describe("The folder's path."),
+  imported: z.boolean().optional().describe('Whether the scope imports it.'),
+  keys: z.array(z.string()).describe('The names of its keys.'),
+});
+export type KmsFolder = z.infer<typeof KmsFolder>;
+
 export const KMSSecretStatus = z.object({
   ...polledStatus,
   lastSyncTime: Timestamp.optional().describe('When a target last received new content.'),
@@ -223,10 +231,23 @@ export const KMSSecretStatus = z.object({
         name: z.string().describe('The name.'),
         checksum: z.string().describe("A keyed digest of the target's data."),
         lastSyncTime: Timestamp.describe('When the target last received new content.'),
+        firstImportWins: z
+          .boolean()
+          .optional()
+          .describe(
+            "Set while it takes a key from the first import that has it, as it did before this operator's order applied.",
+          ),
       }),
     )
     .optional()
     .describe('The delivered targets.'),
+  listed: z
+    .object({
+      scope: z.string().describe('A digest of the server and the scope.'),
+      folders: z.array(KmsFolder).describe('The folders that had keys.'),
+    })
+    .optional()
+    .describe('The keys that the server listed. One that it stops listing leaves the targets only if it was deleted.'),
 });
 export type KMSSecretStatus = z.infer<typeof KMSSecretStatus>;
 

@@ -7,9 +7,13 @@ export const KmsLogin = z.object({
   accessTokenMaxTTL: z.number().min(0).default(0),
 });
 
-export const KmsServiceToken = z.object({ workspace: z.string().min(1) });
+export const KmsServiceToken = z.object({
+  workspace: z.string().min(1),
+  scopes: z.array(z.object({ environment: z.string(), secretPath: z.string() })).default([]),
+});
+export type KmsServiceToken = z.infer<typeof KmsServiceToken>;
 export const KmsProject = z.object({ id: z.string().min(1) });
-export const KmsError = z.object({ error: z.string().default(''), message: z.unknown().optional() });
+export const KmsError = z.object({ error: z.string().default(''), message: z.string().catch('') });
 
 const Entry = z.object({
   secretKey: z.string(),
@@ -20,7 +24,9 @@ const Entry = z.object({
 
 export const KmsList = z.object({
   secrets: z.array(Entry),
-  imports: z.array(z.object({ secretPath: z.string().nullish(), secrets: z.array(Entry) })).nullish(),
+  imports: z
+    .array(z.object({ environment: z.string().nullish(), secretPath: z.string().nullish(), secrets: z.array(Entry) }))
+    .nullish(),
 });
 export type KmsList = z.infer<typeof KmsList>;
 

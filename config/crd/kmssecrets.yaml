@@ -811,12 +811,49 @@ spec:
                         type: string
                         format: date-time
                         description: When the target last received new content.
+                      firstImportWins:
+                        description: Set while it takes a key from the first import that has it, as it did before this operator's order applied.
+                        type: boolean
                     required:
                       - kind
                       - namespace
                       - name
                       - checksum
                       - lastSyncTime
+                listed:
+                  description: The keys that the server listed. One that it stops listing leaves the targets only if it was deleted.
+                  type: object
+                  properties:
+                    scope:
+                      type: string
+                      description: A digest of the server and the scope.
+                    folders:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          environment:
+                            type: string
+                            description: The environment's slug.
+                          path:
+                            type: string
+                            description: The folder's path.
+                          imported:
+                            description: Whether the scope imports it.
+                            type: boolean
+                          keys:
+                            type: array
+                            items:
+                              type: string
+                            description: The names of its keys.
+                        required:
+                          - environment
+                          - path
+                          - keys
+                      description: The folders that had keys.
+                  required:
+                    - scope
+                    - folders
               description: What was observed.
               default:
                 observedGeneration: -1

@@ -8,7 +8,7 @@ spec:
     universalAuth:
       # kubectl hsm create default/kms-login --from-file clientId=id.txt --from-file clientSecret=secret.txt
       credentialsRef: { hsmPath: default/kms-login }
-      secretsScope: { projectSlug: shop, envSlug: prod, secretsPath: / }
+      secretsScope: { projectSlug: web-shop, envSlug: prod, secretsPath: / }
   managedKubeSecretReferences:
     - secretName: shop
       secretNamespace: default

@@ -22,7 +22,9 @@ import { MAX_LEXEMES } from '../../cli/input/yaml-parse.ts';
 import { MAX_ALIASED_BYTES } from '../../cli/input/yaml-value.ts';
 import { SEALED_BYTES } from '../../cli/seal.ts';
 import { REFUSAL_BACKOFF } from '../../hooks/providers/access/login.ts';
-import { LONGEST_RETRY_AFTER, SERVER_LIMITS, USUAL_RETRY_AFTER } from '../../hooks/providers/access/server.ts';
+import { LOCKOUT } from '../../hooks/providers/access/lockout.ts';
+import { GAP_MS, LONGEST_RETRY_AFTER, PACED_CALLS, QUOTA_BACKOFF } from '../../hooks/providers/access/quota.ts';
+import { SERVER_LIMITS } from '../../hooks/providers/access/server.ts';
 import { OUTAGE_GRACE } from '../../hooks/providers/hsm/changes.ts';
 import { SLOTS, STALL_MS, WAIT_MS } from '../../hooks/providers/hsm/limiter.ts';
 import { READ_MS } from '../../hooks/providers/hsm/source.ts';
@@ -112,11 +114,15 @@ const FIGURES = {
   'An event of a KMS stream': [MOST_EVENT_BYTES],
   'A GCP key file': [MOST_KEY_BYTES],
   Redirects: [SERVER_LIMITS.redirects],
-  'Calls to one server at a time': [SERVER_LIMITS.calls],
+  'Calls to one server at a time': [SERVER_LIMITS.calls, PACED_CALLS],
   'The interval of a poll or a probe': [LEAST_SECONDS],
   'The wait after a failure': [RETRY.firstMs, RETRY.longestMs].map((ms) => ms / 1000),
   'The wait after a refused login': [REFUSAL_BACKOFF.firstMs, REFUSAL_BACKOFF.longestMs].map((ms) => ms / 1000),
-  'The wait after a 429': [LONGEST_RETRY_AFTER, USUAL_RETRY_AFTER],
+  'The wait after a 429': [LONGEST_RETRY_AFTER, QUOTA_BACKOFF.firstMs / 1000, QUOTA_BACKOFF.longestMs / 1000],
+  'The gap between calls after a 429': [GAP_MS.first, GAP_MS.longest],
+  'Refused logins of one client id': [LOCKOUT.universalAuth.threshold - 1, LOCKOUT.universalAuth.resetSeconds],
+  'Refused logins of one LDAP user': [LOCKOUT.ldap.threshold - 1, LOCKOUT.ldap.resetSeconds],
+  'Refused logins of one AppRole': [LOCKOUT.appRole.threshold - 1, LOCKOUT.appRole.resetSeconds],
 
   "A node's `config.yaml`": [MAX_FILE_BYTES],
   'The path in `--dir`, which holds sockets': [MAX_DIR_BYTES],

@@ -402,6 +402,37 @@ test("the original's targets are taken over with no restart, and a later change 
   );
 });
 
+test('a key that the role has lost stays in the target until that is deleted, and a renamed folder takes none', async () => {
+  const server = await newServer();
+  server.set('/app', { KEPT: 'one', LOST: 'two', DELETED: 'three' });
+  await stack.apply(kmsSecret('default/partial', { hostAPI: server.origin, ...universal(scope('/app')) }));
+  await reaches('default/partial', 'InSync');
+  let reads = 0;
+  const readAgain = () =>
+    stack.patch(KMS_SECRETS, 'default/partial', {
+      metadata: { annotations: { 'hsm.j5t.io/force-sync': `${++reads}` } },
+    });
+  server.set('/app', { DELETED: undefined });
+  await readAgain();
+  await stack.holds('default/partial', { KEPT: 'one', LOST: 'two' });
+  await reaches('default/partial', 'InSync');
+
+  const states = await stack.record('default/partial');
+  server.rename('/app', '/renamed');
+  await readAgain();
+  await reaches('default/partial', 'PathNotFound');
+  // With another credential there is another poll, which knows only what status has recorded.
+  server.rename('/renamed', '/app');
+  server.hides = ({ secretKey }) => secretKey === 'LOST';
+  await create(SECRETS, 'default/lesser', { stringData: { ...LOGIN, clientId: 'lesser' } });
+  await stack.patch(KMS_SECRETS, 'default/partial', { spec: universal(scope('/app'), ref('default/lesser')) });
+  await shows('default/partial', 'Ready', 'PermissionDenied', 'may no longer read "LOST"');
+  assert.is(states.length, 1);
+  await stack.delete(SECRETS, 'default/partial');
+  await stack.holds('default/partial', { KEPT: 'one' });
+  await reaches('default/partial', 'InSync');
+});
+
 test('force-sync reads at once', async () => {
   kms.set('/forced', { KEY: 'one' });
   await stack.apply(

@@ -2586,6 +2586,40 @@ spec:
                   description: When a target last received new content.
                   format: date-time
                   type: string
+                listed:
+                  description: The keys that the server listed. One that it stops listing leaves the targets only if it was deleted.
+                  properties:
+                    folders:
+                      description: The folders that had keys.
+                      items:
+                        properties:
+                          environment:
+                            description: The environment's slug.
+                            type: string
+                          imported:
+                            description: Whether the scope imports it.
+                            type: boolean
+                          keys:
+                            description: The names of its keys.
+                            items:
+                              type: string
+                            type: array
+                          path:
+                            description: The folder's path.
+                            type: string
+                        required:
+                          - environment
+                          - path
+                          - keys
+                        type: object
+                      type: array
+                    scope:
+                      description: A digest of the server and the scope.
+                      type: string
+                  required:
+                    - scope
+                    - folders
+                  type: object
                 observedGeneration:
                   description: The generation that this status describes.
                   format: int32
@@ -2603,6 +2637,9 @@ spec:
                       checksum:
                         description: A keyed digest of the target's data.
                         type: string
+                      firstImportWins:
+                        description: Set while it takes a key from the first import that has it, as it did before this operator's order applied.
+                        type: boolean
                       kind:
                         description: "`Secret` or `ConfigMap`."
                         enum:

@@ -25,7 +25,7 @@ const receiptsOf = ({ status }: KMSSecret): Receipt[] =>
 /** The provider's plan, and the consent of each namespace that a target is in. A change of consent plans it again. */
 function planWithConsent(access: ServerAccess): Plan<KMSSecret, KmsReading> {
   const plan = infisicalPlan(access);
-  return async (parent, subscription) => {
+  return async (parent, subscription, cached) => {
     const targets = parseTargets(parent);
     if (targets instanceof Fault) throw targets;
     const refusals = new Map<string, Fault>();
@@ -35,7 +35,7 @@ function planWithConsent(access: ServerAccess): Plan<KMSSecret, KmsReading> {
       );
       if (consent instanceof Fault) refusals.set(at.namespace, consent);
     }
-    const view = await plan(parent, subscription);
+    const view = await plan(parent, subscription, cached);
     return () => {
       const { value, fingerprint } = view();
       return { value: { ...value, refusals }, fingerprint: [fingerprint, ...refusals.values()].join('\n') };

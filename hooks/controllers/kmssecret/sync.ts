@@ -6,12 +6,14 @@ import { allDelivered, deliver, type Targets } from '../../delivery/deliver.ts';
 import { secretsOf } from '../../delivery/snapshot.ts';
 import { recheckSecondsOf } from '../../delivery/status.ts';
 import { type FoundTarget, placeKey } from '../../delivery/target.ts';
-import type { InfisicalReading } from '../../providers/infisical/provider.ts';
+import { doubtOf } from '../../providers/infisical/listing.ts';
+import { type InfisicalReading, recordedFolders } from '../../providers/infisical/provider.ts';
 import { POLL_SECONDS, timingOf } from '../../providers/infisical/timing.ts';
 import { condition, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
-import { type KmsShape, type KmsTarget, shapeFor } from './targets.ts';
+import { type Choice, choose, clashOf, type Doubt } from './choice.ts';
+import { type KmsTarget, shapeFor } from './targets.ts';
 
 export interface KmsReading extends InfisicalReading {
   /** By namespace, why no target may be written there. */
@@ -30,15 +32,19 @@ interface KmsInputs extends Targets<KmsTarget & FoundTarget> {
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 const ok = (message: string): Verdict => ({ status: 'True', reason: 'OK', message });
 
-function desiredFor({ parent, reading, digest }: KmsInputs, target: KmsTarget & FoundTarget): KmsShape | Fault {
+function desiredFor({ parent, reading, digest }: KmsInputs, target: KmsTarget & FoundTarget, doubt: Doubt): Choice {
   const [{ result, refusals }, { at, policy }] = [reading, target];
-  if (result instanceof Fault) return result;
+  if (result instanceof Fault) return { shape: result };
   const refusal = refusals?.get(at.namespace);
-  if (refusal) return refusal;
+  if (refusal) return { shape: refusal };
   if (policy === 'Owned' && at.namespace !== parent.metadata.namespace)
-    return new Fault('InvalidInput', `${at.kind} ${keyOf(at)} cannot have an owner in another namespace; use Orphan`);
-  const shape = attempt(() => shapeFor(parent, target, result, digest));
-  return shape instanceof Fault ? new Fault(shape.reason, `${at.kind} ${keyOf(at)}: ${shape.message}`) : shape;
+    return {
+      shape: new Fault('InvalidInput', `${at.kind} ${keyOf(at)} cannot have an owner in another namespace; use Orphan`),
+    };
+  return choose(parent, target, reading, doubt, (snapshot) => {
+    const shape = attempt(() => shapeFor(parent, target, snapshot ?? result, digest));
+    return shape instanceof Fault ? new Fault(shape.reason, `${at.kind} ${keyOf(at)}: ${shape.message}`) : shape;
+  });
 }
 
 function streamVerdict(stream: NonNullable<KmsReading['stream']>): Verdict {
@@ -48,8 +54,12 @@ function streamVerdict(stream: NonNullable<KmsReading['stream']>): Verdict {
   return { ...failing(stream), message: `${stream.message}; polling at least every ${POLL_SECONDS} s instead` };
 }
 
-/** The three conditions of the original KMS operator, with its reasons, and two about timing. */
-function detailsOf({ parent, reading, workloads, now }: KmsInputs, fault: Fault | undefined): Condition[] {
+/** The three conditions of the original KMS operator, with its reasons, and those that only warn. */
+function detailsOf(
+  { parent, reading, workloads, now }: KmsInputs,
+  fault: Fault | undefined,
+  clash: Verdict | undefined,
+): Condition[] {
   const failed = (reason: string): Verdict => ({ status: 'False', reason, message: fault?.message ?? '' });
   const { result, strategy, stream } = reading;
   const { warning } = timingOf(parent.spec);
@@ -60,6 +70,7 @@ function detailsOf({ parent, reading, workloads, now }: KmsInputs, fault: Fault 
     [`${KMS_GROUP}/AutoRedeployReady`]: fault
       ? failed('Stopped')
       : ok(`a change restarts ${counted(workloads, 'workload')}`),
+    KeyClash: clash,
     InstantUpdates: stream && streamVerdict(stream),
     IntervalIgnored: warning ? ({ status: 'True', reason: 'InvalidInterval', message: warning } as const) : undefined,
   };
@@ -76,7 +87,10 @@ function intervalWarning({ spec, status }: KMSSecret): Effect[] {
 export function syncKmsSecret(inputs: KmsInputs): Decision<KMSSecretStatus> {
   const { parent, reading, targets, now } = inputs;
   const sourceFault = reading.result instanceof Fault ? reading.result : undefined;
-  const shapes = targets.map((target) => desiredFor(inputs, target));
+  const { listing, scope = '' } = reading;
+  const doubt = listing && doubtOf(listing, recordedFolders(parent, scope));
+  const choices = targets.map((target) => desiredFor(inputs, target, doubt));
+  const shapes = choices.map(({ shape }) => shape);
   const { states, writes } = deliver(
     inputs,
     (_target, index) => shapes[index] ?? 'keep',
@@ -88,13 +102,20 @@ export function syncKmsSecret(inputs: KmsInputs): Decision<KMSSecretStatus> {
   const records = targets.flatMap(({ at }, index) => {
     const [shape, last] = [shapes[index], before.get(placeKey(at))];
     const checksum = states[index] === 'delivered' && !(shape instanceof Fault) ? shape?.checksum : undefined;
-    return checksum && checksum !== last?.checksum ? { ...at, checksum, lastSyncTime: timestampOf(now) } : (last ?? []);
+    const record = checksum && checksum !== last?.checksum ? { ...at, checksum, lastSyncTime: timestampOf(now) } : last;
+    const { firstImportWins } = shape instanceof Fault || !shape ? (last ?? {}) : (choices[index] ?? {});
+    return record ? { ...record, firstImportWins } : [];
   });
 
+  // A target's order of imports is known only from the lack of `listed`, until it has a record of its own.
+  const unsettled = choices.some(
+    ({ heldBack, firstImportWins }, index) =>
+      heldBack || (firstImportWins && !parent.status?.listed && states[index] !== 'delivered'),
+  );
   const fault = sourceFault ?? states.find((state) => state instanceof Fault);
   let verdict: Verdict = { status: 'True', reason: 'InSync', message: `${counted(targets.length, 'target')} in sync` };
   if (fault) verdict = failing(fault);
-  else if (states.includes('writing'))
+  else if (states.includes('writing') || states.includes('kept'))
     verdict = { status: 'Unknown', reason: 'Delivering', message: "writing; if this lasts, see this object's Events" };
   return {
     status: {
@@ -103,7 +124,8 @@ export function syncKmsSecret(inputs: KmsInputs): Decision<KMSSecretStatus> {
         .toSorted()
         .at(-1),
       targets: records.length > 0 ? records : undefined,
-      conditions: [...readiness(parent, verdict, now), ...detailsOf(inputs, fault)],
+      listed: listing && !unsettled ? { scope, folders: listing.folders } : parent.status?.listed,
+      conditions: [...readiness(parent, verdict, now), ...detailsOf(inputs, fault, clashOf(listing, choices))],
     },
     effects: [...writes.effects, ...intervalWarning(parent)],
     recheckSeconds: recheckSecondsOf(parent, reading, fault, now),

@@ -40,7 +40,6 @@ export function probePlan(access: ServerAccess, connections: Connections): Plan<
     const key = fingerprintOf(plain.key, opened instanceof Fault ? opened : opened.key, checks);
     const poll = polls.take(subscription, key, {
       read: () => probe(server, client, checks),
-      notBefore: () => server.notBefore,
     });
     subscription.seconds = () => probeInterval;
     return () => {

@@ -1,7 +1,8 @@
 import { Fault, isFault } from '../../../api/fault.ts';
 import { Backoff } from '../../../platform/jobs/backoff.ts';
+import { QuotaExceeded } from './quota.ts';
 
-/** A refused credential is retried with a back-off, since a server may lock the account after too many tries. */
+/** For every method. One that can lock an account is also held back by `Lockouts`. */
 export const REFUSAL_BACKOFF = { firstMs: 2000, longestMs: 300_000 };
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -15,7 +16,14 @@ export interface Grant {
 interface Issuer {
   login: () => Promise<Grant>;
   renew: (grant: Grant) => Promise<Grant>;
+  /** Never fails. Absent if the token is the user's own, and not from a login. */
+  revoke?: ((token: string) => Promise<void>) | undefined;
 }
+
+const running = new Set<SharedLogin>();
+
+/** Revokes every token of this process, which is about to end. */
+export const endLogins = (): Promise<unknown> => Promise.all([...running].map((login) => login.end()));
 
 /** One login, for all who share an identity. It is renewed when two thirds of its time are over. */
 export class SharedLogin {
@@ -31,11 +39,17 @@ export class SharedLogin {
 
   constructor(issuer: Issuer) {
     this.#issuer = issuer;
+    running.add(this);
   }
 
-  stop(): void {
+  /** Revokes the token, and logs in no more. */
+  async end(): Promise<void> {
+    running.delete(this);
     this.#stopped = true;
     clearTimeout(this.#timer);
+    const held = this.#held;
+    this.#held = undefined;
+    if (held) await this.#issuer.revoke?.(held.token);
   }
 
   /** Runs `work`, and once more after a new login if it fails with TokenExpired. */
@@ -45,7 +59,7 @@ export class SharedLogin {
       return await work(token, false);
     } catch (error) {
       if (!isFault(error, 'TokenExpired')) throw error;
-      if (this.#held?.token === token) this.#held = undefined;
+      if (this.#held?.token === token) this.#held.until = 0;
       return work(await this.#token(), true);
     }
   }
@@ -55,11 +69,19 @@ export class SharedLogin {
   }
 
   #logIn(): Promise<string> {
+    if (this.#stopped) return Promise.reject(new Fault('Superseded', 'this login is no longer used'));
     if (this.failure && Date.now() < this.#notBefore) return Promise.reject(this.failure);
+    const replaced = this.#held;
     this.#login ??= this.#take(this.#issuer.login)
+      .then((token) => {
+        // A call that is still using the old token is repeated by `use`.
+        if (replaced && replaced.token !== token) void this.#issuer.revoke?.(replaced.token);
+        return token;
+      })
       .catch((error: unknown) => {
         this.failure = Fault.from(error);
         if (this.failure.reason === 'AuthenticationFailed') this.#notBefore = Date.now() + this.#refusals.next();
+        if (this.failure instanceof QuotaExceeded) this.#notBefore = this.failure.notBefore;
         throw this.failure;
       })
       .finally(() => (this.#login = undefined));
@@ -74,7 +96,8 @@ export class SharedLogin {
     this.failure = undefined;
     this.#refusals.reset();
     clearTimeout(this.#timer);
-    if (ms && !this.#stopped)
+    if (this.#stopped) void this.end();
+    else if (ms)
       this.#timer = setTimeout(() => void this.#extend(grant), Math.min(LONGEST_TIMER_MS, (2 * ms) / 3)).unref();
     return grant.token;
   }

@@ -17,6 +17,7 @@ import type { HsmSource, PathRequest } from '../hsm/source.ts';
 import type { Pools } from '../hsm/pools.ts';
 import { Fences, matchesAny, wordsOf } from './fences.ts';
 import { guardOf } from './guard.ts';
+import { Lockouts } from './lockout.ts';
 import { type Endpoint, Server } from './server.ts';
 import { type Subscription, RefCounted, Topics } from '../polling/subscription.ts';
 
@@ -84,6 +85,7 @@ export class ServerAccess {
   readonly #hsm: HsmSource;
   readonly #namespaces: ReadonlyMap<string, Stored>;
   readonly #servers = new RefCounted<Server>();
+  readonly #lockouts = new Lockouts();
   #fences: Fences | Fault;
 
   constructor({ kube, informers, pools, metrics, install }: AccessDependencies, hsm: HsmSource) {
@@ -188,7 +190,10 @@ export class ServerAccess {
     const key = fingerprintOf(source, endpoint, endpoint.own || fences.reach);
     const count = (outcome: string): void => this.#metrics.serverRequests.inc({ source, outcome });
     const guard = guardOf(() => this.#current());
-    return { server: this.#servers.take(subscription, key, () => new Server(endpoint, guard, count)), key };
+    return {
+      server: this.#servers.take(subscription, key, () => new Server(endpoint, guard, count, this.#lockouts)),
+      key,
+    };
   }
 
   #current(): Fences {

@@ -1,15 +1,18 @@
 import type { IncomingMessage } from 'node:http';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import type { z } from 'zod';
 import { Fault, parseJson } from '../../../api/fault.ts';
 import type { Reply } from '../../../platform/http/client.ts';
 import { ExternalClient, RequestFailure } from '../../../platform/http/external-client.ts';
 import type { Guard } from './guard.ts';
+import { type Lockable, Lockouts } from './lockout.ts';
+import { isOverQuota, outlastingQuota, Pacer, QuotaExceeded } from './quota.ts';
 
-export const USUAL_RETRY_AFTER = 60;
 export const SERVER_LIMITS = { seconds: 10, replyBytes: 8 * 1024 * 1024, redirects: 1, calls: 16 };
-export const LONGEST_RETRY_AFTER = 3600;
+/** A 429 that is over this soon is waited out, and never shows in status. */
+const BRIEF_QUOTA_MS = 3000;
 
 export interface Endpoint {
   url: string;
@@ -32,6 +35,8 @@ export interface Call {
   mostBytes?: number;
   /** Treat a 429 as an ordinary reply, not as a request to wait. */
   any429?: boolean;
+  /** Who asks. After a 429, one caller's calls to one folder of routes are spaced out. */
+  caller?: string;
 }
 
 /** A user's text as part of a path. A URL would resolve "." and "..", however they are escaped. */
@@ -49,11 +54,6 @@ export function baseUrlOf(text: string, field: string): string {
   throw new Fault('InvalidInput', `${field} must be an https or http URL, with no user name, password or query`);
 }
 
-function secondsToWait(header: string | undefined): number {
-  const seconds = /^\d+$/.test(header ?? '') ? Number(header) : (Date.parse(header ?? '') - Date.now()) / 1000;
-  return Math.min(LONGEST_RETRY_AFTER, Number.isNaN(seconds) ? USUAL_RETRY_AFTER : Math.max(1, seconds));
-}
-
 function secureContextOf({ ca, systemRoots, cert, key }: Endpoint): SecureContext {
   try {
     const trusted = ca && [...(systemRoots ? rootCertificates : []), ca];
@@ -66,18 +66,25 @@ function secureContextOf({ ca, systemRoots, cert, key }: Endpoint): SecureContex
 /** An outside HTTP server, reached through the guard. A fault never quotes a reply, which could hold a value. */
 export class Server {
   readonly origin: string;
-  /** The time before which the server has asked not to be called. */
-  notBefore = 0;
   readonly #url: string;
   readonly #client: ExternalClient;
   readonly #count: (outcome: string) => void;
   readonly #limit = pLimit(SERVER_LIMITS.calls);
+  readonly #pacers = new LRUCache<string, Pacer>({ max: 1000 });
+  readonly #lockouts: Lockouts;
+  readonly #farewells = new Set<Promise<unknown>>();
 
-  constructor(endpoint: Endpoint, guard: Guard, count: (outcome: string) => void = () => undefined) {
+  constructor(
+    endpoint: Endpoint,
+    guard: Guard,
+    count: (outcome: string) => void = () => undefined,
+    lockouts = new Lockouts(),
+  ) {
     const { url, serverName, own } = endpoint;
     this.origin = new URL(url).origin;
     this.#url = url;
     this.#count = count;
+    this.#lockouts = lockouts;
     this.#client = new ExternalClient({
       tls: { secureContext: secureContextOf(endpoint), ...(serverName && { servername: serverName }) },
       keepAlive: true,
@@ -87,21 +94,39 @@ export class Server {
   }
 
   stop(): void {
-    this.#client.stop();
+    const end = (): void => {
+      this.#client.stop();
+      for (const pacer of this.#pacers.values()) pacer.flush();
+    };
+    if (this.#farewells.size === 0) end();
+    else void Promise.all(this.#farewells).then(end);
   }
 
-  /** The whole answer, whatever its status. */
+  /** The whole answer, whatever its status, except that a 429 is a fault. */
   call(call: Call): Promise<Reply> {
-    return this.#limit(async () => {
+    const send = async (): Promise<Reply> => {
       const signal = AbortSignal.timeout(SERVER_LIMITS.seconds * 1000);
-      const response = await this.open(call, signal);
-      return this.read(response, signal, call.mostBytes);
-    });
+      return this.read(await this.open(call, signal), signal, call.mostBytes);
+    };
+    return outlastingQuota(BRIEF_QUOTA_MS)(() => this.#pacerOf(call).run(call.path, () => this.#limit(send)));
+  }
+
+  /** A call with a credential in its body. It is not sent if its failure could lock the account. */
+  logIn(call: Call, lockable: Lockable | undefined): Promise<Reply> {
+    const send = (): Promise<Reply> => this.call(call);
+    return lockable ? this.#lockouts.attempt(this.origin, lockable, call.json ?? {}, send) : send();
+  }
+
+  /** A call that `stop` lets finish, such as one that revokes a token. Its failure is ignored. */
+  async farewell(call: Call): Promise<void> {
+    const sent = this.call(call).catch(() => undefined);
+    this.#farewells.add(sent);
+    await sent;
+    this.#farewells.delete(sent);
   }
 
   /** Resolves once the answer's headers are there. */
   async open(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
-    if (Date.now() < this.notBefore) throw this.#limited();
     const { method = 'GET', path, json } = call;
     const usual = {
       accept: 'application/json',
@@ -115,10 +140,11 @@ export class Server {
       throw fault;
     });
     this.#count(`${response.statusCode}`);
-    if (response.statusCode !== 429 || call.any429) return response;
+    const overQuota = isOverQuota(response);
+    if (!overQuota) this.#pacerOf(call).accepted(call.path);
+    if (!overQuota || call.any429) return response;
     response.destroy();
-    this.notBefore = Date.now() + 1000 * secondsToWait(response.headers['retry-after']) + 1500 * Math.random();
-    throw this.#limited();
+    throw new QuotaExceeded(this.origin, this.#pacerOf(call).refused(response.headers['retry-after']));
   }
 
   read(response: IncomingMessage, signal: AbortSignal, mostBytes = SERVER_LIMITS.replyBytes): Promise<Reply> {
@@ -138,7 +164,7 @@ export class Server {
   }
 
   /** The fault for a status that has no meaning of its own. */
-  unexpected({ status }: Reply, doing: string): Fault {
+  unexpected({ status }: Pick<Reply, 'status'>, doing: string): Fault {
     const cause = `${this.origin} answered ${status} when asked to ${doing}`;
     return status >= 500
       ? new Fault('ServerFailed', `${cause}; it is asked again`)
@@ -149,8 +175,11 @@ export class Server {
     return new Fault('ServerTimeout', `${this.origin} did not answer in ${SERVER_LIMITS.seconds} s; it is asked again`);
   }
 
-  #limited(): Fault {
-    return new Fault('RateLimited', `${this.origin} answered 429; it is left alone for as long as it asked`);
+  #pacerOf({ caller, path }: Call): Pacer {
+    const key = `${caller} ${path.replace(/\?.*/, '').replace(/[^/]*$/, '')}`;
+    const pacer = this.#pacers.get(key) ?? new Pacer();
+    this.#pacers.set(key, pacer);
+    return pacer;
   }
 
   #faultOf(error: unknown, mostBytes = SERVER_LIMITS.replyBytes): Fault {

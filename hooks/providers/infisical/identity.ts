@@ -1,9 +1,10 @@
 import { Fault } from '../../../api/fault.ts';
 import type { CredentialRef, KmsAuthentication, KmsScope, KMSSecret } from '../../../api/kinds/kms-secret.ts';
 import { ANNOTATION } from '../../../api/names.ts';
+import { LOCKOUT, type Lockable } from '../access/lockout.ts';
 import type { ServerAccess, Values } from '../access/server-access.ts';
 import type { Subscription } from '../polling/subscription.ts';
-import type { Credential } from './client.ts';
+import { type Credential, folderPathOf } from './client.ts';
 import { awsProof, azureToken, gcpIdToken, gcpSignedJwt } from './cloud.ts';
 
 interface Identity {
@@ -28,7 +29,7 @@ function scopeOf(
   if (refusal) throw new Fault('InvalidInput', `secretsScope ${refusal}`);
   return {
     envSlug,
-    secretsPath: `/${secretsPath.split('/').filter(Boolean).join('/')}`,
+    secretsPath: folderPathOf(secretsPath),
     recursive: recursive === true,
     projectId: projectId || undefined,
     projectSlug: projectSlug || undefined,
@@ -44,10 +45,11 @@ const machine = (
   scope: KmsScope,
   key: unknown,
   body: () => Promise<object>,
+  lockable?: Lockable,
 ): Identity => ({
   strategy: `${name}_MACHINE_IDENTITY`,
   scope: scopeOf(scope),
-  credential: { route, body },
+  credential: { route, body, lockable },
   key: [name, key],
 });
 
@@ -108,7 +110,10 @@ export async function fetchIdentity(
   if (universalAuth && isSet(universalAuth.credentialsRef)) {
     const values = await valuesAt(universalAuth.credentialsRef);
     const body = { clientId: values.text('clientId').trim(), clientSecret: values.text('clientSecret').trim() };
-    return machine('UNIVERSAL', 'universal-auth', universalAuth.secretsScope, body, async () => body);
+    return machine('UNIVERSAL', 'universal-auth', universalAuth.secretsScope, body, async () => body, {
+      account: body.clientId,
+      policy: LOCKOUT.universalAuth,
+    });
   }
   if (kubernetesAuth?.identityId) {
     const { identityId, serviceAccountRef, autoCreateServiceAccountToken, serviceAccountTokenAudiences } =
@@ -131,7 +136,10 @@ export async function fetchIdentity(
       username: values.text('username'),
       password: values.text('password'),
     };
-    return machine('LDAP', 'ldap-auth', ldapAuth.secretsScope, body, async () => body);
+    return machine('LDAP', 'ldap-auth', ldapAuth.secretsScope, body, async () => body, {
+      account: `ldap ${body.username.trim().toLowerCase()}`,
+      policy: LOCKOUT.ldap,
+    });
   }
   const cloud = cloudIdentity(spec.authentication ?? {});
   if (!cloud) throw new Fault('InvalidInput', 'spec.authentication has no method; add one, such as universalAuth');

@@ -3,10 +3,13 @@ import { delayAfter } from '../../../platform/jobs/backoff.ts';
 import { Job } from '../../../platform/jobs/job.ts';
 import { logFault } from '../../../platform/log.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
+import { QuotaExceeded } from '../access/quota.ts';
 import { type Polled, RefCounted, type Subscription } from './subscription.ts';
 
 /** With this gap, a burst of events causes one read at once and one after it. */
 const LEAST_GAP_MS = 200;
+/** When a quota refills, the reads that it has refused more than once go first by this much, so that none starves. */
+const HEAD_START_MS = 1500;
 export const RETRY = { firstMs: 1000, longestMs: 60_000 };
 
 /** An interval is the longest that a change may go unseen, so jitter only shortens it. */
@@ -14,9 +17,7 @@ const jittered = (ms: number): number => ms * (0.9 + 0.1 * Math.random());
 
 interface Reader<T> {
   /** `last` is the last result that was not a fault. */
-  read: (last: T | undefined) => Promise<T>;
-  /** The time before which the server has asked not to be called. */
-  notBefore: () => number;
+  read: (last: T | undefined, subscriptions: ReadonlySet<Subscription>) => Promise<T>;
 }
 
 /**
@@ -33,6 +34,7 @@ class Poll<T> implements Polled {
   #lastGood: T | undefined;
   #beganAt = Date.now();
   #tookMs = 0;
+  #notBefore = 0;
   /** Some parent cannot use a read that began before this. */
   #neededSince = 0;
 
@@ -41,8 +43,9 @@ class Poll<T> implements Polled {
     this.#reader = reader;
     const schedule = {
       everyMs: () => jittered(this.#intervalMs()) - this.#tookMs,
-      retryMs: (failures: number) => jittered(Math.min(this.#intervalMs(), delayAfter(failures, RETRY))),
-      notBefore: () => Math.max(reader.notBefore(), this.#beganAt + LEAST_GAP_MS),
+      retryMs: (failures: number) =>
+        this.result instanceof QuotaExceeded ? 0 : jittered(Math.min(this.#intervalMs(), delayAfter(failures, RETRY))),
+      notBefore: () => Math.max(this.#notBefore, this.#beganAt + LEAST_GAP_MS),
     };
     this.#job = new Job('polling a server', schedule, () => this.#read());
   }
@@ -75,8 +78,13 @@ class Poll<T> implements Polled {
   /** Gives the fault, if it is one that is retried sooner than the interval. */
   async #read(): Promise<Fault | undefined> {
     this.#beganAt = Date.now();
-    const result = await this.#reader.read(this.#lastGood).catch((error: unknown) => Fault.from(error));
+    const result = await this.#reader
+      .read(this.#lastGood, this.#subscriptions)
+      .catch((error: unknown) => Fault.from(error));
     this.#tookMs = Date.now() - this.#beganAt;
+    if (result instanceof QuotaExceeded)
+      this.#notBefore =
+        result.notBefore + (this.result instanceof QuotaExceeded ? 0 : HEAD_START_MS * (1 + Math.random()));
     const fingerprint = result === this.result ? this.fingerprint : fingerprintOf(result);
     const [changed, awaited] = [fingerprint !== this.fingerprint, this.readAt < this.#neededSince];
     if (!(result instanceof Fault)) this.#lastGood = result;

@@ -18,8 +18,9 @@ type View<T> = () => { value: T; fingerprint: string };
 
 /**
  * Subscribes a parent to its credentials, logins and polls. It calls no server itself, and fails by throwing a Fault.
+ * `cached` gives the parent with its latest status.
  */
-export type Plan<P, T> = (parent: P, subscription: Subscription) => Promise<View<T>>;
+export type Plan<P, T> = (parent: P, subscription: Subscription, cached: () => P) => Promise<View<T>>;
 
 /** The job that keeps one parent's plan current. */
 class PlanTask<P extends ProvidedParent, T> implements Task {
@@ -46,7 +47,7 @@ class PlanTask<P extends ProvidedParent, T> implements Task {
     const [parent, subscription] = [cached(), new Subscription(trigger, changed)];
     this.#noteGeneration();
     let fault: Fault | undefined;
-    const view = await this.#plan(parent, subscription).catch((error: unknown): View<T> => {
+    const view = await this.#plan(parent, subscription, cached).catch((error: unknown): View<T> => {
       const cause =
         error instanceof Fault ? error : logFault(error, 'planning failed', { key: keyOf(parent.metadata) });
       fault = cause;

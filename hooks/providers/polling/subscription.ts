@@ -23,7 +23,8 @@ export class Subscription {
   }
 
   release(): void {
-    for (const release of this.releases.splice(0)) release();
+    // A login is revoked through a server that was taken before it.
+    for (const release of this.releases.splice(0).toReversed()) release();
   }
 }
 

@@ -19,12 +19,15 @@ const unbound = (reason: string, message: string): Verdict => ({ status: 'False'
 
 /** The backend that a Vault names, or why it names none. */
 export function backendRefOf({ metadata, spec: { backendRef = {} } }: Vault): BackendRef | Verdict {
-  const { group, kind, workspace, name = '' } = backendRef;
+  const { kind } = backendRef;
+  const [group, workspace, name] = [backendRef.group, backendRef.workspace, backendRef.name].map((text) =>
+    text?.trim(),
+  );
   const resource = [OPENBAO_SERVERS, REMOTE_OPENBAOS].find((each) => each.kind === kind);
   if (group && group !== GROUP) return unbound('UnsupportedGroup', `backendRef.group must be ${GROUP}, or empty`);
   if (workspace)
     return unbound('CrossWorkspace', 'a backend must be in the same namespace; remove backendRef.workspace');
-  if (!name.trim()) return unbound('NoBackendRef', 'backendRef.name is empty; name a backend');
+  if (!name) return unbound('NoBackendRef', 'backendRef.name is empty; name a backend');
   if (!resource) return unbound('UnsupportedKind', 'backendRef.kind must be OpenBaoServer or RemoteOpenBao');
   return { resource, namespace: metadata.namespace, name };
 }

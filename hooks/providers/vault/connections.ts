@@ -5,6 +5,7 @@ import type { RemoteOpenBao } from '../../../api/kinds/remote-openbao.ts';
 import type { ValueRef, VaultAuth } from '../../../api/kinds/vault-auth.ts';
 import { keyOf } from '../../../api/names.ts';
 import { certificatesIn, type ServerAccess } from '../access/server-access.ts';
+import { LOCKOUT, type Lockable } from '../access/lockout.ts';
 import { baseUrlOf, type Endpoint } from '../access/server.ts';
 import { type Subscription, RefCounted } from '../polling/subscription.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
@@ -72,7 +73,7 @@ export class Connections {
     site: Site,
     auth: VaultAuth | undefined,
   ): Promise<Connection> {
-    const { credential, key: who, tls } = await this.#identityOf(subscription, namespace, auth);
+    const { credential, key: who, tls } = await this.#identityOf(subscription, namespace, site, auth);
     const { server, key: where } = this.#access.server(subscription, 'vault', { ...site.endpoint, ...tls });
     const key = fingerprintOf(where, site.namespace, auth?.method, credential, who);
     return this.#connections.take(subscription, key, () => {
@@ -81,7 +82,12 @@ export class Connections {
     });
   }
 
-  async #identityOf(subscription: Subscription, namespace: string, auth: VaultAuth | undefined): Promise<Identity> {
+  async #identityOf(
+    subscription: Subscription,
+    namespace: string,
+    site: Site,
+    auth: VaultAuth | undefined,
+  ): Promise<Identity> {
     const valueAt = async ({ name = '', hsmPath: path, deviceRef, key }: ValueRef): Promise<string> => {
       const values = path
         ? this.#access.valuesOnToken(subscription, { namespace, path, deviceRef })
@@ -90,14 +96,19 @@ export class Connections {
     };
     const { method, tokenRef, approle, cert, kubernetes } = auth ?? {};
     const mount = auth?.mount ?? method ?? '';
-    const login = (body: object): Identity => ({ credential: { mount, body: async () => body }, key: body });
+    const login = (body: object, lockable?: Lockable): Identity => ({
+      credential: { mount, body: async () => body, lockable },
+      key: body,
+    });
 
     if (method === 'token' && tokenRef) return { credential: { token: await valueAt(tokenRef) }, key: '' };
-    if (method === 'approle' && approle)
-      return login({
-        role_id: await valueAt(approle.roleIdRef),
-        secret_id: approle.secretIdRef && (await valueAt(approle.secretIdRef)),
-      });
+    if (method === 'approle' && approle) {
+      const roleId = await valueAt(approle.roleIdRef);
+      return login(
+        { role_id: roleId, secret_id: approle.secretIdRef && (await valueAt(approle.secretIdRef)) },
+        { account: JSON.stringify([site.namespace, mount, roleId]), policy: LOCKOUT.appRole },
+      );
+    }
     if (method === 'cert' && cert)
       return {
         ...login({ name: cert.role }),

@@ -1,9 +1,11 @@
 import { parse, stringify } from 'lossless-json';
+import pLimit from 'p-limit';
 import { Fault, isFault } from '../../../api/fault.ts';
 import { MAX_PATHS } from '../../../api/kinds/delivery.ts';
 import type { SecretData } from '../../../api/secret.ts';
 import { KvOne, KvTwo, VaultAbsence, VaultList, VaultMount } from '../../../api/wire/vault.ts';
 import type { Reply } from '../../../platform/http/client.ts';
+import { outlastingQuota, PACED_CALLS, STALL_MS } from '../access/quota.ts';
 import { apiPath, type VaultClient } from './client.ts';
 
 export const KV_TYPES = ['kv', 'generic'];
@@ -51,8 +53,11 @@ export class Kv {
   folder(folder: string, recursive: boolean): Promise<KvSecret[]> {
     return this.#onMount(folder, async (mount) => {
       const [folders, paths]: [string[], string[]] = [[folder], []];
+      const [patiently, limit] = [outlastingQuota(STALL_MS), pLimit(PACED_CALLS)];
       for (const each of folders) {
-        for (const name of await this.#list(mount, each)) {
+        const list = (): Promise<string[]> => this.#list(mount, each);
+        // Until the first call has succeeded there is nothing to lose, so its 429 shows in status at once.
+        for (const name of await (each === folder ? list() : patiently(list))) {
           if (!name.endsWith('/')) paths.push(`${each}/${name}`);
           else if (recursive) folders.push(`${each}/${name.slice(0, -1)}`);
         }
@@ -64,7 +69,8 @@ export class Kv {
           (secret) => [secret],
           (error: unknown) => (isGone(error) ? [] : Promise.reject(error)),
         );
-      const secrets = (await Promise.all(paths.toSorted().map(read))).flat();
+      const reads = paths.toSorted().map((path) => limit(() => patiently(() => read(path))));
+      const secrets = (await Promise.all(reads).finally(() => limit.clearQueue())).flat();
       if (secrets.length > 0) return secrets;
       throw new Fault('PathNotFound', `there is no secret in "${folder}"; store one, or make the source optional`);
     });
@@ -98,8 +104,13 @@ export class Kv {
       throw client.refusal(reply, `use the mount of "${path}", or there is no such mount`);
     }
     if (reply.status !== 200) throw client.refusal(reply, `find the mount of "${path}"`);
-    const { path: prefix, type, options } = client.server.json(VaultMount, reply).data;
-    if (!KV_TYPES.includes(type) || !`${path}/`.startsWith(prefix))
+    const { path: named, type, options } = client.server.json(VaultMount, reply).data;
+    // A mount in a child of the client's namespace is named from the root namespace.
+    const own = `${client.namespace?.replaceAll(/^\/|\/$/g, '')}/`;
+    const prefix = [named.startsWith(own) && named.slice(own.length), named].find(
+      (each) => each && `${path}/`.startsWith(each),
+    );
+    if (!KV_TYPES.includes(type) || !prefix)
       throw new Fault('MountType', `"${path}" is not on a KV mount; only those can be read`);
     const mount = { prefix, versioned: options?.version === '2' };
     this.#mounts.set(prefix, mount);

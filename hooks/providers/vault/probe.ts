@@ -3,7 +3,7 @@ import type { RemoteOpenBao } from '../../../api/kinds/remote-openbao.ts';
 import { VaultCapabilities, VaultHealth, VaultMount } from '../../../api/wire/vault.ts';
 import { within } from '../../../platform/schedule.ts';
 import { type Server, SERVER_LIMITS } from '../access/server.ts';
-import { apiPath, type VaultClient } from './client.ts';
+import { apiPath, requireMember, type VaultClient } from './client.ts';
 import { KV_TYPES } from './kv.ts';
 
 export const PROBE_REPLY_BYTES = 2 ** 20;
@@ -42,6 +42,7 @@ export function failureOf(stage: Stage, usual: string, error: unknown): Failure 
 
 async function stateOf(server: Server, path: string, codes: number[]): Promise<NonNullable<Probe['state']>> {
   const reply = await server.call({ path, mostBytes: PROBE_REPLY_BYTES, any429: true });
+  requireMember(server, reply);
   if (!codes.includes(reply.status)) throw server.unexpected(reply, `show ${path}`);
   return server.json(VaultHealth, reply);
 }

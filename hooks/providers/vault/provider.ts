@@ -68,7 +68,7 @@ export function vaultPlan({
       throw new Fault('Suspended', `RemoteOpenBao ${object.metadata.name} is suspended; unset its spec.suspend`);
     const site = kind === 'RemoteOpenBao' ? await connections.remoteSite(subscription, object) : ownSite(object);
     const inherited = kind === 'RemoteOpenBao' ? authOf(object) : undefined;
-    const { client, kv, key } = await connections.open(subscription, namespace, site, spec.auth ?? inherited);
+    const { kv, key } = await connections.open(subscription, namespace, site, spec.auth ?? inherited);
     // Versions are compared only within one server. An OpenBaoServer is known by its name, since its address changes.
     const store = fingerprintOf(
       kind,
@@ -79,7 +79,6 @@ export function vaultPlan({
       const { path = '', version, folder, recursive = false } = source;
       const poll = polls.take(subscription, fingerprintOf(key, path, version, folder, recursive), {
         read: async () => (folder ? kv.folder(folder, recursive) : [await kv.read(path, version)]),
-        notBefore: () => client.server.notBefore,
       });
       return { source, poll };
     });

@@ -45,14 +45,14 @@ test('an interval that makes no sense gives the default, and a warning', () => {
 
 const secret = (secretKey, secretValue, more) => ({ secretKey, secretValue, ...more });
 
-test("the scope's last value wins, then the first import's", () => {
+test("the scope's last value wins, then the last import's", () => {
   const secrets = [secret('B', 'early', { secretPath: '/' }), secret('B', 'late', { secretPath: '/x' })];
   const imports = [
     { secretPath: '/one', secrets: [secret('A', 'first'), secret('B', 'imported', { secretValueHidden: true })] },
     { secretPath: '/two', secrets: [secret('A', 'second')] },
   ];
   assert.equal(entriesOf({ secrets, imports }), [
-    { key: 'A', value: 'first', path: '/one' },
+    { key: 'A', value: 'second', path: '/two' },
     { key: 'B', value: 'late', path: '/x' },
   ]);
 });

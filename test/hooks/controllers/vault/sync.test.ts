@@ -1,6 +1,7 @@
 import * as assert from 'uvu/assert';
 import { syncVault } from '../../../../hooks/controllers/vault/sync.ts';
 import { syncRemote } from '../../../../hooks/controllers/remoteopenbao/sync.ts';
+import { backendRefOf } from '../../../../hooks/providers/vault/backend.ts';
 import { suite } from '../../../suite.ts';
 import { meta, NOW } from '../../objects.ts';
 
@@ -25,6 +26,11 @@ test('a Vault is unbound for the first reason that applies, and mirrors nothing'
     assert.is(conditions[0].message, conditions[1].message);
     Object.assign(ref, repair);
   }
+});
+
+test('spaces around the name, the group and the workspace of a backend are ignored', () => {
+  const backendRef = { group: ' hsm.j5t.io ', workspace: ' ', name: ' bao\t', kind: 'RemoteOpenBao' };
+  assert.is(backendRefOf({ metadata: meta('shop/main'), spec: { backendRef } }).name, 'bao');
 });
 
 test('readiness counts only from the generation that the backend has now', () => {

@@ -22,7 +22,7 @@ test.beforeEach(async () => {
   subscription = new Subscription(String, () => wakes++);
   subscription.seconds = () => 0;
   const read = () => new Promise((resolve) => answers.push(resolve));
-  poll = new Polls().take(subscription, '', { read, notBefore: () => 0 });
+  poll = new Polls().take(subscription, '', { read });
   await answer('first');
 });
 test.afterEach(() => subscription.release());

@@ -17,7 +17,7 @@ test.beforeEach(() => {
     state.replan = subscription.replan;
     subscription.releases.push(() => state.released++);
     if (state.refusal) throw state.refusal;
-    const poll = polls.take(subscription, '', { read: async () => (state.reads++, state.value), notBefore: () => 0 });
+    const poll = polls.take(subscription, '', { read: async () => (state.reads++, state.value) });
     return () => ({ value: poll.result, fingerprint: poll.fingerprint });
   }
   [server, poller] = [state, new SourcePoller(plan, ({ reason }) => reason)];

@@ -1,7 +1,10 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { Fences } from '../../../../hooks/providers/access/fences.ts';
 import { guardOf } from '../../../../hooks/providers/access/guard.ts';
+import { LOCKOUT } from '../../../../hooks/providers/access/lockout.ts';
 import { textsOf } from '../../../../hooks/providers/access/server-access.ts';
 import { Server } from '../../../../hooks/providers/access/server.ts';
 import { VaultClient } from '../../../../hooks/providers/vault/client.ts';
@@ -11,7 +14,7 @@ import { eventually, fails, suite } from '../../../suite.ts';
 import { RealVault, SERVER_NAME } from '../../../vault.ts';
 
 const test = suite('the Vault client, on a real server');
-const fences = new Fences('', { addresses: '127.0.0.1' });
+const fences = new Fences('', { addresses: '127.0.0.1', allowHttp: 'true' });
 const vault = new RealVault();
 const stoppable = [];
 let reader;
@@ -54,6 +57,15 @@ test.after(async () => {
 });
 
 const read = async (path, version, { kv } = reader) => textsOf((await kv.read(path, version)).data);
+
+async function accessorsWith(policy) {
+  const { keys } = (await vault.must('GET', 'auth/token/accessors?list=true')).data;
+  // A token may expire between the two calls.
+  const lookUp = (accessor) => vault.must('POST', 'auth/token/lookup-accessor', { accessor }).catch(() => undefined);
+  return (await Promise.all(keys.map(lookUp))).flatMap((token) =>
+    token?.data.policies.includes(policy) ? token.data.accessor : [],
+  );
+}
 
 test('both KV versions are found and read with a least-privilege policy', async () => {
   await vault.must('POST', 'team/old/db', { user: 'old' });
@@ -152,6 +164,78 @@ test.alongside('an expired token is told from a denied path, even without the de
   await fails(read('secret/app/db', undefined, asRole({ role_id: 'no', secret_id: 'no' })), 'AuthenticationFailed');
 });
 
+test('a token that cannot look itself up is reused, and replaced only once it is revoked', async () => {
+  await vault.allow('plain', 'secret/data/app/*');
+  const bare = asRole(await vault.appRole('plain', { token_no_default_policy: true }));
+  for (let times = 0; times < 3; times++) {
+    assert.is((await probe(bare.server, bare.client, {})).failure, undefined);
+    await fails(read('secret/other', undefined, bare), 'PermissionDenied');
+  }
+  assert.is(bare.counts.logins, 1);
+  for (const accessor of await accessorsWith('plain'))
+    await vault.must('POST', 'auth/token/revoke-accessor', { accessor });
+  assert.equal([await read('secret/app/db', undefined, bare), bare.counts.logins], [{ user: 'two' }, 2]);
+  const given = connect({ token: await vault.token('reader', { no_default_policy: true }) });
+  assert.equal(await read('secret/app/db', undefined, given), { user: 'two' });
+});
+
+test("a login's token is revoked when it is done with, and a token that was given is not", async () => {
+  await vault.allow('brief', 'secret/data/app/*');
+  const both = [connect({ token: await vault.token('brief') }), asRole(await vault.appRole('brief'))];
+  const [given] = await accessorsWith('brief');
+  for (const each of both) await read('secret/app/db', undefined, each);
+  assert.is((await accessorsWith('brief')).length, 2);
+  for (const { client, server } of both) for (const each of [client, server]) each.stop();
+  await eventually.passes(async () => assert.equal(await accessorsWith('brief'), [given]));
+});
+
+test('wrong secret ids do not lock an AppRole for a client that has the right one', async () => {
+  const login = await vault.appRole('shared', { token_policies: ['reader'] });
+  const lockable = { account: login.role_id, policy: LOCKOUT.appRole };
+  for (const secret_id of 'aabbccddeeff') {
+    const client = new VaultClient(reader.server, {
+      mount: 'approle',
+      body: async () => ({ ...login, secret_id }),
+      lockable,
+    });
+    stoppable.push(client);
+    await fails(client.verify(), 'AuthenticationFailed');
+  }
+  assert.ok((await vault.must('POST', 'auth/approle/login', login)).auth.client_token);
+});
+
+test('a folder of 60 is read under a quota of 20 a second, and a spent quota stops no other path', async () => {
+  await Promise.all(['busy', 'spent'].map((mount) => vault.mount(mount, 1)));
+  await Promise.all(Array.from({ length: 60 }, (_, each) => vault.must('POST', `busy/all/${each}`, { key: 'x' })));
+  await vault.must('POST', 'spent/db', { key: 'x' });
+  await vault.must('POST', 'sys/quotas/rate-limit/busy', { path: 'busy/', rate: 20 });
+  await vault.must('POST', 'sys/quotas/rate-limit/spent', { path: 'spent/', rate: 1, interval: '1h' });
+  const root = connect({ token: vault.root });
+  await read('spent/db', undefined, root);
+  const [folder] = await Promise.all([
+    root.kv.folder('busy/all', false),
+    fails(read('spent/db', undefined, root), 'RateLimited'),
+  ]);
+  assert.is(folder.length, 60);
+  assert.equal(await read('secret/app/db', undefined, root), { user: 'two' });
+});
+
+// One server gives none of these statuses, so a stub does.
+test('a member that is behind, cut off or removed is named as that, and the URL is not blamed', async () => {
+  const stub = createServer((request, response) => response.writeHead(Number(request.url.split('/')[1])).end('{}'));
+  await once(stub.listen(0, '127.0.0.1'), 'listening');
+  stoppable.push({ stop: () => stub.close() });
+  for (const [status, cause] of [
+    [412, 'has not caught up'],
+    [474, 'cannot reach the active'],
+    [530, 'has been removed'],
+  ]) {
+    const member = connect({ token: 'any' }, { url: `http://127.0.0.1:${stub.address().port}/${status}` });
+    await fails(read('secret/app/db', undefined, member), 'ServerFailed', cause);
+    assert.match((await probe(member.server, member.client, {})).failure.message, cause);
+  }
+});
+
 test('the probes stop at the first failure, with its reason', async () => {
   const failure = async (checks, { server, client } = reader) => {
     const { stage, reason } = (await probe(server, client, checks)).failure ?? {};
@@ -183,6 +267,11 @@ test("a server's own namespace is used, where it has them", async () => {
   await vault.must('POST', 'team-a/sys/mounts/secret', { type: 'kv' });
   await vault.must('POST', 'team-a/secret/app/db', { user: 'theirs' });
   assert.equal(await read('secret/app/db', undefined, within), { user: 'theirs' });
+  await vault.must('POST', 'team-a/sys/namespaces/child', {});
+  await vault.must('POST', 'team-a/child/sys/mounts/secret', { type: 'kv' });
+  await vault.must('POST', 'team-a/child/secret/db', { user: 'child' });
+  assert.equal(await read('child/secret/db', undefined, within), { user: 'child' });
+  assert.equal(await read('team-a/child/secret/db', undefined, connect({ token: vault.root })), { user: 'child' });
 });
 
 test.run();
