@@ -8,6 +8,7 @@ import type { World } from '../world.ts';
 import { extendReach } from './membership.ts';
 import { agree, type PoolTerm, type Quorum, superseded } from './quorum.ts';
 import { restoreNewest } from './restore.ts';
+import { WriteTickets } from './tickets.ts';
 import { collect, tombstonesIn } from './tombstones.ts';
 import { commit } from './writer.ts';
 
@@ -29,32 +30,40 @@ export class Primary {
   readonly #view: () => PoolView;
   readonly #world: World;
   readonly #queue = pLimit(1);
+  readonly #tickets: WriteTickets;
   #claim: { epoch: number; roster: Roster } | undefined;
   #usedEpoch = 0;
 
   constructor(view: () => PoolView, world: World) {
     this.#view = view;
     this.#world = world;
+    this.#tickets = new WriteTickets(world);
   }
 
-  write(write: Write): Promise<Written> {
-    return this.#withRoom((term) => commit(term, write));
+  /** A ticket for one write of `path`, good for the current term. It waits in the queue only if a term must be claimed. */
+  async ticket(path: string): Promise<string> {
+    const { epoch } = this.#heldClaim(this.#view()) ?? (await this.lead(async (term) => term));
+    return this.#tickets.issue(path, epoch);
+  }
+
+  write(write: Write, ticket?: string): Promise<Written> {
+    return this.#withRoom(() => this.#inOrder(write.path, ticket, (term) => commit(term, write)));
   }
 
   async restore(saved: In<'restoreNewest'>): Promise<Written> {
     const { members = [], reach = 1 } = this.#view().roster ?? {};
     if (members.length > 1 && saved.version > reach) await this.lead((term) => extendReach(term, saved.version), true);
-    return this.#withRoom((term) => restoreNewest(term, saved));
+    return this.#withRoom(() => this.#inOrder(saved.path, saved.ticket, (term) => restoreNewest(term, saved)));
   }
 
-  async #withRoom(write: (term: PoolTerm) => Promise<Written>): Promise<Written> {
+  async #withRoom(write: () => Promise<Written>): Promise<Written> {
     try {
-      return await this.lead(write);
+      return await write();
     } catch (error) {
       const tombstones = isFault(error, 'NoRoom') ? tombstonesIn(this.#view(), () => true) : [];
       if (tombstones.length === 0) throw error;
       await this.collect(tombstones).catch(() => Promise.reject(error));
-      return this.lead(write);
+      return write();
     }
   }
 
@@ -91,6 +100,23 @@ export class Primary {
     });
   }
 
+  async #inOrder(
+    path: string,
+    ticket: string | undefined,
+    write: (term: PoolTerm) => Promise<Written>,
+  ): Promise<Written> {
+    const written = await this.lead(async (term) => this.#tickets.redeem(ticket, path, term.epoch) && write(term));
+    // Thrown out here, since a void ticket is no reason to claim another term.
+    if (!written) throw superseded();
+    return written;
+  }
+
+  #heldClaim({ roster, members }: PoolView): { epoch: number; roster: Roster } | undefined {
+    const held = this.#claim;
+    if (!held || held.roster.pool !== roster?.pool || compareRosters(held.roster, roster) !== 0) return undefined;
+    return members.every(({ membership }) => membership.epoch <= held.epoch) ? held : undefined;
+  }
+
   #freshEpoch(): number {
     return (this.#usedEpoch = nextEpoch(this.#view(), this.#usedEpoch));
   }
@@ -100,12 +126,8 @@ export class Primary {
     const { roster } = view;
     if (!roster || !view.quorate) throw noQuorum(view);
     const quorum = quorumFor(roster, view, this.#world);
-    const held = this.#claim;
-    const holds =
-      held?.roster.pool === roster.pool &&
-      compareRosters(held.roster, roster) === 0 &&
-      view.members.every(({ membership }) => membership.epoch <= held.epoch);
-    if (holds) return { quorum, ...held };
+    const held = this.#heldClaim(view);
+    if (held) return { quorum, ...held };
 
     const epoch = this.#freshEpoch();
     const promises = await agree(quorum, (replica) =>

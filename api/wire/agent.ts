@@ -120,8 +120,15 @@ export type Revision = z.infer<typeof Revision>;
 export const SealedIdentity = z.object({ recipient: z.string(), sealed: z.string() });
 export type SealedIdentity = z.infer<typeof SealedIdentity>;
 
+/** `earlier` are the versions that `restoreEarlier` will bring. */
+export const NewestRestored = RestoredVersion.extend({
+  earlier: z.array(z.int()).max(LINEAGE),
+  ifVersion: Write.shape.ifVersion,
+});
+
 const Nothing = z.object({});
 const Serial = z.string().min(1).max(256);
+const Ticket = z.string().max(64).optional();
 const onToken = { token: z.string() };
 
 const SCHEMAS = {
@@ -134,7 +141,9 @@ const SCHEMAS = {
     output: z.object({ data: z.record(z.string(), z.string()) }),
   },
   list: { input: Nothing, output: z.object({ paths: z.array(z.string()), quorate: z.boolean() }) },
-  write: { input: Write, output: Written },
+  /** Asked before each write. A write whose ticket has become void is refused with Superseded. */
+  writeTicket: { input: z.object({ path: Path }), output: z.object({ ticket: z.string() }) },
+  write: { input: Write.extend({ ticket: Ticket }), output: Written },
   history: { input: z.object({ path: Path }), output: z.object({ revisions: z.array(Revision) }) },
   addMember: { input: z.object({ serial: Serial }), output: Nothing },
   /** `force` allows it without a majority, which can lose writes. */
@@ -149,11 +158,7 @@ const SCHEMAS = {
     output: z.object({ recipients: z.array(z.string()), sealed: z.string().optional() }),
   },
   backupKey: { input: z.object({ start: z.string() }), output: z.object({ key: z.string() }) },
-  restoreNewest: {
-    /** `earlier` are the versions that `restoreEarlier` will bring. */
-    input: RestoredVersion.extend({ earlier: z.array(z.int()).max(LINEAGE), ifVersion: Write.shape.ifVersion }),
-    output: Written,
-  },
+  restoreNewest: { input: NewestRestored.extend({ ticket: Ticket }), output: Written },
   restoreEarlier: { input: RestoredVersion, output: Nothing },
   adoptIdentities: {
     input: z.object({ sealed: z.string().optional(), identities: z.array(z.string().max(4096)).max(64) }),

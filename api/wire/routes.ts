@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { CALLS } from './agent.ts';
+import { CALLS, NewestRestored } from './agent.ts';
 import { Backup, MAX_BACKUP_BYTES, RestoreNote, RestoreReply } from './backup.ts';
 import * as rest from './rest.ts';
 
@@ -289,7 +289,7 @@ const TABLE = {
   noteBackup: administering('backup/done', Nothing, Nothing, 'Note that a whole backup was written', 'Backup noted'),
   restoreNewest: administering(
     'backup/newest',
-    CALLS.restoreNewest.input,
+    NewestRestored,
     CALLS.restoreNewest.output,
     'Write a secret from a backup, under its own version number',
     'Secret restored',

@@ -52,7 +52,8 @@ export function backupHandlers(readers: Readers): Handlers<BackupRoute> {
       await annotate(call, { [ANNOTATION.lastBackup]: timestampOf(new Date()) });
       return {};
     },
-    restoreNewest: ({ pool, body }) => pool.call('restoreNewest', body),
+    restoreNewest: ({ pool, body, caller, isWaiting }) =>
+      pool.writes.restore(body, { namespace: caller.namespace, isWaiting }),
     restoreEarlier: ({ pool, body }) => pool.call('restoreEarlier', body),
 
     async noteRestore(call) {

@@ -17,6 +17,8 @@ export interface Call<Body = unknown> {
   body: Body;
   /** Makes the status 206: it is done, and some tokens have yet to hear of it. */
   partial: () => void;
+  /** False once the caller has hung up. */
+  isWaiting: () => Promise<boolean>;
 }
 
 type OpenRoute = 'health' | 'signIn';

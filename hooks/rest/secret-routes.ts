@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Fault, parse } from '../../api/fault.ts';
 import { SecretData } from '../../api/secret.ts';
-import type { Change } from '../../api/wire/agent.ts';
+import type { Change, Written } from '../../api/wire/agent.ts';
 import { checksumOf, secretReplyOf } from '../../api/wire/replies.ts';
 import type { DeleteReply, WriteReply } from '../../api/wire/rest.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';
@@ -33,20 +33,28 @@ function dataOf({ data = {}, binaryData }: BodyOf<'replace'>): SecretData {
   return parse(SecretData, { ...Object.fromEntries(text), ...binaryData }, 'the request');
 }
 
-async function write(
-  { pool, path, body: { ifVersion } }: Call<{ ifVersion?: number }>,
+/** The device's own accounts write for everybody, so their writes take the turn of the namespace that the path names. */
+function enqueue(
+  { pool, device, caller, path, isWaiting }: Call,
   change: Change,
-): Promise<WriteReply> {
-  const { holders: _holders, ...written } = await pool.call('write', { path, change, ifVersion });
-  return { path, ...written };
+  ifVersion?: number,
+): Promise<Written> {
+  const folder = caller.namespace === device.metadata.namespace ? /^[^/]+(?=\/)/.exec(path)?.[0] : undefined;
+  return pool.writes.write({ path, change, ifVersion }, { namespace: folder ?? caller.namespace, isWaiting });
+}
+
+async function write(call: Call<{ ifVersion?: number }>, change: Change): Promise<WriteReply> {
+  const { holders: _holders, ...written } = await enqueue(call, change, call.body.ifVersion);
+  return { path: call.path, ...written };
 }
 
 const replace = (call: Call<BodyOf<'replace'>>): Promise<WriteReply> =>
   write(call, { kind: 'replace', data: dataOf(call.body), metadata: call.body.metadata ?? undefined });
 
-async function remove({ pool, path, query, partial }: Call, change: Change): Promise<DeleteReply> {
+async function remove(call: Call, change: Change): Promise<DeleteReply> {
+  const { pool, path, query, partial } = call;
   const ifVersion = parse(Version, query['ifVersion'], 'ifVersion');
-  const { holders, ...written } = await pool.call('write', { path, change, ifVersion });
+  const { holders, ...written } = await enqueue(call, change, ifVersion);
   const deviceResults = Object.fromEntries(holders.map((serial) => [serial, { success: true, error: '' }]));
   const warnings = pool.state.view.missing.map(
     ({ serial }) => `token ${serial} is away, and hears of the deletion when it returns`,

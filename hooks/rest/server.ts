@@ -17,7 +17,7 @@ import {
   type RouteName,
   ROUTES,
 } from '../../api/wire/routes.ts';
-import { answerFaults, bearerOf, newApp } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, isConnected, newApp } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
 import { version } from '../../platform/package.ts';
 import { rateLimit } from '../runtime/rate.ts';
@@ -108,6 +108,7 @@ export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers:
         query,
         body,
         partial: () => void response.status(206),
+        isWaiting: () => isConnected(request),
       });
     });
   }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http';
 import { createServer as createTlsServer, type ServerOptions } from 'node:https';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from 'express';
 import { codeOf, Fault } from '../../api/fault.ts';
 import { logFault } from '../log.ts';
@@ -25,6 +26,14 @@ export function serverOf(app: Express, tls?: ServerOptions): Server {
 
 export function bearerOf(request: Request): string | undefined {
   return /^Bearer (\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+}
+
+/** Whether the caller is still there. After a stall of this process, a hang-up may be among the input still to be read. */
+export async function isConnected({ socket }: IncomingMessage): Promise<boolean> {
+  // The first turn may end before any more input is read.
+  await nextTurn();
+  await nextTurn();
+  return socket.readable;
 }
 
 /** For the busiest routes: express's own `json` parses and rebuilds the content type, and writes in two pieces. */

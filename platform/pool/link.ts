@@ -109,7 +109,8 @@ export class Link {
     const reply = await exchange(this.#url(`${CALL_ROUTE}/${name}`), options, CALL_TIMEOUT_MS).catch(
       (error: unknown) => {
         const cause = `the agent on node ${this.endpoint.node} did not answer (${networkCause(error)})`;
-        if (name !== 'write' || codeOf(error) === 'ECONNREFUSED') throw new Fault('AgentUnreachable', cause);
+        if ((name !== 'write' && name !== 'restoreNewest') || codeOf(error) === 'ECONNREFUSED')
+          throw new Fault('AgentUnreachable', cause);
         throw new Fault(
           'WriteUnconfirmed',
           `${cause}, so the write may or may not have happened; read the path to see`,

@@ -46,7 +46,7 @@ export class Product {
 
   async write(path, password) {
     const change = { kind: 'replace', data: encoded({ user: 'shop', host: 'db', password }) };
-    await this.pools.choose(undefined).client.call('write', { path, change });
+    await this.pools.choose(undefined).client.writes.write({ path, change }, { namespace: '' });
   }
 
   async tokenCalls() {

@@ -30,7 +30,8 @@ export async function slowToken(product) {
   await stack.apply(hsmDevice('hsm-secrets/slow', { libraryPath: library }));
   const [deviceRef, keys] = [{ name: 'slow' }, Array.from({ length: BACKLOG }, (_, at) => `default/slow-${at}`)];
   const change = { kind: 'replace', data: encoded({ password: 'first' }) };
-  for (const path of keys) await eventually(() => pools.choose(deviceRef).client.call('write', { path, change }));
+  for (const path of keys)
+    await eventually(() => pools.choose(deviceRef).client.writes.write({ path, change }, { namespace: '' }));
   await stack.deliver('default/quick', { password: 'first' });
   const arrivals = new Arrivals(kube);
   await arrivals.watch.synced;

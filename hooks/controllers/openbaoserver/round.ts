@@ -19,7 +19,7 @@ export type MemberPod = z.infer<typeof MemberPod>;
 
 export interface Pool {
   device: HSMDevice;
-  client: Pick<PoolClient, 'call' | 'callEach' | 'state'>;
+  client: Pick<PoolClient, 'call' | 'callEach' | 'state' | 'writes'>;
 }
 
 /** What a server is reconciled with. The maps are caches of what has the server's label, by `namespace/name`. */

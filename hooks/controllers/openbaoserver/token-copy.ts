@@ -39,7 +39,7 @@ export async function writeCopy(round: Round, secret: Secret): Promise<boolean> 
   }
   if (held?.data[SHARES_KEY.shares] !== data[SHARES_KEY.shares]) {
     const write = { path, change: { kind: 'replace', data }, ifVersion: held?.head.version ?? 0 } as const;
-    await poolOf(round).client.call('write', write);
+    await poolOf(round).client.writes.write(write, { namespace: round.server.metadata.namespace });
   }
   return true;
 }

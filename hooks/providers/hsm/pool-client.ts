@@ -7,6 +7,7 @@ import { Fleet } from '../../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../../platform/pool/link.ts';
 import { claimsIn, idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
 import { PoolConcurrencyLimiter } from './limiter.ts';
+import { type WriteCall, WriteQueue } from './write-queue.ts';
 
 const TOKEN_SECONDS = 3600;
 /** During an upgrade, only some of a pool's agents may have these. */
@@ -70,6 +71,7 @@ function outageOf(device: ObjectName, links: Link[], { view, tokens }: Omit<Pool
 /** The hooks' client of one pool's agents. */
 export class PoolClient {
   readonly limiter = new PoolConcurrencyLimiter();
+  readonly writes = new WriteQueue((work, name) => this.#onPrimary(work, name));
   readonly #device: ObjectName;
   readonly #fleet: Fleet;
   #state: PoolState | undefined;
@@ -120,8 +122,12 @@ export class PoolClient {
     await Promise.all(this.#fleet.links.map(({ tried }) => tried));
   }
 
+  call<N extends Exclude<PoolCall, WriteCall>>(name: N, input: In<N>): Promise<Out<N>> {
+    return this.#onPrimary((link) => link.call(name, input), name);
+  }
+
   /** Asks the primary's agent, and the other members' agents if the call failed before it could have any effect. */
-  async call<N extends PoolCall>(name: N, input: In<N>): Promise<Out<N>> {
+  async #onPrimary<T>(work: (link: Link) => Promise<T>, name: PoolCall): Promise<T> {
     const { view, outage } = this.state;
     const live = this.#fleet.links.filter(({ state }) => state);
     const hosts = view.members.flatMap((member) =>
@@ -132,7 +138,7 @@ export class PoolClient {
     let failure: unknown;
     for (const link of links) {
       try {
-        return await link.call(name, input);
+        return await work(link);
       } catch (error) {
         const isUnknownCall = isFault(error, 'NotFound') && RESTORE_CALLS.includes(name);
         if (!isUnknownCall && !isFault(error, 'AgentUnreachable', 'NoQuorum', 'NoToken')) throw error;

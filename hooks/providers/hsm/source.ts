@@ -150,10 +150,11 @@ export class HsmSource {
     const [client, { path }] = [this.requireWrite(request), request];
     this.#reach(request, path);
     await request.acquire?.();
-    const written = await inTime(
-      `write "${path}"`,
-      client.call('write', parse(Write, { path, change, ifVersion }, `the write to "${path}"`)),
-    );
+    const write = parse(Write, { path, change, ifVersion }, `the write to "${path}"`);
+    let waiting = true;
+    const writer = { namespace: request.namespace, isWaiting: () => waiting };
+    const written = await inTime(`write "${path}"`, client.writes.write(write, writer));
+    waiting = false;
     if (written instanceof Fault) throw written;
     return written;
   }

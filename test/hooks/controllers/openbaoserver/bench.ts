@@ -156,6 +156,7 @@ export class Bench {
     const client = {
       state,
       call: (name, input) => (this.outage ? Promise.reject(this.outage) : call(name, input)),
+      writes: { write: (write) => client.call('write', write) },
       callEach: (name, input) => Promise.allSettled([call(name, input)]),
     };
     const pods = this.pods;
