@@ -1,7 +1,8 @@
 import { Fault } from '../../api/fault.ts';
 import type { DeliverySpec } from '../../api/kinds/delivery.ts';
 import { type SecretData, sortedEntries } from '../../api/secret.ts';
-import { type Input, render, type Rendering } from '../template/render.ts';
+import { renderFairly } from '../template/offload.ts';
+import type { Input, Rendering } from '../template/render.ts';
 import type { SourceRead } from './snapshot.ts';
 
 const ENCODINGS = { base64: /^[\w+/-]*={0,2}$/, hex: /^[0-9a-fA-F]*$/ };
@@ -92,7 +93,7 @@ export function dataOf(
 ): SecretData {
   const values = reads.flatMap(valuesOf);
   const dot = Object.fromEntries(values.map((value) => [value.key, dialect?.dotOf(value) ?? value.bytes]));
-  const rendered = template && render(template.data, { values: dot, seed, zero: dialect?.zero });
+  const rendered = template && renderFairly(template.data, { values: dot, seed, zero: dialect?.zero });
   return Object.fromEntries([
     ...(!template || template.includeAll ? values : []).map(({ key, bytes }) => [key, bytes.toString('base64')]),
     ...Object.entries(rendered ?? {}).map(([key, bytes]) => [key, bytes.toString('base64')]),

@@ -4,26 +4,30 @@ import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import { LAST_APPLIED } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
+import { renderOnThread, withTemplates } from '../template/offload.ts';
 import { covers, findChild, guard } from './children.ts';
 import type { Controller, Decision, Parent } from './controller.ts';
 import { sameJson } from './digest.ts';
 import { type EffectApi, runEffects, transitionOf } from './effects.ts';
 import { NoChangeCache } from './no-change-cache.ts';
 import { tokenBuckets } from './rate.ts';
+import { WorkerShare } from './worker-share.ts';
 
 /** Every change requeues its parents, so this only bounds how long a lost requeue could matter. */
 const IDLE_SECONDS = 6 * 3600;
 const EFFECT_RETRY_SECONDS = 2;
 /** Events that repeat a change of `Ready`, for each kind and type. Past this, a change shows in the status alone. */
 export const EVENT_LIMIT = { perSecond: 2, burst: 200 };
-/** Parents whose `fetch` was rate-limited come back at about this rate, and each within this time. */
+/** Parents that were rate-limited come back at about this rate, and each within this time. */
 export const RETURNS = { perSecond: 10, seconds: 30 };
 
+type IsWaiting = () => Promise<boolean>;
 type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
 
 export interface Hook {
   name: string;
-  sync(body: unknown): Promise<HookAnswer>;
+  /** `isWaiting` is false once Metacontroller has given up on this call. */
+  sync(body: unknown, isWaiting?: IsWaiting): Promise<HookAnswer>;
   customize(body: unknown): CustomizeAnswer;
 }
 
@@ -42,6 +46,7 @@ export function hookOf<P extends Parent, Inputs, Write>(
   const announced = new LRUCache<string, string>({ max: 4096 });
 
   const noChange = new NoChangeCache();
+  const share = new WorkerShare();
   const takeEvent = tokenBuckets(EVENT_LIMIT);
   /** By uid, the parents that have yet to come back from a RateLimited fault. */
   const rateLimited = new LRUCache<string, true>({
@@ -49,7 +54,7 @@ export function hookOf<P extends Parent, Inputs, Write>(
     ttl: 2000 * RETURNS.seconds,
   });
 
-  async function sync(body: unknown): Promise<HookAnswer> {
+  async function sync(body: unknown, isWaiting?: IsWaiting): Promise<HookAnswer> {
     const request = parse(SyncRequest, body, 'the request');
     const remembered = noChange.recall(request);
     if (remembered) return { code: 429, retryAfter: remembered };
@@ -58,7 +63,8 @@ export function hookOf<P extends Parent, Inputs, Write>(
     // Its children are the garbage collector's now.
     if (parent.metadata.deletionTimestamp) return { code: 429, retryAfter: IDLE_SECONDS };
     try {
-      return await answer(request, parent);
+      share.requireRoom(parent.metadata.namespace);
+      return await answer(request, parent, isWaiting);
     } catch (error) {
       if (!isFault(error, 'RateLimited')) throw error;
       rateLimited.purgeStale();
@@ -70,19 +76,37 @@ export function hookOf<P extends Parent, Inputs, Write>(
     }
   }
 
-  async function decide(inputs: Inputs): Promise<Decision<CommonStatus, Write>> {
-    const first = controller.decide(inputs);
-    if (first.write === undefined) return first;
-    const second = controller.write && controller.decide(await controller.write(first.write, inputs));
+  async function decide(
+    inputs: Inputs,
+    namespace: string,
+    isWaiting?: IsWaiting,
+  ): Promise<Decision<CommonStatus, Write>> {
+    const slowly = <T>(work: () => Promise<T>): Promise<T> =>
+      share.hold(namespace, async () => {
+        // An abandoned call may be older than one that has been answered since.
+        if ((await isWaiting?.()) === false) throw new Fault('RateLimited', 'Metacontroller has given up on the call');
+        return work();
+      });
+    const decideOn = (given: Inputs): Promise<Decision<CommonStatus, Write>> =>
+      withTemplates(
+        () => controller.decide(given),
+        (task) => slowly(() => renderOnThread(namespace, task)),
+      );
+    const first = await decideOn(inputs);
+    const { write } = first;
+    if (write === undefined) return first;
+    const written = await slowly(async () => controller.write?.(write, inputs));
+    const second = written === undefined ? undefined : await decideOn(written);
     if (second && second.write === undefined) return second;
     throw new Fault('Internal', `the ${name} controller asked for a write that it did not make`);
   }
 
-  async function answer(request: SyncRequest, parent: P): Promise<HookAnswer> {
+  async function answer(request: SyncRequest, parent: P, isWaiting?: IsWaiting): Promise<HookAnswer> {
     const observed = objectsIn(request.children);
 
     const now = new Date();
-    const decision = await decide(await controller.fetch(parent, observed, now, objectsIn(request.related)));
+    const inputs = await controller.fetch(parent, observed, now, objectsIn(request.related));
+    const decision = await decide(inputs, parent.metadata.namespace, isWaiting);
     const status = { ...decision.status, observedGeneration: parent.metadata.generation };
     const [written, kept] = [decision.children ?? [], decision.kept ?? []];
     const children = guard(

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import pLimit from 'p-limit';
 import { isFault } from '../../api/fault.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';
+import { FairQueue } from '../../platform/jobs/fair-queue.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { logFault } from '../../platform/log.ts';
 import { within } from '../../platform/schedule.ts';
@@ -27,15 +27,15 @@ interface RequeuerOptions<P> {
   pendingChange: (parent: P) => string | undefined;
 }
 
-/** Gives a function that queues keys for `work`, a few at a time. A key that is waiting already is not added again. */
+/** Gives a function that queues keys for `work`, a few at a time, with namespaces taking turns. No key waits twice. */
 function workQueue(workers: number, work: (key: string) => Promise<unknown>): (keys: string[]) => void {
-  const [waiting, limit] = [new Set<string>(), pLimit(workers)];
-  // p-limit starts work in a later microtask, so the caller's other listeners update their caches first.
+  const [waiting, queue] = [new Set<string>(), new FairQueue({ total: workers, perKey: workers })];
+  // The queue starts work in a later microtask, so the caller's other listeners update their caches first.
   return (keys) => {
     for (const key of keys) {
       if (waiting.has(key)) continue;
       waiting.add(key);
-      void limit(() => waiting.delete(key) && work(key));
+      void queue.run(key.slice(0, key.indexOf('/') + 1), async () => waiting.delete(key) && work(key));
     }
   };
 }

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import express, { type Express } from 'express';
 import { Fault, HTTP_STATUS } from '../../api/fault.ts';
-import { answerFaults, bearerOf, newApp, sendJson } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, isConnected, newApp, sendJson } from '../../platform/http/server.ts';
 import { logFault } from '../../platform/log.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import type { Hook } from './hook.ts';
@@ -27,9 +27,11 @@ export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'ti
     const [hook, { step }] = [byName.get(request.params.name), request.params];
     if (hook && step === 'customize') return sendJson(response, hook.customize(request.body));
     if (!hook || step !== 'sync') return next();
-    const answer = await hook.sync(request.body).catch((error: unknown) => {
-      throw logFault(error, 'a hook failed', { hook: hook.name });
-    });
+    const answer = await hook
+      .sync(request.body, () => isConnected(request))
+      .catch((error: unknown) => {
+        throw logFault(error, 'a hook failed', { hook: hook.name });
+      });
     if (answer.code === 200) return sendJson(response, answer.body);
     return void response.writeHead(429, { 'retry-after': `${answer.retryAfter}`, 'content-length': 0 }).end();
   });

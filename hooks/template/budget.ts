@@ -18,8 +18,16 @@ const BYTES_PER_STEP = 16;
 
 /** What one rendering may still spend, across all of its templates. */
 export class Budget {
-  #steps: number = TEMPLATE_LIMITS.steps;
+  #steps: number;
   readonly #paid = new Set<string>();
+
+  constructor(steps: number = TEMPLATE_LIMITS.steps) {
+    this.#steps = steps;
+  }
+
+  get left(): number {
+    return this.#steps;
+  }
 
   spend(steps: number): void {
     this.#steps -= steps;

@@ -33,8 +33,11 @@ function faultOf(error: unknown, key: string, source: string, current: number): 
 }
 
 /** Renders each of the Go templates with the values as its dot. Equal arguments give equal bytes or an equal Fault. */
-export function render(templates: Record<string, string>, { values, seed, zero }: Rendering): Record<string, Buffer> {
-  const budget = new Budget();
+export function render(
+  templates: Record<string, string>,
+  { values, seed, zero }: Rendering,
+  budget = new Budget(),
+): Record<string, Buffer> {
   const entries = Object.entries(values).map(([key, input]) => [fromText(key), valueOf(input)] as const);
   const rendered: [string, Buffer][] = [];
   let room: number = TEMPLATE_LIMITS.outputBytes;

@@ -1,4 +1,4 @@
-// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool cards]
+// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
@@ -8,6 +8,7 @@ import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
 import { kmsEvents } from './kms.ts';
+import { noisyNamespace } from './noisy.ts';
 import { delivery, failover } from './pool.ts';
 import { MEASURES, Scale } from './scale.ts';
 import { slowToken } from './slow.ts';
@@ -15,7 +16,7 @@ import { measureUpstream, UPSTREAM_COUNT } from './upstream.ts';
 
 const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets };
 const NEEDS = { eso: ['ESO_BIN', 'ESO_CRDS'], upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'], cards: ['PICO_HSM_BIN'] };
-const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'cards'];
+const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards'];
 const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -77,6 +78,15 @@ if (chosen.includes('pool')) {
     print('Three nodes', {
       'hsm-secrets': { ...(await delivery(stack)), ...(await kmsEvents(stack)), ...(await failover(stack)) },
     });
+  } finally {
+    await stack.stop();
+  }
+}
+
+if (chosen.includes('noisy')) {
+  const stack = await new Stack().start({ nodes: 3, tokens: 3 });
+  try {
+    print('Median / p99, ms', await noisyNamespace(stack));
   } finally {
     await stack.stop();
   }

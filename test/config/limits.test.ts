@@ -26,16 +26,19 @@ import { LOCKOUT } from '../../hooks/providers/access/lockout.ts';
 import { GAP_MS, LONGEST_RETRY_AFTER, PACED_CALLS, QUOTA_BACKOFF } from '../../hooks/providers/access/quota.ts';
 import { SERVER_LIMITS } from '../../hooks/providers/access/server.ts';
 import { OUTAGE_GRACE } from '../../hooks/providers/hsm/changes.ts';
-import { SLOTS, STALL_MS, WAIT_MS } from '../../hooks/providers/hsm/limiter.ts';
+import { NAMESPACE_SLOTS, SLOTS, STALL_MS, WAIT_MS } from '../../hooks/providers/hsm/limiter.ts';
 import { READ_MS } from '../../hooks/providers/hsm/source.ts';
+import { WRITES_AT_ONCE } from '../../hooks/providers/hsm/write-queue.ts';
 import { MOST_KEY_BYTES } from '../../hooks/providers/infisical/cloud.ts';
 import { MOST_EVENT_BYTES } from '../../hooks/providers/infisical/stream.ts';
 import { RETRY } from '../../hooks/providers/polling/poll.ts';
 import { PROBE_REPLY_BYTES } from '../../hooks/providers/vault/probe.ts';
 import { EVENT_LIMIT, RETURNS } from '../../hooks/runtime/hook.ts';
+import { SHARED_WORKERS } from '../../hooks/runtime/worker-share.ts';
 import { TEMPLATE_LIMITS } from '../../hooks/template/budget.ts';
 import { LARGEST_PROGRAM, LONGEST_PATTERN } from '../../hooks/template/codecs/pattern.ts';
 import { LONGEST_PASSWORD } from '../../hooks/template/functions/passwords.ts';
+import { INLINE_STEPS } from '../../hooks/template/offload.ts';
 import { MAX_HEADER_BYTES, MAX_RECIPIENTS } from '../../platform/envelope.ts';
 import { suite } from '../suite.ts';
 import { read } from './written.ts';
@@ -78,7 +81,10 @@ const FIGURES = {
   'A backup': [MAX_BACKUP_FILE_BYTES],
 
   'Events for changes of `Ready`, of one kind and type': [EVENT_LIMIT.perSecond, EVENT_LIMIT.burst],
-  'Syncs that wait for one pool': [SLOTS, WAIT_MS, STALL_MS, RETURNS.seconds],
+  'Syncs that wait for one pool': [SLOTS, NAMESPACE_SLOTS, WAIT_MS, STALL_MS, RETURNS.seconds],
+  'Syncs of one kind that wait for a heavy template or a write': [SHARED_WORKERS, SHARED_WORKERS / 2, RETURNS.seconds],
+  "A sync's templates count as heavy above": [INLINE_STEPS],
+  'Writes that one replica has under way in a pool': [WRITES_AT_ONCE.total, WRITES_AT_ONCE.perKey],
   'How late objects show an outage of their pool': [OUTAGE_GRACE.seconds, OUTAGE_GRACE.above],
 
   'The name of an HSMDevice': [inRules('HSMDevice', /metadata\.name\) <= (\d+)/)],

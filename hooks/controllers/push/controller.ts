@@ -43,9 +43,7 @@ export function pushController({ hsm, informers }: Dependencies): Controller<Sec
     const request = requestFor(secret);
     // Without the right to write, even "it is the same" would tell something of a value.
     hsm.requireWrite(request);
-    const { result } = await hsm.withLimiter(request.deviceRef, (acquire) =>
-      hsm.fetch({ ...request, acquire }, 'fresh'),
-    );
+    const { result } = await hsm.withLimiter(request, (acquire) => hsm.fetch({ ...request, acquire }, 'fresh'));
     if (!(result instanceof Fault)) return result.record;
     if (result.reason !== 'PathNotFound') throw result;
     return undefined;
@@ -53,9 +51,7 @@ export function pushController({ hsm, informers }: Dependencies): Controller<Sec
 
   async function store(secret: Secret, { change, ifVersion }: TokenWrite): Promise<number> {
     const request = requestFor(secret);
-    return (
-      await hsm.withLimiter(request.deviceRef, (acquire) => hsm.write({ ...request, acquire }, change, ifVersion))
-    ).version;
+    return (await hsm.withLimiter(request, (acquire) => hsm.write({ ...request, acquire }, change, ifVersion))).version;
   }
 
   return {

@@ -83,7 +83,7 @@ export function hsmProvider<P extends HsmParent>(
     fingerprint: (parent) => fingerprintOf(pools, hsm, parent),
     watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),
     read: (parent) =>
-      hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
+      hsm.withLimiter(requestFor(parent, ''), async (acquire) => {
         if (pendingForceSync(parent) !== undefined) {
           await acquire?.();
           await hsm.rescan(parent.spec.deviceRef);
@@ -92,7 +92,7 @@ export function hsmProvider<P extends HsmParent>(
         return { ...observation, write: missing.length > 0 ? missing : undefined };
       }),
     write: (parent, missing) =>
-      hsm.withLimiter(parent.spec.deviceRef, async (acquire) => {
+      hsm.withLimiter(requestFor(parent, ''), async (acquire) => {
         const context = { hsm, parent, acquire };
         const outcomes = missing.map(async (keys) => [keys.index, await storeGenerated(context, keys)] as const);
         return observe(pools, { ...context, generated: new Map(await Promise.all(outcomes)) });

@@ -86,8 +86,11 @@ export class HsmSource {
   }
 
   /** Runs `work`, which reads from this pool. It fails with RateLimited if too many syncs wait for the pool already. */
-  withLimiter<T>(deviceRef: DeviceRef | undefined, work: (acquire?: AcquireSlot) => Promise<T>): Promise<T> {
-    return this.#pools.find(deviceRef)?.client.limiter.run(work) ?? work();
+  withLimiter<T>(
+    { deviceRef, namespace }: Pick<PathRequest, 'deviceRef' | 'namespace'>,
+    work: (acquire?: AcquireSlot) => Promise<T>,
+  ): Promise<T> {
+    return this.#pools.find(deviceRef)?.client.limiter.run(work, namespace) ?? work();
   }
 
   /** Changes whenever `fetch` might give another result. It reads only memory. */

@@ -13,7 +13,7 @@ const test = suite('taking turns at a pool');
 async function occupied(limiter = new PoolConcurrencyLimiter()) {
   const ends = [];
   const hold = (acquire) => acquire().then(() => new Promise((resolve, reject) => ends.push({ resolve, reject })));
-  const held = Promise.allSettled(Array.from({ length: 4 }, () => limiter.run(hold)));
+  const held = Promise.allSettled(Array.from({ length: 4 }, (_, at) => limiter.run(hold, `namespace-${at}`)));
   await tick();
   return { limiter, ends, held };
 }
@@ -45,6 +45,14 @@ test('while a quick pool stalls, a sync keeps its place for longer, and then is 
   await fails(sixth, 'RateLimited');
   ends[4]('read');
   assert.is(await fifth, 'read');
+});
+
+test("one namespace's backlog leaves a slot, which another namespace gets at once", async () => {
+  const [limiter, granted] = [new PoolConcurrencyLimiter(), []];
+  const hold = (namespace) => (acquire) => acquire().then(() => new Promise(() => granted.push(namespace)));
+  for (const namespace of [...Array(10).fill('noisy'), 'shop']) limiter.run(hold(namespace), namespace).catch(String);
+  await tick();
+  assert.equal(granted, ['noisy', 'noisy', 'noisy', 'shop']);
 });
 
 test('a slot whose work fails is passed on like any other', async () => {
