@@ -16,6 +16,8 @@ export const AGENT_METRICS_PORT = 9091;
 /** The Service, the port and the Pod labels by which upstream's plugin finds the REST API, as ours does. */
 export const API_SERVICE = `${APP_NAME}-api`;
 export const API_PORT = 8090;
+/** The ConfigMap whose `ca.crt` verifies the REST API. */
+export const API_CA = 'hsm-secrets-api-ca';
 export const OPERATOR_LABELS = { 'app.kubernetes.io/name': APP_NAME, 'control-plane': 'controller-manager' };
 
 export const ANNOTATION = {

@@ -9,6 +9,7 @@ export type Globals = {
   verbose?: true;
   namespace?: string;
   server?: string;
+  serverCa?: string;
   bearerFile?: string;
   device?: string;
   kubeconfig?: string;
@@ -46,6 +47,7 @@ export function newPlugin(): Plugin {
         'HSM_SERVER',
       ),
     )
+    .addOption(new Option('--server-ca <file>', 'the certificate that verifies --server').env('HSM_SERVER_CA'))
     .option('--bearer-file <file>', "act with this ServiceAccount token, such as a Pod's own")
     .option('--kubeconfig <file>', 'the kubeconfig')
     .option('--context <name>', "the kubeconfig's context")

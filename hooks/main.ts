@@ -4,6 +4,7 @@ import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { CRDS, DAEMON_SETS, DEPLOYMENTS, HSM_POOLS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
+import { withOptionalTls } from '../platform/http/optional-tls.ts';
 import { close, listen, serverOf } from '../platform/http/server.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
@@ -27,7 +28,7 @@ import { usageHandlers } from './rest/usage.ts';
 import { SLIM_CACHES } from './runtime/caches.ts';
 import { digestWith } from './runtime/digest.ts';
 import { Informers } from './runtime/informers.ts';
-import { loadCertificate, loadKeys } from './runtime/keys.ts';
+import { loadApiCertificate, loadCertificate, loadKeys } from './runtime/keys.ts';
 import { followEngineLease, Leader } from './runtime/leader.ts';
 import { register } from './runtime/register.ts';
 import { startController } from './runtime/runtime.ts';
@@ -102,7 +103,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   );
   const servers = [
     await listen(serverOf(app, tls), options.hookAddress),
-    await listen(serverOf(rest), options.apiAddress),
+    await listen(withOptionalTls(serverOf(rest), await loadApiCertificate(kube, namespace)), options.apiAddress),
   ];
   const url = hookUrl?.replace(/\/$/, '') ?? `http://${options.hookAddress}`;
   const registering = await register(kube, {

@@ -1,11 +1,13 @@
 import { Fault, isFault } from '../../api/fault.ts';
-import { keyOf, OPERATOR_NAMESPACE } from '../../api/names.ts';
+import { API_CA, keyOf, OPERATOR_NAMESPACE } from '../../api/names.ts';
+import { isLoopback } from '../../platform/http/optional-tls.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { readText } from '../input/file.ts';
 import type { Globals } from '../plugin.ts';
 import { findOperator, openTunnel, type Tunnel } from './tunnel.ts';
 
 export const BEARER_BYTES = 64 * 1024;
+export const CA_BYTES = 1024 * 1024;
 const TOKEN_SECONDS = 3600;
 
 async function bearerFor(kube: Kube, namespace: string, serviceAccount: string): Promise<string> {
@@ -23,10 +25,15 @@ async function bearerFor(kube: Kube, namespace: string, serviceAccount: string):
   }
 }
 
-function straightTo(server: string): Tunnel {
+async function straightTo(server: string, caFile: string | undefined): Promise<Tunnel> {
   const url = (server.includes('://') ? server : `http://${server}`).replace(/\/$/, '');
-  if (URL.canParse(url) && /^https?:/.test(url)) return { url, name: url, close: () => undefined };
-  throw new Fault('InvalidInput', `--server: "${server}" is not an HTTP address`);
+  if (!URL.canParse(url) || !/^https?:/.test(url))
+    throw new Fault('InvalidInput', `--server: "${server}" is not an HTTP address`);
+  if (url.startsWith('http:') && !isLoopback(new URL(url).hostname)) {
+    const fix = `use ${url.replace('http', 'https')}, and give --server-ca the certificate in ConfigMap ${API_CA}`;
+    throw new Fault('InvalidInput', `--server: plain HTTP would show the token and values to the network; ${fix}`);
+  }
+  return { url, name: url, ca: caFile ? await readText(caFile, CA_BYTES) : undefined, close: () => undefined };
 }
 
 const namespaceOf = async (kube: Kube, { namespace, server }: Globals): Promise<string> =>
@@ -34,8 +41,9 @@ const namespaceOf = async (kube: Kube, { namespace, server }: Globals): Promise<
 
 /** The operator's namespace, and the way to its REST API. */
 export async function reach(kube: Kube, globals: Globals): Promise<{ tunnel: Tunnel; namespace: string }> {
+  const { server, serverCa } = globals;
   const namespace = await namespaceOf(kube, globals);
-  return { namespace, tunnel: globals.server ? straightTo(globals.server) : await openTunnel(kube, namespace) };
+  return { namespace, tunnel: await (server ? straightTo(server, serverCa) : openTunnel(kube, namespace)) };
 }
 
 /** The way to the REST API, and the token to show it. */
@@ -44,7 +52,7 @@ export async function connect(globals: Globals): Promise<{ tunnel: Tunnel; beare
   const given = bearerFile && (await readText(bearerFile, BEARER_BYTES)).trim();
   if (given !== undefined && !/^[\w.-]+$/.test(given))
     throw new Fault('InvalidInput', `${bearerFile} does not hold a token alone`);
-  if (server && given) return { tunnel: straightTo(server), bearer: given };
+  if (server && given) return { tunnel: await straightTo(server, globals.serverCa), bearer: given };
   const kube = new Kube(globals);
   const namespace = await namespaceOf(kube, globals);
   const bearer = given ?? (await bearerFor(kube, namespace, serviceAccount));

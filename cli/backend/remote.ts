@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
+import { API_CA } from '../../api/names.ts';
 import type { Write } from '../../api/wire/agent.ts';
 import { ErrorReply, REST_PREFIX, type WriteReply } from '../../api/wire/rest.ts';
 import { type BodyOf, type ReplyOf, type RouteName, ROUTES } from '../../api/wire/routes.ts';
@@ -42,17 +43,20 @@ export async function remotePool(globals: Globals): Promise<Pool> {
     const url = urlOf(path, parameters);
     const reply = await exchange(url, {
       method: method.toUpperCase(),
+      ca: tunnel.ca,
       headers: { authorization: `Bearer ${bearer}`, 'content-type': 'application/json' },
       body: body === undefined ? undefined : JSON.stringify(body),
       signal: AbortSignal.timeout(method === 'get' ? TIMEOUT_MS.get : TIMEOUT_MS.other),
     }).catch((error: unknown) => {
-      const unsent = method === 'get' || ['ECONNREFUSED', 'ENOTFOUND'].includes(codeOf(error));
+      const untrusted = /CERT|SIGNATURE/.test(codeOf(error));
+      const unsent = method === 'get' || untrusted || ['ECONNREFUSED', 'ENOTFOUND'].includes(codeOf(error));
       const doubt = unsent ? '' : '; the change may or may not have happened';
+      const fix = untrusted ? `; give --server-ca the certificate in ConfigMap ${API_CA}` : '';
       throw (
         tunnel.refusal ??
         new Fault(
           'ServerUnreachable',
-          `the operator at ${tunnel.name} does not answer (${networkCause(error)})${doubt}`,
+          `the operator at ${tunnel.name} does not answer (${networkCause(error)})${doubt}${fix}`,
         )
       );
     });

@@ -48,6 +48,8 @@ export interface Tunnel {
   url: string;
   /** What the address stands for, for messages. */
   name: string;
+  /** The certificate that verifies an https `url`, in place of the system's. */
+  ca?: string;
   /** Why the API server refused the last connection, if it did. */
   refusal?: Fault;
   close(): void;

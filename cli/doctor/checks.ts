@@ -81,17 +81,18 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
     async hooks() {
       const { tunnel, namespace: found } = await reach(kube, globals);
       namespace = found;
-      await exchange(new URL(`${tunnel.url}${REST_PREFIX}/health`), { signal: AbortSignal.timeout(10_000) }).catch(
-        (error: unknown) => {
-          throw (
-            tunnel.refusal ??
-            new Fault(
-              'ServerUnreachable',
-              `${tunnel.name} does not answer (${networkCause(error)}); see \`kubectl -n ${namespace} logs deployment/hsm-secrets\``,
-            )
-          );
-        },
-      );
+      await exchange(new URL(`${tunnel.url}${REST_PREFIX}/health`), {
+        ca: tunnel.ca,
+        signal: AbortSignal.timeout(10_000),
+      }).catch((error: unknown) => {
+        throw (
+          tunnel.refusal ??
+          new Fault(
+            'ServerUnreachable',
+            `${tunnel.name} does not answer (${networkCause(error)}); see \`kubectl -n ${namespace} logs deployment/hsm-secrets\``,
+          )
+        );
+      });
       controller = await kube.get(COMPOSITE_CONTROLLERS, { name: 'hsm-secrets-hsmsecret' }, z.unknown());
       if (controller) return `${tunnel.name} answers`;
       throw new Fault(

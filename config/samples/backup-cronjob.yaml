@@ -48,13 +48,14 @@ spec:
                 - -ec
                 - |
                   kubectl-hsm backup "/backups/$(date -u +%Y%m%dT%H%M%SZ).age" \
-                    --server http://hsm-secrets-operator-api:8090 \
+                    --server https://hsm-secrets-operator-api:8090 --server-ca /api/ca.crt \
                     --bearer-file /var/run/secrets/kubernetes.io/serviceaccount/token
                   find /backups -maxdepth 1 -name '*.age' -mtime +30 -delete
-              volumeMounts: [{ name: backups, mountPath: /backups }]
+              volumeMounts: [{ name: backups, mountPath: /backups }, { name: api-ca, mountPath: /api }]
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
                 capabilities: { drop: [ALL] }
           volumes:
             - { name: backups, persistentVolumeClaim: { claimName: hsm-backups } }
+            - { name: api-ca, configMap: { name: hsm-secrets-api-ca } }

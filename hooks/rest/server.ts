@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import express, { type Express, type Request, type Response } from 'express';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import type { HSMDevice } from '../../api/kinds/hsm-device.ts';
-import { keyOf } from '../../api/names.ts';
+import { API_CA, keyOf } from '../../api/names.ts';
 import { Path } from '../../api/secret.ts';
 import { openApi } from '../../api/wire/openapi.ts';
 import { healthOf } from '../../api/wire/replies.ts';
@@ -17,6 +17,7 @@ import {
   type RouteName,
   ROUTES,
 } from '../../api/wire/routes.ts';
+import { isPrivate } from '../../platform/http/optional-tls.ts';
 import { answerFaults, bearerOf, isConnected, newApp } from '../../platform/http/server.ts';
 import { log } from '../../platform/log.ts';
 import { version } from '../../platform/package.ts';
@@ -113,9 +114,12 @@ export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers:
     });
   }
 
-  app.use((_request, response, next) => {
+  app.use(({ socket, path }, response, next) => {
     response.set('cache-control', 'no-store');
-    next();
+    // A port-forward arrives on loopback. The health route takes no token, and gives no value.
+    if (isPrivate(socket) || path === REST_PREFIX + ROUTES.health.path) return next();
+    const fix = `use https:// with the certificate in ConfigMap ${API_CA}, or a port-forward`;
+    throw new Fault('Forbidden', `plain HTTP would show tokens and values to the network; ${fix}`);
   });
   app.use(webRouter());
   let document: object | undefined;

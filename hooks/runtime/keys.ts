@@ -1,10 +1,11 @@
 import { createHash, randomBytes, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { Fault } from '../../api/fault.ts';
-import { Secret } from '../../api/kube/object.ts';
-import { SECRETS } from '../../api/kube/resource.ts';
-import { APP_NAME, keyOf, type ObjectName } from '../../api/names.ts';
+import { KubeObject, Secret } from '../../api/kube/object.ts';
+import { CONFIG_MAPS, SECRETS } from '../../api/kube/resource.ts';
+import { API_CA, API_SERVICE, APP_NAME, keyOf, type ObjectName } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
+import { sameJson } from './digest.ts';
 
 interface Keys {
   /** What Metacontroller shows the hooks. */
@@ -48,24 +49,41 @@ export async function loadKeys(kube: Kube, namespace: string): Promise<Keys> {
   };
 }
 
+interface KeyPair {
+  cert: string;
+  key: string;
+}
+
+async function certifyOnce(kube: Kube, at: ObjectName, subject: string, hosts: string[]): Promise<KeyPair> {
+  const valueOf = await createOnce(kube, at, async () => {
+    const { certify } = await import('../../platform/http/certificate.ts');
+    const { cert, key } = await certify({ subject, hosts });
+    return { 'tls.crt': cert, 'tls.key': key };
+  });
+  return { cert: valueOf('tls.crt'), key: valueOf('tls.key') };
+}
+
+/** The REST API's certificate, for the names of its Service. It signs itself, and clients find it in a ConfigMap. */
+export async function loadApiCertificate(kube: Kube, namespace: string): Promise<KeyPair> {
+  const suffixes = ['', `.${namespace}`, `.${namespace}.svc`, `.${namespace}.svc.cluster.local`];
+  const hosts = [...suffixes.map((suffix) => API_SERVICE + suffix), 'localhost'];
+  const pair = await certifyOnce(kube, { namespace, name: 'hsm-secrets-api-tls' }, 'CN=hsm-secrets-api', hosts);
+  const metadata = { namespace, name: API_CA, labels: { 'app.kubernetes.io/name': APP_NAME } };
+  const data = { 'ca.crt': `${pair.cert}\n` };
+  const published = await kube.get(CONFIG_MAPS, metadata, KubeObject);
+  if (!published) await kube.create(CONFIG_MAPS, { apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
+  else if (!sameJson(published['data'], data)) await kube.patch(CONFIG_MAPS, metadata, { data });
+  return pair;
+}
+
 /**
  * The hooks' certificate. It signs itself, and is the only one that Metacontroller is told to trust. A later host gets
  * a Secret of its own: during a rollout, replicas with the old and the new host would keep replacing a shared one.
  */
-export async function loadCertificate(
-  kube: Kube,
-  namespace: string,
-  hostname: string,
-): Promise<{ cert: string; key: string }> {
+export async function loadCertificate(kube: Kube, namespace: string, hostname: string): Promise<KeyPair> {
   const host = hostname.replace(/^\[(.*)\]$/, '$1');
-  async function load(name: string): Promise<{ cert: string; key: string }> {
-    const valueOf = await createOnce(kube, { namespace, name }, async () => {
-      const { certify } = await import('../../platform/http/certificate.ts');
-      const { cert, key } = await certify({ subject: 'CN=hsm-secrets-hooks', hosts: [host] });
-      return { 'tls.crt': cert, 'tls.key': key };
-    });
-    return { cert: valueOf('tls.crt'), key: valueOf('tls.key') };
-  }
+  const load = (name: string): Promise<KeyPair> =>
+    certifyOnce(kube, { namespace, name }, 'CN=hsm-secrets-hooks', [host]);
   const first = await load('hsm-secrets-hook-tls');
   const certificate = new X509Certificate(first.cert);
   if (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' })) return first;

@@ -11,7 +11,7 @@ import { LIMITS } from '../../api/secret.ts';
 import { MAX_BACKUP_BYTES, MAX_BACKUP_VALUES, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
 import { MAX_FILE_BYTES } from '../../api/wire/encryption-file.ts';
 import { REST_LIMITS } from '../../api/wire/routes.ts';
-import { BEARER_BYTES } from '../../cli/backend/connection.ts';
+import { BEARER_BYTES, CA_BYTES } from '../../cli/backend/connection.ts';
 import { MAX_DIR_BYTES } from '../../cli/encryption/node-paths.ts';
 import { MANIFEST_BYTES } from '../../cli/input/document.ts';
 import { IDENTITIES_BYTES } from '../../cli/input/identities.ts';
@@ -108,6 +108,7 @@ const FIGURES = {
   'What YAML aliases expand to': [MAX_ALIASED_BYTES],
   'A file of age identities': [IDENTITIES_BYTES],
   "A bearer's file": [BEARER_BYTES],
+  'The file of `--server-ca`': [CA_BYTES],
   "A PIN's file": [PIN_BYTES],
 
   "A request's body": [REST_LIMITS.bodyBytes],
