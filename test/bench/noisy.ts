@@ -8,7 +8,7 @@ import { Arrivals, spread } from './figures.ts';
 
 const [TEMPLATES, WRITERS, CHANGES] = [60, 40, 40];
 /** Nearly all the steps that a template may take. */
-const HEAVY = '{{ range until 700 }}{{ range until 700 }}{{ end }}{{ end }}{{ .password }}';
+export const HEAVY = '{{ range until 700 }}{{ range until 700 }}{{ end }}{{ end }}{{ .password }}';
 
 async function timed(work) {
   const began = performance.now();

@@ -1,38 +1,53 @@
 // Follows the memory and descriptors of the hooks and the agents.
-import { readdirSync } from 'node:fs';
-import { PODS } from '../../api/kube/resource.ts';
-import { residentOf } from '../bench/figures.ts';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { percentile } from '../bench/figures.ts';
+import { eventually } from '../suite.ts';
 
-const mebibytesIn = (metrics, name) => Number(new RegExp(`^${name} (\\d+)$`, 'm').exec(metrics)[1]) / 2 ** 20;
+const MIB = 2 ** 20;
+/** Above what requests under way and newly compiled code account for. */
+export const LEAK_MIB = 1;
 
-/** By process, the function that samples its memory, the samples, and the function that counts its descriptors. */
-export async function samplersOn(stack) {
-  const agents = (await stack.list(PODS, 'hsm-secrets')).filter(({ metadata }) => !metadata.deletionTimestamp);
-  const addresses = [
-    ['hooks', stack.info.metrics],
-    ...agents.map(({ spec, status }) => [`hsm-secrets.dev-discovery.${spec.nodeName}`, `${status.podIP}:9091`]),
-  ];
-  return addresses.map(([name, address]) => {
-    const taken = [];
-    async function sample() {
-      const [pid, metrics] = [stack.processes.pidOf(name), await stack.metrics(address).catch(() => undefined)];
-      if (!pid || !metrics) return;
-      const heap = ['heap_size_used', 'external_memory'].map((part) => mebibytesIn(metrics, `nodejs_${part}_bytes`));
-      taken.push({ pid, heap: heap[0] + heap[1], resident: residentOf(pid) });
-    }
-    const descriptors = () => readdirSync(`/proc/${stack.processes.pidOf(name)}/fd`).length;
-    return { name, taken, sample, descriptors };
-  });
+/** The environment that puts probe.cjs into a stack that is started with it. */
+export const probing = (folder) => ({
+  CHAOS_PROBES: folder,
+  NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, 'probe.cjs'))}`,
+});
+
+/** For one process, the function that samples its memory, the samples, and the function that counts its descriptors. */
+export function samplerOf(stack, folder, name) {
+  const taken = [];
+  async function sample() {
+    const pid = stack.processes.pidOf(name);
+    if (!pid) return;
+    const file = join(folder, `${pid}`);
+    rmSync(file, { force: true });
+    process.kill(pid, 'SIGUSR2');
+    const { heapUsed, external, rss } = await eventually(() => JSON.parse(readFileSync(file, 'utf8')));
+    taken.push({ pid, at: performance.now(), live: (heapUsed + external) / MIB, resident: rss / MIB });
+  }
+  const descriptors = () => readdirSync(`/proc/${stack.processes.pidOf(name)}/fd`).length;
+  return { name, taken, sample, descriptors };
 }
 
-/**
- * Memory rises and falls with each collection, so its median says little. The heap's lowest point is what is live, and
- * the highest resident size covers what is outside the heap.
- */
-export function summaryOf(samples) {
-  const of = (figure) => samples.map((sample) => sample[figure]);
-  return {
-    heap: Math.round(Math.min(...of('heap'))),
-    resident: Math.round(Math.max(...of('resident'))),
-  };
+/** The median slope between any two samples, which a few busy moments do not move. */
+function slopeOf(samples) {
+  const slopes = samples.flatMap((a, at) => samples.slice(at + 1).map((b) => (b.live - a.live) / (b.at - a.at)));
+  return percentile(slopes, 0.5);
+}
+
+/** How many MiB leaked while the samples were taken. Warming up levels off and a leak does not, so the flatter half counts. */
+export function leakIn(samples) {
+  const middle = Math.floor(samples.length / 2);
+  return (
+    Math.min(...[samples.slice(0, middle + 1), samples.slice(middle)].map(slopeOf)) *
+    (samples.at(-1).at - samples[0].at)
+  );
+}
+
+/** The highest resident size of the last third, over that of the third before. It covers what is outside the heap. */
+export function residentGrowthIn(samples) {
+  const third = Math.ceil(samples.length / 3);
+  const highest = (some) => Math.max(...some.map(({ resident }) => resident));
+  return highest(samples.slice(-third)) / highest(samples.slice(-2 * third, -third));
 }

@@ -1,5 +1,5 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { down, environmentOf, launch } from '../../dev/control.ts';
@@ -21,8 +21,10 @@ const REWATCH_MS = 150_000;
 export class Stack extends Cluster {
   killed = new Set();
 
-  async start({ nodes = 1, tokens = 1, dir = scratch(), ...more } = {}) {
-    await launch({ dir, nodes, tokens, detach: false, ...more });
+  async start({ nodes = 1, tokens = 1, dir = scratch(), build, ...more } = {}) {
+    // `build` is the folder of another checkout, which has been built.
+    const control = build ? await import(resolve(build, 'dist/dev/control.js')) : { launch };
+    await control.launch({ dir, nodes, tokens, detach: false, ...more });
     this.info = readInfo(dir);
     this.processes = new Processes(dir);
     this.connect(dir, environmentOf(dir));

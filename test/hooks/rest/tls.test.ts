@@ -20,7 +20,7 @@ let server, certificate, port, peer, written;
 test.before(async () => {
   certificate = await certify({ subject: 'CN=api', hosts: ['127.0.0.1'] });
   const write = async ({ path, change }, { namespace }) => {
-    written.push({ path, namespace, bytes: atob(change.data.key).length });
+    written.push({ path, namespace, bytes: atob((change.data ?? change.set).key).length });
     return { version: 1, keys: 1, changed: true };
   };
   const pools = {

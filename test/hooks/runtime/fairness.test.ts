@@ -21,7 +21,7 @@ function hookWith(controller) {
     { name: 'test', resource: HSM_SECRETS, schema: HSMSecret, childKinds: [], fetch, ...controller },
     {},
   );
-  const sync = (key, annotations = {}, isWaiting = undefined) =>
+  const sync = (key, annotations = {}, isWaiting) =>
     hook.sync({ parent: { metadata: meta(key, { uid: key, annotations }) } }, isWaiting);
   return { sync, fetched };
 }

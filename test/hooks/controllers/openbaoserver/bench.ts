@@ -156,7 +156,7 @@ export class Bench {
     const client = {
       state,
       call: (name, input) => (this.outage ? Promise.reject(this.outage) : call(name, input)),
-      writes: { write: (write) => client.call('write', write) },
+      writes: { write: (input) => client.call('write', input) },
       callEach: (name, input) => Promise.allSettled([call(name, input)]),
     };
     const pods = this.pods;
