@@ -57,11 +57,8 @@ export function deeper(depth: number): number {
 /** A string that is paid for, and held to the size limit, as it grows. */
 export class Builder {
   text = '';
-  readonly budget: Budget;
 
-  constructor(budget: Budget) {
-    this.budget = budget;
-  }
+  constructor(readonly budget: Budget) {}
 
   add(piece: string): void {
     checkBytes(this.text.length + piece.length);

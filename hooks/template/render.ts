@@ -4,7 +4,6 @@ import { Budget, TEMPLATE_LIMITS } from './budget.ts';
 import { fromBuffer, fromText, toBuffer } from './bytes.ts';
 import { Execution } from './execute.ts';
 import { cite, fail, Failure } from './failure.ts';
-import { functionNamed } from './functions/library.ts';
 import { parse } from './syntax/parse.ts';
 import { ANY, Dict, Struct, type Value } from './value.ts';
 
@@ -47,11 +46,7 @@ export function render(templates: Record<string, string>, { values, seed, zero }
       budget.spend(source.length + entries.length);
       const name = fromText(key);
       // Each has a dot of its own, so that `set` in one template cannot change another.
-      execution.run(
-        parse(name, source, budget, functionNamed),
-        name,
-        new Dict(new Map(entries), ANY, zero && structOf(zero)),
-      );
+      execution.run(parse(name, source, budget), name, new Dict(new Map(entries), ANY, zero && structOf(zero)));
     } catch (error) {
       throw faultOf(error, key, source, execution.evaluator.at);
     }

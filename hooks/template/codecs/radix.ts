@@ -1,9 +1,8 @@
+import * as base32 from '@exodus/bytes/base32.js';
 import { type Bytes, fromBuffer, toBuffer } from '../bytes.ts';
 
 /** The decoded bytes, or the offset at which Go reports the input to be corrupt. */
 export type Decoded = Bytes | number;
-
-const BASE32 = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
 
 export const toBase64 = (bytes: Bytes): Bytes => toBuffer(bytes).toString('base64');
 
@@ -25,24 +24,7 @@ export function fromBase64(text: Bytes): Decoded {
   return fromBuffer(Buffer.from(digits, 'base64'));
 }
 
-/** Regroups bits, leaving over those that do not fill a group. */
-function regroup(groups: Iterable<number>, from: number, to: number): number[] {
-  const result = [];
-  let [held, count] = [0, 0];
-  for (const group of groups) {
-    held = ((held << from) | group) & 0xffff;
-    for (count += from; count >= to; count -= to) result.push((held >> (count - to)) & ((1 << to) - 1));
-  }
-  return result;
-}
-
-export function toBase32(bytes: Bytes): Bytes {
-  const groups = regroup(toBuffer(`${bytes}\0`), 8, 5).slice(0, Math.ceil((bytes.length * 8) / 5));
-  return groups
-    .map((group) => BASE32[group])
-    .join('')
-    .padEnd(Math.ceil(bytes.length / 5) * 8, '=');
-}
+export const toBase32 = (bytes: Bytes): Bytes => base32.toBase32(toBuffer(bytes), { padding: true });
 
 export function fromBase32(input: Bytes): Decoded {
   const text = input.replace(/[\r\n]+/g, '');
@@ -55,6 +37,7 @@ export function fromBase32(input: Bytes): Decoded {
     if (/[^=]/.test(padding)) return stop + padding.search(/[^=]/) - 1;
     if (over === 3 || over === 6) return stop;
   } else if (over > 0) return stop - over;
-  const groups = Array.from(text.slice(0, stop), (digit) => BASE32.indexOf(digit));
-  return fromBuffer(Buffer.from(regroup(groups, 5, 8)));
+  // Go ignores the bits that fill no byte, and the library refuses them. A last group that is full has none.
+  const bytes = base32.fromBase32(text.slice(0, stop).padEnd(Math.ceil(stop / 8) * 8, 'A'));
+  return fromBuffer(Buffer.from(bytes)).slice(0, Math.floor((stop * 5) / 8));
 }

@@ -35,6 +35,13 @@ function fold(least: number, most: number, combine: (a: bigint, b: bigint) => bi
   return { least, most, run };
 }
 
+const extreme = (pick: (a: number, b: number) => number): Func =>
+  takesAtLeast(1, (call) =>
+    operands(call)
+      .map(toFloat)
+      .reduce((a, b) => pick(a, b)),
+  );
+
 const convert = (change: (value: Value) => Value): Func => takes(1, (call) => change(operands(call)[0] ?? null));
 const divisor = (value: bigint): bigint => value || fail('division by zero');
 const max = fold(1, Infinity, (a, b) => (a > b ? a : b));
@@ -66,16 +73,8 @@ export const arithmetic: Library = {
   max,
   biggest: max,
   min: fold(1, Infinity, (a, b) => (a < b ? a : b)),
-  maxf: takesAtLeast(1, (call) =>
-    operands(call)
-      .map(toFloat)
-      .reduce((a, b) => Math.max(a, b)),
-  ),
-  minf: takesAtLeast(1, (call) =>
-    operands(call)
-      .map(toFloat)
-      .reduce((a, b) => Math.min(a, b)),
-  ),
+  maxf: extreme(Math.max),
+  minf: extreme(Math.min),
   floor: convert((value) => Math.floor(toFloat(value))),
   ceil: convert((value) => Math.ceil(toFloat(value))),
   round: takesAtLeast(2, (call) => {

@@ -45,10 +45,8 @@ function indexOnce(from: Value, call: Call, at: number): Value {
 
 function escaper(pattern: RegExp, escape: (character: Bytes) => Bytes): Func {
   return takesAtLeast(0, ({ values, budget }) => {
-    const text = showAll(
-      values.map((value) => value ?? '<no value>'),
-      budget,
-    );
+    const shown = values.map((value) => value ?? '<no value>');
+    const text = showAll(shown, budget);
     budget.spend(text.length * 3);
     return text.replace(pattern, escape);
   });

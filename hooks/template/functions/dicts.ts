@@ -34,11 +34,8 @@ const merger = (overwrites: boolean): Func =>
 function copy(value: Value, budget: Budget, depth: number): Value {
   budget.spend(12);
   if (value instanceof List) {
-    return new List(
-      value.items.map((item) => copy(item, budget, deeper(depth))),
-      value.element,
-      value.isNil,
-    );
+    const items = value.items.map((item) => copy(item, budget, deeper(depth)));
+    return new List(items, value.element, value.isNil);
   }
   if (!(value instanceof Dict)) return value;
   const dict = new Dict(new Map(), value.element);
@@ -114,14 +111,8 @@ export const dicts: Library = {
       'string',
     );
   }),
-  values: takes(
-    1,
-    (call) =>
-      new List(
-        call
-          .dict(0)
-          .sorted(call.budget)
-          .map(([, value]) => value),
-      ),
-  ),
+  values: takes(1, (call) => {
+    const entries = call.dict(0).sorted(call.budget);
+    return new List(entries.map(([, value]) => value));
+  }),
 };

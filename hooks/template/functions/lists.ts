@@ -71,13 +71,11 @@ export const checkedLists: Library = {
     const [size, items] = [call.int(0), call.items(1)];
     if (size < 1) fail('the size must be positive');
     call.budget.spend(items.length * 3);
-    const chunks = Array.from({ length: Math.ceil(items.length / size) }, (_, at) =>
-      items.slice(at * size, (at + 1) * size),
+    const chunks = Array.from(
+      { length: Math.ceil(items.length / size) },
+      (_, at) => new List(items.slice(at * size, (at + 1) * size)),
     );
-    return new List(
-      chunks.map((chunk) => new List(chunk)),
-      `[]${ANY}`,
-    );
+    return new List(chunks, `[]${ANY}`);
   }),
 };
 

@@ -131,15 +131,10 @@ export const strings: Library = {
     const pieces = call.scanned(0).split(LATIN1_SPACES);
     return pieces.length > 1 ? fromText(pieces.join('')) : call.string(0);
   }),
-  initials: takes(1, (call) =>
-    fromText(
-      call
-        .scanned(0)
-        .split(LATIN1_SPACES)
-        .map((word) => word.charAt(0))
-        .join(''),
-    ),
-  ),
+  initials: takes(1, (call) => {
+    const pieces = call.scanned(0).split(LATIN1_SPACES);
+    return fromText(pieces.map((word) => word.charAt(0)).join(''));
+  }),
   plural: takes(3, (call) => {
     const [one, many] = [call.string(0), call.string(1)];
     return call.int(2) === 1 ? one : many;

@@ -99,14 +99,9 @@ function parseAction(scope: Scope): Statement {
 }
 
 /** Parses `source`, which becomes the definition of `name`. */
-export function parse(
-  name: string,
-  source: string,
-  budget: Budget,
-  checkFunction: Context['checkFunction'],
-): Definitions {
+export function parse(name: string, source: string, budget: Budget): Definitions {
   const cursor = new Cursor(lex(source, budget), source.length);
-  const scope: Scope = { cursor, budget, checkFunction, variables: ['$'], inRange: false, definitions: new Map() };
+  const scope: Scope = { cursor, budget, variables: ['$'], inRange: false, definitions: new Map() };
   const body = parseBody(scope, true);
   if (cursor.accept('{{')) fail(`${cursor.peek().text} has no block to belong to`, cursor.peek().at);
   define(scope, name, body, 0);

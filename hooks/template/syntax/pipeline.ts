@@ -1,6 +1,7 @@
 import type { Budget } from '../budget.ts';
 import { fromText } from '../bytes.ts';
 import { cite, fail } from '../failure.ts';
+import { functionNamed } from '../functions/library.ts';
 import type { Cursor } from './cursor.ts';
 import { charOf, numberOf, stringOf } from './literal.ts';
 import type { Command, Operand, Pipeline } from './tree.ts';
@@ -10,8 +11,6 @@ export interface Context {
   budget: Budget;
   variables: string[];
   inRange: boolean;
-  /** Fails if there is no such function. */
-  checkFunction: (name: string, at: number) => void;
 }
 
 const CONSTANTS = new Map(Object.entries({ true: true, false: false, nil: null }));
@@ -37,7 +36,8 @@ function parseTerm(context: Context): Operand {
   }
   const value = CONSTANTS.get(text);
   if (value !== undefined) return { kind: 'constant', at, value };
-  context.checkFunction(text, at);
+  // This fails if there is no such function, even in a branch that never runs.
+  functionNamed(text, at);
   return { kind: 'function', at, name: text };
 }
 
