@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
+import { ObjectMeta, Strings } from '../kube/object.ts';
 import { CLUSTER_HSM_SECRETS } from '../kube/resource.ts';
 import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
 import { type Kind, READY_COLUMNS } from './kind.ts';
@@ -11,7 +11,7 @@ const Requirement = z.object({
 });
 
 export const LabelSelector = z.object({
-  matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that a namespace must have.'),
+  matchLabels: Strings.optional().describe('Labels that a namespace must have.'),
   matchExpressions: z.array(Requirement).optional().describe('Label requirements that a namespace must all meet.'),
 });
 export type LabelSelector = z.infer<typeof LabelSelector>;

@@ -1,5 +1,6 @@
 // What every kind that delivers Secrets has in common.
 import { z } from 'zod';
+import { Strings } from '../kube/object.ts';
 import { ANNOTATION } from '../names.ts';
 import { Path } from '../secret.ts';
 import { cel, commonStatus, Name, NameOrEmpty, Timestamp } from './kind.ts';
@@ -9,8 +10,6 @@ export const REFUSED_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.
 
 /** The most paths that one object reads, its globs' matches included. */
 export const MAX_PATHS = 256;
-
-const Strings = z.record(z.string(), z.string());
 
 const PLAIN = '[A-Za-z0-9._/-]';
 

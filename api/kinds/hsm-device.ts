@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
+import { ObjectMeta, Strings } from '../kube/object.ts';
 import { HSM_DEVICES } from '../kube/resource.ts';
 import { cel, commonStatus, compatibility, type Kind, Name, READY_COLUMNS } from './kind.ts';
 
@@ -121,7 +121,6 @@ export const Mirroring = z
   .describe(compatibility('Mirroring is always on.'));
 
 const AbsolutePath = z.string().max(1024).regex(/^\//);
-const Quantities = z.record(z.string(), z.string());
 
 const Mount = z
   .object({
@@ -146,16 +145,13 @@ const Toleration = z.object({
 
 const Agent = z.object({
   image: z.string().optional().describe("An image built on the operator's, with a vendor's module added."),
-  env: z
-    .record(z.string(), z.string())
-    .optional()
-    .describe('Environment variables for the module. Never put a PIN here.'),
+  env: Strings.optional().describe('Environment variables for the module. Never put a PIN here.'),
   mounts: z.array(Mount).max(16).optional().describe("The module's files: its configuration, credentials or store."),
   tolerations: z.array(Toleration).max(32).optional().describe('Taints to tolerate besides `hsm-node`.'),
   resources: z
     .object({
-      requests: Quantities.optional().describe('As for a container.'),
-      limits: Quantities.optional().describe('As for a container.'),
+      requests: Strings.optional().describe('As for a container.'),
+      limits: Strings.optional().describe('As for a container.'),
     })
     .optional()
     .describe('The default requests 20m of CPU and 192Mi of memory.'),
@@ -164,10 +160,7 @@ const Agent = z.object({
 export const HSMDeviceSpec = z.object({
   deviceType: z.string().describe('A display name for the hardware, such as `PicoHSM`. It does not affect discovery.'),
   discovery: Discovery.optional().describe('How tokens are found. The default is `autoDiscovery`.'),
-  nodeSelector: z
-    .record(z.string(), z.string())
-    .optional()
-    .describe('The nodes that run an agent. The default is all.'),
+  nodeSelector: Strings.optional().describe('The nodes that run an agent. The default is all.'),
   pkcs11: Pkcs11.optional().describe('How tokens are opened.'),
   agent: Agent.optional().describe("Additions to the agents' Pods."),
   maxDevices: z.int32().optional().describe('The most tokens to use on one node. The default is 10; 0 is no limit.'),

@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
 import { HSM_SECRETS } from '../kube/resource.ts';
 import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
-import { compatibility, type Kind, NEW_STATUS, READY_COLUMNS } from './kind.ts';
+import { compatibility, type Kind, NEW_STATUS, objectOf, READY_COLUMNS } from './kind.ts';
 
 const HSMSecretSpec = z
   .object({
@@ -40,12 +39,7 @@ export const HSMSecretStatus = z.object({
 });
 export type HSMSecretStatus = z.infer<typeof HSMSecretStatus>;
 
-export const HSMSecret = z.object({
-  metadata: ObjectMeta,
-  spec: HSMSecretSpec.default({}),
-  // A status left by another program is replaced, not trusted.
-  status: HSMSecretStatus.optional().catch(undefined),
-});
+export const HSMSecret = objectOf(HSMSecretSpec.default({}), HSMSecretStatus);
 export type HSMSecret = z.infer<typeof HSMSecret>;
 
 export const HSM_SECRET_KIND: Kind = {

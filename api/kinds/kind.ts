@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ObjectMeta } from '../kube/object.ts';
 import type { Resource } from '../kube/resource.ts';
 
 export interface Column {
@@ -23,6 +24,13 @@ export interface Kind {
   /** Rules on the whole object, for what the schema of `spec` cannot see. */
   rules?: Rule[];
 }
+
+/** An object of a kind, as it is read. A status left by another program is replaced, not trusted. */
+export const objectOf = <Spec extends z.ZodType, Status extends z.ZodType>(
+  spec: Spec,
+  status: Status,
+): z.ZodObject<{ metadata: typeof ObjectMeta; spec: Spec; status: z.ZodCatch<z.ZodOptional<Status>> }> =>
+  z.object({ metadata: ObjectMeta, spec, status: status.optional().catch(undefined) });
 
 /** A CEL rule, checked by the API server. */
 export interface Rule {

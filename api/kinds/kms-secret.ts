@@ -1,14 +1,13 @@
 // The original's Go client writes every block that is unset, with empty strings in it. So "" means unset throughout.
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
+import { Strings } from '../kube/object.ts';
 import { KMS_SECRETS } from '../kube/resource.ts';
 import { Path } from '../secret.ts';
 import { deliverySpec, SecretType } from './delivery.ts';
-import { cel, type Kind, NameOrEmpty, READY_COLUMNS, Timestamp } from './kind.ts';
+import { cel, type Kind, NameOrEmpty, objectOf, READY_COLUMNS, Timestamp } from './kind.ts';
 import { polledStatus } from './polled.ts';
 
 const MOST_TARGETS = 100;
-const Strings = z.record(z.string(), z.string());
 
 const secretName = NameOrEmpty.describe("The Secret's name.");
 const secretNamespace = NameOrEmpty.describe(
@@ -230,11 +229,7 @@ export const KMSSecretStatus = z.object({
 });
 export type KMSSecretStatus = z.infer<typeof KMSSecretStatus>;
 
-export const KMSSecret = z.object({
-  metadata: ObjectMeta,
-  spec: KMSSecretSpec.default({}),
-  status: KMSSecretStatus.optional().catch(undefined),
-});
+export const KMSSecret = objectOf(KMSSecretSpec.default({}), KMSSecretStatus);
 export type KMSSecret = z.infer<typeof KMSSecret>;
 
 export const KMS_SECRET_KIND: Kind = {

@@ -1,5 +1,6 @@
 // What an OpenBaoServer declares about the inside of its server.
 import { z } from 'zod';
+import { Strings } from '../kube/object.ts';
 import { cel, Name } from './kind.ts';
 
 /** The name of the operator's own policy, auth mount and secret mount. */
@@ -36,10 +37,7 @@ const mount = {
 const SecretMount = z.object({
   ...mount,
   type: Word.describe('The secrets engine, such as `kv`, `pki` or `transit`.'),
-  options: z
-    .record(z.string(), z.string())
-    .optional()
-    .describe('The secrets engine\'s options. KV v2 is `kv` with `version: "2"`.'),
+  options: Strings.optional().describe('The secrets engine\'s options. KV v2 is `kv` with `version: "2"`.'),
 });
 
 const AuthMount = z.object({

@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
 import { OPENBAO_SERVERS } from '../kube/resource.ts';
 import { activeAddress, backendStatus } from './backend.ts';
 import { deliverySpec } from './delivery.ts';
 import { HSMDeviceSpec } from './hsm-device.ts';
-import { cel, commonStatus, type Kind, Name, READY_COLUMNS } from './kind.ts';
+import { cel, commonStatus, type Kind, Name, objectOf, READY_COLUMNS } from './kind.ts';
 import { Declared } from './openbao-declared.ts';
 
 export const DEFAULT_IMAGE = 'quay.io/openbao/openbao:2.6.2';
@@ -117,11 +116,7 @@ export const OpenBaoServerStatus = z.object({
 });
 export type OpenBaoServerStatus = z.infer<typeof OpenBaoServerStatus>;
 
-export const OpenBaoServer = z.object({
-  metadata: ObjectMeta,
-  spec: OpenBaoServerSpec.default({}),
-  status: OpenBaoServerStatus.optional().catch(undefined),
-});
+export const OpenBaoServer = objectOf(OpenBaoServerSpec.default({}), OpenBaoServerStatus);
 export type OpenBaoServer = z.infer<typeof OpenBaoServer>;
 
 export const OPENBAO_SERVER_KIND: Kind = {

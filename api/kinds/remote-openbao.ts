@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
 import { REMOTE_OPENBAOS } from '../kube/resource.ts';
 import { backendStatus } from './backend.ts';
-import { type Kind, Name, READY_COLUMNS, Timestamp } from './kind.ts';
+import { type Kind, Name, objectOf, READY_COLUMNS, Timestamp } from './kind.ts';
 import { polledStatus } from './polled.ts';
 import { PollSeconds, VaultAuth, VaultPath } from './vault-auth.ts';
 
@@ -52,11 +51,7 @@ export const RemoteOpenBaoStatus = z.object({
 });
 export type RemoteOpenBaoStatus = z.infer<typeof RemoteOpenBaoStatus>;
 
-export const RemoteOpenBao = z.object({
-  metadata: ObjectMeta,
-  spec: RemoteOpenBaoSpec.default({ url: '' }),
-  status: RemoteOpenBaoStatus.optional().catch(undefined),
-});
+export const RemoteOpenBao = objectOf(RemoteOpenBaoSpec.default({ url: '' }), RemoteOpenBaoStatus);
 export type RemoteOpenBao = z.infer<typeof RemoteOpenBao>;
 
 export const REMOTE_OPENBAO_KIND: Kind = {

@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
 import { VAULT_SECRETS } from '../kube/resource.ts';
 import { selection } from './delivery.ts';
 import { HSM_SECRET_KIND } from './hsm-secret.ts';
-import { cel, type Kind, Name } from './kind.ts';
+import { cel, type Kind, Name, objectOf } from './kind.ts';
 import { PolledSecretStatus, targetFields } from './polled.ts';
 import { PollSeconds, VaultAuth, VaultPath } from './vault-auth.ts';
 
@@ -50,11 +49,7 @@ const VaultSecretSpec = z
   })
   .meta(cel({ rule: 'has(self.path) != has(self.sources)', message: 'give path or sources' }));
 
-export const VaultSecret = z.object({
-  metadata: ObjectMeta,
-  spec: VaultSecretSpec,
-  status: PolledSecretStatus.optional().catch(undefined),
-});
+export const VaultSecret = objectOf(VaultSecretSpec, PolledSecretStatus);
 export type VaultSecret = z.infer<typeof VaultSecret>;
 
 export const VAULT_SECRET_KIND: Kind = {

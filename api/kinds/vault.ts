@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../kube/object.ts';
 import { VAULTS } from '../kube/resource.ts';
 import { backendStatus } from './backend.ts';
-import { commonStatus, type Kind, READY_COLUMNS } from './kind.ts';
+import { commonStatus, type Kind, objectOf, READY_COLUMNS } from './kind.ts';
 
 const VaultSpec = z.object({
   backendRef: z
@@ -19,11 +18,7 @@ const VaultSpec = z.object({
 export const VaultStatus = z.object({ ...commonStatus, ...backendStatus });
 export type VaultStatus = z.infer<typeof VaultStatus>;
 
-export const Vault = z.object({
-  metadata: ObjectMeta,
-  spec: VaultSpec.default({}),
-  status: VaultStatus.optional().catch(undefined),
-});
+export const Vault = objectOf(VaultSpec.default({}), VaultStatus);
 export type Vault = z.infer<typeof Vault>;
 
 export const VAULT_KIND: Kind = {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-const Strings = z.record(z.string(), z.string());
+export const Strings = z.record(z.string(), z.string());
 
 export const OwnerReference = z.looseObject({
   apiVersion: z.string(),

@@ -6,11 +6,17 @@ export interface Resource {
   plural: string;
 }
 
-const resource = (apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`): Resource => ({
-  apiVersion,
-  kind,
-  plural,
-});
+const known: Resource[] = [];
+
+function resource(apiVersion: string, kind: string): Resource {
+  const made = { apiVersion, kind, plural: `${kind.toLowerCase()}s` };
+  known.push(made);
+  return made;
+}
+
+/** One of the resources below, as a controller's rule names it. */
+export const resourceNamed = (apiVersion: string, plural: string): Resource | undefined =>
+  known.find((each) => each.apiVersion === apiVersion && each.plural === plural);
 
 export const CLUSTER_HSM_SECRETS = resource(API_VERSION, 'ClusterHSMSecret');
 export const CLUSTER_ENCRYPTIONS = resource(API_VERSION, 'ClusterEncryption');

@@ -1,7 +1,7 @@
 // The two Secrets through which the hooks and the control-plane agents talk.
 import { join } from 'node:path';
 import { z } from 'zod';
-import { FaultData, parseJson } from '../fault.ts';
+import { attempt, Fault, FaultData, parseJson } from '../fault.ts';
 import { Timestamp } from '../kinds/kind.ts';
 import { GROUP } from '../names.ts';
 import { keyIdOf, KeyId } from './kms-node.ts';
@@ -94,11 +94,8 @@ export function stateIn(data: Record<string, string>): State {
   function read<T>(entry: Entry, schema: z.ZodType<T>, unreadable: T[] = []): Map<string, T> {
     const prefix = entryName(entry, '');
     const valuesOf = (encoded: string): T[] => {
-      try {
-        return [parseJson(schema, Buffer.from(encoded, 'base64').toString(), 'an entry')];
-      } catch {
-        return unreadable;
-      }
+      const value = attempt(() => parseJson(schema, Buffer.from(encoded, 'base64').toString(), 'an entry'));
+      return value instanceof Fault ? unreadable : [value];
     };
     return new Map(
       Object.entries(data)

@@ -48,66 +48,40 @@ export const NO_BODY = z.unknown();
 const Nothing = z.object({});
 const SECRET = '/hsm/secrets/:path';
 
+/** What a route says of itself, and whatever differs from the others of its sort. */
+type Details = Pick<RouteSpec, 'summary' | 'message'> & Partial<Omit<RouteSpec, 'body' | 'reply'>>;
+
 const reading = <Reply>(
   path: string,
   right: Right | 'none',
   reply: z.ZodType<Reply>,
-  summary: string,
-  message: string,
-  more?: Partial<RouteSpec>,
-): RouteSpec<unknown, Reply> => ({ method: 'get', path, right, summary, message, ...more, body: NO_BODY, reply });
+  details: Details,
+): RouteSpec<unknown, Reply> => ({ method: 'get', path, right, body: NO_BODY, reply, ...details });
 
-const writing = <Body>(
+function writing<Body>(
   method: RouteSpec['method'],
   path: string,
   body: z.ZodType<Body>,
-  summary: string,
-  message: string,
-  status?: number,
-): RouteSpec<Body, rest.WriteReply> => ({
-  method,
-  path,
-  right: 'update',
-  summary,
-  message,
-  status,
-  codes: { failed: 'write_failed' },
-  body,
-  reply: rest.WriteReply,
-});
+  details: Details,
+): RouteSpec<Body, rest.WriteReply> {
+  return { method, path, right: 'update', codes: { failed: 'write_failed' }, body, reply: rest.WriteReply, ...details };
+}
 
-const deleting = (
-  path: string,
-  summary: string,
-  message: string,
-  failed: string,
-): RouteSpec<unknown, rest.DeleteReply> =>
-  reading(path, 'delete', rest.DeleteReply, summary, message, {
-    method: 'delete',
-    codes: { failed },
-    query: ['ifVersion'],
-  });
+const deleting = (path: string, details: Details): RouteSpec<unknown, rest.DeleteReply> =>
+  reading(path, 'delete', rest.DeleteReply, { method: 'delete', query: ['ifVersion'], ...details });
 
 const administering = <Body, Reply>(
   path: string,
   body: z.ZodType<Body>,
   reply: z.ZodType<Reply>,
-  summary: string,
-  message: string,
-  more?: Partial<RouteSpec>,
-): RouteSpec<Body, Reply> => ({
-  method: 'post',
-  path: `/hsm/${path}`,
-  right: 'administer',
-  summary,
-  message,
-  ...more,
-  body,
-  reply,
-});
+  details: Details,
+): RouteSpec<Body, Reply> => ({ method: 'post', path: `/hsm/${path}`, right: 'administer', body, reply, ...details });
 
 const TABLE = {
-  health: reading('/health', 'none', rest.HealthReply, 'Whether every pool has its majority', 'Health check completed'),
+  health: reading('/health', 'none', rest.HealthReply, {
+    summary: 'Whether every pool has its majority',
+    message: 'Health check completed',
+  }),
   signIn: {
     method: 'post',
     path: '/auth/token',
@@ -118,161 +92,135 @@ const TABLE = {
     body: rest.SignInRequest,
     reply: rest.SignInReply,
   } satisfies RouteSpec,
-  info: reading('/info', 'list', rest.InfoReply, 'What this service is', 'API information', { anyDevice: true }),
-  devices: reading(
-    '/hsm/devices',
-    'list',
-    rest.DevicesReply,
-    'The HSMDevices that the caller may list',
-    'Devices listed',
-    { anyDevice: true },
-  ),
-  tokenInfo: reading(
-    '/hsm/info',
-    'list',
-    rest.TokenInfoReply,
-    "Each token's label, maker and model",
-    'HSM info retrieved successfully',
-    { codes: { failed: 'info_failed' } },
-  ),
-  tokenStatus: reading(
-    '/hsm/status',
-    'list',
-    rest.TokenStatusReply,
-    'Whether each token is open',
-    'HSM connection status retrieved',
-  ),
-  pool: reading('/hsm/pool', 'list', rest.PoolReply, "Each token's role, health, lag and capacity", 'Pool listed'),
-  usage: reading('/hsm/usage', 'list', rest.UsageReply, 'The HSMSecrets that use each path', 'Usage listed'),
+  info: reading('/info', 'list', rest.InfoReply, {
+    summary: 'What this service is',
+    message: 'API information',
+    anyDevice: true,
+  }),
+  devices: reading('/hsm/devices', 'list', rest.DevicesReply, {
+    summary: 'The HSMDevices that the caller may list',
+    message: 'Devices listed',
+    anyDevice: true,
+  }),
+  tokenInfo: reading('/hsm/info', 'list', rest.TokenInfoReply, {
+    summary: "Each token's label, maker and model",
+    message: 'HSM info retrieved successfully',
+    codes: { failed: 'info_failed' },
+  }),
+  tokenStatus: reading('/hsm/status', 'list', rest.TokenStatusReply, {
+    summary: 'Whether each token is open',
+    message: 'HSM connection status retrieved',
+  }),
+  pool: reading('/hsm/pool', 'list', rest.PoolReply, {
+    summary: "Each token's role, health, lag and capacity",
+    message: 'Pool listed',
+  }),
+  usage: reading('/hsm/usage', 'list', rest.UsageReply, {
+    summary: 'The HSMSecrets that use each path',
+    message: 'Usage listed',
+  }),
 
-  list: reading(
-    '/hsm/secrets',
-    'list',
-    rest.ListReply,
-    "The paths inside the caller's fence",
-    'Secrets listed successfully',
-    { query: ['prefix'] },
-  ),
-  read: reading(
-    SECRET,
-    'get',
-    rest.SecretReply,
-    'Read a secret; its values are in base64',
-    'Secret read successfully',
-    { query: ['version'] },
-  ),
-  metadata: reading(
-    `${SECRET}/metadata`,
-    'get',
-    rest.MetadataReply,
-    "Read a secret's metadata",
-    'Metadata read successfully',
-    { codes: { absent: 'metadata_not_found' } },
-  ),
-  checksum: reading(
-    `${SECRET}/checksum`,
-    'get',
-    rest.ChecksumReply,
-    "Read a secret's checksum",
-    'Checksum retrieved successfully',
-    { codes: { absent: 'checksum_not_found' } },
-  ),
-  history: reading(
-    `${SECRET}/history`,
-    'get',
-    CALLS.history.output,
-    'The versions that are kept',
-    'History read successfully',
-  ),
-  create: writing('post', SECRET, rest.ReplaceRequest, 'Replace a secret', 'Secret written successfully', 201),
-  replace: writing('put', SECRET, rest.ReplaceRequest, 'Replace a secret', 'Secret written successfully', 201),
-  merge: writing('patch', SECRET, rest.MergeRequest, 'Change some keys of a secret', 'Secret updated successfully'),
-  rollback: writing(
-    'post',
-    `${SECRET}/rollback`,
-    rest.RollbackRequest,
-    'Write an earlier version again',
-    'Secret rolled back successfully',
-  ),
-  delete: deleting(SECRET, 'Delete a secret', 'Secret deleted successfully', 'delete_failed'),
-  deleteKey: deleting(`${SECRET}/:key`, 'Delete one key', 'Key deleted successfully', 'delete_key_failed'),
+  list: reading('/hsm/secrets', 'list', rest.ListReply, {
+    summary: "The paths inside the caller's fence",
+    message: 'Secrets listed successfully',
+    query: ['prefix'],
+  }),
+  read: reading(SECRET, 'get', rest.SecretReply, {
+    summary: 'Read a secret; its values are in base64',
+    message: 'Secret read successfully',
+    query: ['version'],
+  }),
+  metadata: reading(`${SECRET}/metadata`, 'get', rest.MetadataReply, {
+    summary: "Read a secret's metadata",
+    message: 'Metadata read successfully',
+    codes: { absent: 'metadata_not_found' },
+  }),
+  checksum: reading(`${SECRET}/checksum`, 'get', rest.ChecksumReply, {
+    summary: "Read a secret's checksum",
+    message: 'Checksum retrieved successfully',
+    codes: { absent: 'checksum_not_found' },
+  }),
+  history: reading(`${SECRET}/history`, 'get', CALLS.history.output, {
+    summary: 'The versions that are kept',
+    message: 'History read successfully',
+  }),
+  create: writing('post', SECRET, rest.ReplaceRequest, {
+    summary: 'Replace a secret',
+    message: 'Secret written successfully',
+    status: 201,
+  }),
+  replace: writing('put', SECRET, rest.ReplaceRequest, {
+    summary: 'Replace a secret',
+    message: 'Secret written successfully',
+    status: 201,
+  }),
+  merge: writing('patch', SECRET, rest.MergeRequest, {
+    summary: 'Change some keys of a secret',
+    message: 'Secret updated successfully',
+  }),
+  rollback: writing('post', `${SECRET}/rollback`, rest.RollbackRequest, {
+    summary: 'Write an earlier version again',
+    message: 'Secret rolled back successfully',
+  }),
+  delete: deleting(SECRET, {
+    summary: 'Delete a secret',
+    message: 'Secret deleted successfully',
+    codes: { failed: 'delete_failed' },
+  }),
+  deleteKey: deleting(`${SECRET}/:key`, {
+    summary: 'Delete one key',
+    message: 'Key deleted successfully',
+    codes: { failed: 'delete_key_failed' },
+  }),
 
-  rescan: administering(
-    'mirror/sync',
-    rest.RescanRequest,
-    rest.RescanReply,
-    'Read every token again, and copy what differs',
-    'Mirror sync triggered',
-    {
-      right: 'update',
-      codes: { invalid: 'invalid_request', unavailable: 'mirror_unavailable' },
+  rescan: administering('mirror/sync', rest.RescanRequest, rest.RescanReply, {
+    summary: 'Read every token again, and copy what differs',
+    message: 'Mirror sync triggered',
+    right: 'update',
+    codes: { invalid: 'invalid_request', unavailable: 'mirror_unavailable' },
+  }),
+  addMember: administering('pool/add', CALLS.addMember.input, Nothing, {
+    summary: 'Merge in a token of another pool',
+    message: 'The token is joining the pool',
+  }),
+  forgetMember: administering('pool/forget', CALLS.forgetMember.input, Nothing, {
+    summary: 'Give up a member that is away',
+    message: 'The token is no longer a member',
+  }),
+  retryPin: administering('pin/retry', CALLS.retryPin.input, Nothing, {
+    summary: 'Offer the PIN once more',
+    message: 'The token accepted the PIN',
+  }),
+  unblockPin: administering('pin/unblock', CALLS.unblockPin.input, Nothing, {
+    summary: 'Set the PIN with the SO-PIN',
+    message: 'The token is unblocked',
+  }),
+  changePin: administering('change-pin', rest.PinChangeRequest, rest.RotationReply, {
+    summary: 'Change the PIN in its Secret and on every token',
+    message: 'PIN changed',
+    codes: {
+      failed: 'pin_change_failed',
+      invalid: 'invalid_request',
+      fields: { old_pin: 'missing_old_pin', new_pin: 'missing_new_pin', 'old_pin,new_pin': 'invalid_pin_change' },
     },
-  ),
-  addMember: administering(
-    'pool/add',
-    CALLS.addMember.input,
-    Nothing,
-    'Merge in a token of another pool',
-    'The token is joining the pool',
-  ),
-  forgetMember: administering(
-    'pool/forget',
-    CALLS.forgetMember.input,
-    Nothing,
-    'Give up a member that is away',
-    'The token is no longer a member',
-  ),
-  retryPin: administering(
-    'pin/retry',
-    CALLS.retryPin.input,
-    Nothing,
-    'Offer the PIN once more',
-    'The token accepted the PIN',
-  ),
-  unblockPin: administering(
-    'pin/unblock',
-    CALLS.unblockPin.input,
-    Nothing,
-    'Set the PIN with the SO-PIN',
-    'The token is unblocked',
-  ),
-  changePin: administering(
-    'change-pin',
-    rest.PinChangeRequest,
-    rest.RotationReply,
-    'Change the PIN in its Secret and on every token',
-    'PIN changed',
-    {
-      codes: {
-        failed: 'pin_change_failed',
-        invalid: 'invalid_request',
-        fields: { old_pin: 'missing_old_pin', new_pin: 'missing_new_pin', 'old_pin,new_pin': 'invalid_pin_change' },
-      },
-    },
-  ),
-  exportIdentities: administering(
-    'backup/identities',
-    CALLS.exportIdentities.input,
-    rest.ExportReply,
-    "A backup's recipients, and the pool's identities sealed to them",
-    'Identities sealed',
-  ),
-  openBackup: administering(
-    'backup/open',
-    CALLS.openBackup.input,
-    Backup,
-    'Open a backup, given in base64',
-    'Backup opened',
-    { bodyBytes: 2 * MAX_BACKUP_BYTES },
-  ),
-  adoptIdentities: administering(
-    'backup/adopt',
-    CALLS.adoptIdentities.input,
-    Nothing,
-    "Take in a backup's identities",
-    'Identities adopted',
-  ),
-  noteBackup: administering('backup/done', Nothing, Nothing, 'Note that a whole backup was written', 'Backup noted'),
+  }),
+  exportIdentities: administering('backup/identities', CALLS.exportIdentities.input, rest.ExportReply, {
+    summary: "A backup's recipients, and the pool's identities sealed to them",
+    message: 'Identities sealed',
+  }),
+  openBackup: administering('backup/open', CALLS.openBackup.input, Backup, {
+    summary: 'Open a backup, given in base64',
+    message: 'Backup opened',
+    bodyBytes: 2 * MAX_BACKUP_BYTES,
+  }),
+  adoptIdentities: administering('backup/adopt', CALLS.adoptIdentities.input, Nothing, {
+    summary: "Take in a backup's identities",
+    message: 'Identities adopted',
+  }),
+  noteBackup: administering('backup/done', Nothing, Nothing, {
+    summary: 'Note that a whole backup was written',
+    message: 'Backup noted',
+  }),
 };
 
 export type RouteName = keyof typeof TABLE;

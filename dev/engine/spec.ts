@@ -1,39 +1,13 @@
 import { z } from 'zod';
 import { LabelSelector } from '../../api/kinds/cluster-hsm-secret.ts';
-import { KINDS } from '../../api/kinds/crd.ts';
-import {
-  CONFIG_MAPS,
-  DAEMON_SETS,
-  DEPLOYMENTS,
-  type Resource,
-  ROLE_BINDINGS,
-  ROLES,
-  ROLLOUTS,
-  SECRETS,
-  SERVICE_ACCOUNTS,
-  SERVICES,
-  STATEFUL_SETS,
-} from '../../api/kube/resource.ts';
+import { type Resource, resourceNamed } from '../../api/kube/resource.ts';
 
 // Every object is strict: the engine refuses a field that it would not act on.
 
-const KNOWN = [
-  ...KINDS.map(({ resource }) => resource),
-  CONFIG_MAPS,
-  DAEMON_SETS,
-  DEPLOYMENTS,
-  ROLE_BINDINGS,
-  ROLES,
-  ROLLOUTS,
-  SECRETS,
-  SERVICE_ACCOUNTS,
-  SERVICES,
-  STATEFUL_SETS,
-];
 const named = { apiVersion: z.string(), resource: z.string() };
 
 function resourceOf(rule: { apiVersion: string; resource: string }, context: z.RefinementCtx): Resource {
-  const found = KNOWN.find(({ apiVersion, plural }) => apiVersion === rule.apiVersion && plural === rule.resource);
+  const found = resourceNamed(rule.apiVersion, rule.resource);
   if (!found) context.addIssue(`the embedded engine does not know ${rule.resource}`);
   return found ?? z.NEVER;
 }
