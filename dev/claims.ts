@@ -26,8 +26,6 @@ export async function provision(kube: Kube, dir: string, claim: Claim): Promise<
   const { namespace, name, uid } = claim.metadata;
   const { accessModes, storageClassName, resources } = claim.spec;
   await kube.create(VOLUMES, {
-    apiVersion: VOLUMES.apiVersion,
-    kind: VOLUMES.kind,
     metadata: { name: `pvc-${uid}` },
     spec: {
       accessModes,

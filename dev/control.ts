@@ -24,12 +24,10 @@ export function environmentOf(dir: string): Record<'KUBECONFIG' | 'HSM_SERVER' |
 export function exportsOf(dir: string): string {
   const { KUBECONFIG, HSM_SERVER } = environmentOf(dir);
   return [
-    `KUBECONFIG=${quoted(KUBECONFIG)}`,
-    `HSM_SERVER=${quoted(HSM_SERVER)}`,
-    `PATH=${quoted(join(dir, 'bin'))}:"$PATH"`,
-  ]
-    .map((assignment) => `export ${assignment}`)
-    .join('\n');
+    `export KUBECONFIG=${quoted(KUBECONFIG)}`,
+    `export HSM_SERVER=${quoted(HSM_SERVER)}`,
+    `export PATH=${quoted(join(dir, 'bin'))}:"$PATH"`,
+  ].join('\n');
 }
 
 /** Also ends what a supervisor that was killed has left behind. */

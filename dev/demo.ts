@@ -13,12 +13,9 @@ import { serialsIn } from './tokens.ts';
 /** Runs a command as a user would type it, and shows both it and its output. */
 function show(dir: string, command: string): Promise<string> {
   console.log(`$ ${command}`);
+  const env = { ...process.env, ...environmentOf(dir), KUBECACHEDIR: join(dir, 'kubectl-cache') };
   return new Promise((resolve, reject) => {
-    const options = {
-      cwd: packagePath(),
-      env: { ...process.env, ...environmentOf(dir), KUBECACHEDIR: join(dir, 'kubectl-cache') },
-    };
-    execFile('sh', ['-c', command], options, (error, output, errors) => {
+    execFile('sh', ['-c', command], { cwd: packagePath(), env }, (error, output, errors) => {
       if (output) console.log(output.trimEnd());
       if (error) reject(new Fault('Internal', `that command failed: ${errors}`));
       else resolve(output);

@@ -1,5 +1,5 @@
 // What `kubectl hsm encryption setup` has a person do on each control-plane node.
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { HSM_DEVICES } from '../api/kube/resource.ts';
 import { DEFAULT_PIN_FILE } from '../api/names.ts';
@@ -8,6 +8,7 @@ import { bodyOf } from '../api/wire/encryption-providers.ts';
 import { configPath, keysFolder } from '../api/wire/kms-node.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { Job } from '../platform/jobs/job.ts';
+import { namesIn } from '../platform/whole-file.ts';
 import { commandPath, DEV_DEVICE, encryptionFolder, hostPath, kubeconfigPath, portsOf } from './layout.ts';
 import { pluginName, type Processes } from './processes.ts';
 import { softHsmModule } from './programs.ts';
@@ -31,10 +32,7 @@ export function prepareNode(dir: string, node: string, server: string): Record<s
 /** Runs a node's KMS plugin from when it has its first key. Like a static Pod, that needs no API server. */
 export function runPlugins(dir: string, nodes: string[], processes: Processes): Job {
   const started = new Set<string>();
-  const hasKeys = (node: string): boolean => {
-    const folder = keysFolder(encryptionFolder(dir, node));
-    return existsSync(folder) && readdirSync(folder).length > 0;
-  };
+  const hasKeys = (node: string): boolean => namesIn(keysFolder(encryptionFolder(dir, node))).length > 0;
   const pinFileOf = (node: string): string => hostPath(dir, node, DEFAULT_PIN_FILE);
 
   return new Job('running the KMS plugins', 500, async () => {

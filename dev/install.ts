@@ -1,11 +1,12 @@
-import { execFile } from 'node:child_process';
+import { execFile, type ExecFileException } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { z } from 'zod';
 import { Fault } from '../api/fault.ts';
 import { CONTROL_PLANE_LABEL } from '../api/kinds/cluster-encryption.ts';
 import { CONFIG_MAPS, HSM_DEVICES, NODES, pathOf, SECRETS } from '../api/kube/resource.ts';
-import { API_VERSION, FENCES } from '../api/names.ts';
+import { FENCES } from '../api/names.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { packagePath } from '../platform/package.ts';
 import { DEV_DEVICE, kubeconfigPath, nodeName, portsOf } from './layout.ts';
@@ -14,22 +15,17 @@ import { DEV_PIN } from './softhsm.ts';
 
 const PIN_SECRET = { name: 'hsm-pin', key: 'pin' };
 
-function kubectl(dir: string, args: string[], input = ''): Promise<void> {
+async function kubectl(dir: string, args: string[], input = ''): Promise<void> {
   const own = [`--kubeconfig=${kubeconfigPath(dir)}`, `--cache-dir=${join(dir, 'kubectl-cache')}`];
-  return new Promise((resolve, reject) => {
-    const child = execFile(programPath('kubectl'), [...own, ...args], (error, _output, errors) =>
-      error ? reject(new Fault('KubernetesFailed', `kubectl ${args[0]} failed: ${errors}`)) : resolve(),
-    );
-    child.stdin?.on('error', () => undefined).end(input);
+  const running = promisify(execFile)(programPath('kubectl'), [...own, ...args]);
+  running.child.stdin?.on('error', () => undefined).end(input);
+  await running.catch(({ stderr }: ExecFileException) => {
+    throw new Fault('KubernetesFailed', `kubectl ${args[0]} failed: ${stderr}`);
   });
 }
 
-const apply = (dir: string, documents: string[]): Promise<void> =>
-  kubectl(
-    dir,
-    ['apply', '--server-side', '--force-conflicts', '--validate=false', '--filename=-'],
-    documents.join('\n---\n'),
-  );
+const APPLY = ['apply', '--server-side', '--force-conflicts', '--validate=false', '--filename=-'];
+const apply = (dir: string, documents: string[]): Promise<void> => kubectl(dir, APPLY, documents.join('\n---\n'));
 
 /** The manifests of a shipped folder, the namespace first. */
 function shipped(folder: string, only = /\.yaml$/): string[] {
@@ -69,7 +65,7 @@ export async function createNodes(dir: string, kube: Kube, count: number, apiSer
     const name = nodeName(number);
     mkdirSync(portsOf(dir, name), { recursive: true });
     const labels = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux' };
-    await kube.create(NODES, { apiVersion: 'v1', kind: 'Node', metadata: { name, labels } });
+    await kube.create(NODES, { metadata: { name, labels } });
     if (number <= apiServers)
       await kube.patch(NODES, { name }, { metadata: { labels: { [CONTROL_PLANE_LABEL]: '' } } });
     await kube.request('MERGE', `${pathOf(NODES, { name })}/status`, z.unknown(), { status });
@@ -79,10 +75,8 @@ export async function createNodes(dir: string, kube: Kube, count: number, apiSer
 /** What a user has changed in an earlier run stays. */
 export async function createDevice(kube: Kube): Promise<void> {
   const metadata = { namespace: DEV_DEVICE.namespace, name: PIN_SECRET.name };
-  await kube.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { [PIN_SECRET.key]: DEV_PIN } });
+  await kube.create(SECRETS, { metadata, stringData: { [PIN_SECRET.key]: DEV_PIN } });
   await kube.create(CONFIG_MAPS, {
-    apiVersion: 'v1',
-    kind: 'ConfigMap',
     metadata: { namespace: DEV_DEVICE.namespace, name: FENCES },
     data: { addresses: '127.0.0.0/8 ::1', allowHttp: 'true' },
   });
@@ -91,5 +85,5 @@ export async function createDevice(kube: Kube): Promise<void> {
     discovery: { slots: true },
     pkcs11: { libraryPath: softHsmModule(), pinSecret: PIN_SECRET },
   };
-  await kube.create(HSM_DEVICES, { apiVersion: API_VERSION, kind: HSM_DEVICES.kind, metadata: DEV_DEVICE, spec });
+  await kube.create(HSM_DEVICES, { metadata: DEV_DEVICE, spec });
 }

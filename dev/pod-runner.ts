@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { isFault } from '../api/fault.ts';
@@ -7,9 +7,10 @@ import { pathOf, PODS } from '../api/kube/resource.ts';
 import { SERVER_LABEL } from '../api/wire/openbao-names.ts';
 import { Watch } from '../platform/kube/watch.ts';
 import { Job } from '../platform/jobs/job.ts';
+import { writeWhole } from '../platform/whole-file.ts';
 import { Claim, CLAIMS, provision } from './claims.ts';
 import type { Cluster } from './control-plane.ts';
-import { commandPath, portsOf } from './layout.ts';
+import { commandPath, hostPath, portsOf } from './layout.ts';
 import { environmentOf, WholePod } from './pod-spec.ts';
 import { newPodIp } from './ports.ts';
 import type { Launch, Processes } from './processes.ts';
@@ -104,10 +105,8 @@ export class PodRunner {
   }
 
   #volumeFolder(pod: WholePod, name: string): string {
-    const hostPath = pod.spec.volumes.find((volume) => volume.name === name)?.hostPath?.path;
-    const folder = hostPath
-      ? join(this.#dir, 'nodes', pod.spec.nodeName, 'host', hostPath)
-      : join(this.#folderOf(pod), name);
+    const onHost = pod.spec.volumes.find((volume) => volume.name === name)?.hostPath?.path;
+    const folder = onHost ? hostPath(this.#dir, pod.spec.nodeName, onHost) : join(this.#folderOf(pod), name);
     mkdirSync(folder, { recursive: true });
     return folder;
   }
@@ -128,8 +127,7 @@ export class PodRunner {
     for (const { name, projected } of pod.spec.volumes) {
       for (const wanted of projected?.sources.flatMap(({ serviceAccountToken }) => serviceAccountToken ?? []) ?? []) {
         const path = join(this.#volumeFolder(pod, name), wanted.path);
-        writeFileSync(`${path}.new`, await this.#token(pod, wanted.expirationSeconds, wanted.audience));
-        renameSync(`${path}.new`, path);
+        writeWhole(path, await this.#token(pod, wanted.expirationSeconds, wanted.audience));
         seconds = Math.min(seconds, wanted.expirationSeconds);
       }
     }

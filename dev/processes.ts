@@ -1,8 +1,9 @@
 import { spawn } from 'node:child_process';
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Fault } from '../api/fault.ts';
 import { pause } from '../platform/schedule.ts';
+import { namesIn } from '../platform/whole-file.ts';
 import { SUPERVISOR } from './layout.ts';
 
 const RESTART_MS = 1000;
@@ -50,7 +51,7 @@ export class Processes {
   }
 
   names(): string[] {
-    const files = existsSync(join(this.#dir, 'run')) ? readdirSync(join(this.#dir, 'run')) : [];
+    const files = namesIn(join(this.#dir, 'run'));
     const noted = files.filter((file) => file.endsWith('.pid')).map((file) => file.slice(0, -'.pid'.length));
     return [...new Set([...noted, ...this.#children.keys()])];
   }
@@ -120,12 +121,8 @@ export class Processes {
     const later = (): void => void setTimeout(() => this.#spawn(name, launch), RESTART_MS);
     if (existsSync(this.#runFile(name, 'hold')) || !existsSync(join(this.#dir, 'log'))) return later();
     const log = openSync(this.logPath(name), 'a');
-    const env = launch.env ?? { PATH: process.env['PATH'] };
-    const child = spawn(launch.command, launch.args, {
-      cwd: launch.cwd ?? this.#dir,
-      env,
-      stdio: ['ignore', log, log],
-    });
+    const { command, args, cwd = this.#dir, env = { PATH: process.env['PATH'] } } = launch;
+    const child = spawn(command, args, { cwd, env, stdio: ['ignore', log, log] });
     closeSync(log);
     const { pid } = child;
     if (pid) {

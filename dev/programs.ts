@@ -68,14 +68,8 @@ export function fromDebian(name: string, packages: string[]): string | undefined
     console.error(`Fetching ${packages.join(', ')} from Debian...`);
     // The system's package lists may be missing or old, and only root can renew them.
     mkdirSync(join(staging, 'lists/partial'), { recursive: true });
-    const own = [
-      '-o',
-      `Dir::State::Lists=${staging}/lists`,
-      '-o',
-      `Dir::Cache=${staging}`,
-      '-o',
-      'APT::Sandbox::User=root',
-    ];
+    const settings = [`Dir::State::Lists=${staging}/lists`, `Dir::Cache=${staging}`, 'APT::Sandbox::User=root'];
+    const own = settings.flatMap((setting) => ['-o', setting]);
     if (!succeeds('apt-get', [...own, '-q', 'update'])) return undefined;
     if (!succeeds('apt-get', [...own, '-q', 'download', ...packages], staging)) return undefined;
     const archives = readdirSync(staging).filter((file) => file.endsWith('.deb'));

@@ -3,7 +3,6 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
 import { Secret } from '../api/kube/object.ts';
 import { CONFIG_MAPS, pathOf, SECRETS } from '../api/kube/resource.ts';
 import type { Kube } from '../platform/kube/client.ts';
@@ -12,8 +11,6 @@ import { environmentOf, type Volume, type WholePod } from './pod-spec.ts';
 import type { Launch } from './processes.ts';
 import { vaultPath } from './programs.ts';
 
-const ConfigMap = z.object({ data: z.record(z.string(), z.string()).default({}) });
-
 /** Raft remembers its members by host name. Here an address stands for that name, so it must last as long. */
 export function lastingIp(dir: string, namespace: string, pod: string): string {
   const [a = 0, b = 0, c = 0] = createHash('sha256').update(`${dir} ${namespace} ${pod}`).digest();
@@ -21,13 +18,11 @@ export function lastingIp(dir: string, namespace: string, pod: string): string {
 }
 
 async function filesOf(kube: Kube, namespace: string, { secret, configMap }: Volume): Promise<[string, string][]> {
-  if (configMap)
-    return Object.entries(
-      (await kube.request('GET', pathOf(CONFIG_MAPS, { namespace, ...configMap }), ConfigMap)).data,
-    );
-  if (!secret) return [];
-  const { data } = await kube.request('GET', pathOf(SECRETS, { namespace, name: secret.secretName }), Secret);
-  return Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]);
+  const at = { namespace, name: configMap?.name ?? secret?.secretName };
+  if (!at.name) return [];
+  // A ConfigMap has `data` too, but as text.
+  const { data } = await kube.request('GET', pathOf(configMap ? CONFIG_MAPS : SECRETS, at), Secret);
+  return Object.entries(data).map(([key, value]) => [key, configMap ? value : Buffer.from(value, 'base64').toString()]);
 }
 
 /** Fills the Pod's volumes under `folder`, as they are now, and gives what starts its server. */

@@ -1,20 +1,12 @@
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Fault } from '../api/fault.ts';
+import { namesIn, writeWhole } from '../platform/whole-file.ts';
 import { nodeName, portsOf, readInfo } from './layout.ts';
 import { initialiseToken, softHsmConf, softHsmIn } from './softhsm.ts';
 
 export const serialsIn = (dir: string): string[] =>
-  existsSync(join(dir, 'tokens')) ? readdirSync(join(dir, 'tokens')).filter((name) => !name.startsWith('.')) : [];
+  namesIn(join(dir, 'tokens')).filter((name) => !name.startsWith('.'));
 
 function folderOf(dir: string, serial: string): string {
   if (serialsIn(dir).includes(serial)) return join(dir, 'tokens', serial);
@@ -37,7 +29,7 @@ export const pluggedIn = (dir: string, node: string): string[] =>
 /** A node reaches a token through a link. Without it the module fails in mid-call, as it does when hardware is pulled. */
 export function unplug(dir: string, serial: string): void {
   folderOf(dir, serial);
-  for (const node of readdirSync(join(dir, 'nodes'))) {
+  for (const node of namesIn(join(dir, 'nodes'))) {
     for (const file of [serial, `${serial}.conf`]) rmSync(join(portsOf(dir, node), file), { force: true });
   }
 }
@@ -57,6 +49,5 @@ export function plug(dir: string, serial: string, wanted?: number): void {
   const link = join(portsOf(dir, nodeName(node)), serial);
   mkdirSync(portsOf(dir, nodeName(node)), { recursive: true });
   symlinkSync(join(folder, 'store'), link);
-  writeFileSync(`${link}.new`, softHsmConf(link));
-  renameSync(`${link}.new`, `${link}.conf`);
+  writeWhole(`${link}.conf`, softHsmConf(link));
 }

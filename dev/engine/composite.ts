@@ -9,7 +9,7 @@ import { CONTROLLER_UID_LABEL, keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { log } from '../../platform/log.ts';
 import type { Behaviour } from './controller.ts';
-import { watchAll, Whole } from './objects.ts';
+import { putStatus, watchAll, Whole } from './objects.ts';
 
 const Answer = z.strictObject({
   status: z.looseObject({}).nullish(),
@@ -111,24 +111,12 @@ export class Composite implements Behaviour<Answer> {
     if (failures.length > 0) throw failures[0];
   }
 
-  async #write(
-    { metadata: { name, namespace, uid } }: Whole,
-    id: string,
-    child: Manifest,
-    observed: Whole | undefined,
-  ): Promise<void> {
-    const resource = this.#childKinds.find(
-      ({ kind, apiVersion }) => kind === child.kind && apiVersion === child.apiVersion,
-    );
+  async #write(parent: Whole, id: string, child: Manifest, observed: Whole | undefined): Promise<void> {
+    const { name, namespace, uid } = parent.metadata;
+    const resource = this.#childKinds.find((each) => each.kind === child.kind && each.apiVersion === child.apiVersion);
     if (!resource) throw new Fault('InvalidInput', `the embedded engine refuses the undeclared kind ${child.kind}`);
-    const owner = {
-      apiVersion: this.resource.apiVersion,
-      kind: this.resource.kind,
-      name,
-      uid,
-      controller: true,
-      blockOwnerDeletion: true,
-    };
+    const { apiVersion, kind } = this.resource;
+    const owner = { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
     const metadata = {
       namespace,
       ...child.metadata,
@@ -148,10 +136,7 @@ export class Composite implements Behaviour<Answer> {
       const live = await this.#kube.get(this.resource, metadata, Whole);
       if (live?.metadata.uid !== metadata.uid || isDeepStrictEqual(live['status'], status)) return;
       try {
-        return void (await this.#kube.request('PUT', `${pathOf(this.resource, metadata)}/status`, z.unknown(), {
-          ...live,
-          status,
-        }));
+        return void (await putStatus(this.#kube, this.resource, live, status));
       } catch (error) {
         if (!isFault(error, 'Conflict') || attempt === 4) throw error;
       }

@@ -81,17 +81,12 @@ export async function runController<Answer extends { resyncAfterSeconds?: number
       const { name, namespace, uid } = parent.metadata;
       const { apiVersion, kind } = behaviour.resource;
       const { message } = logFault(error, 'a sync failed', { key });
-      const event = {
+      await kube.create(EVENTS, {
+        metadata: { name: randomUUID(), namespace: namespace || 'default' },
         type: 'Warning',
         reason: 'SyncError',
         message,
         involvedObject: { apiVersion, kind, name, namespace, uid },
-      };
-      await kube.create(EVENTS, {
-        apiVersion: 'v1',
-        kind: 'Event',
-        metadata: { name: randomUUID(), namespace: namespace || 'default' },
-        ...event,
       });
       throw error;
     });

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { isFault } from '../../api/fault.ts';
 import { type LabelSelector, selects } from '../../api/kinds/cluster-hsm-secret.ts';
-import { pathOf, type Resource } from '../../api/kube/resource.ts';
+import type { Resource } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';
+import { isOvertaken } from '../../platform/kube/compare-and-set.ts';
 import type { Behaviour } from './controller.ts';
+import { putStatus } from './objects.ts';
 
 const Answer = z.strictObject({ status: z.looseObject({}).nullish(), resyncAfterSeconds: z.number().optional() });
 
@@ -19,11 +20,9 @@ export function decorator(kube: Kube, resource: Resource, selector: LabelSelecto
     async apply(object, { status }) {
       if (!status || isDeepStrictEqual(status, object['status'])) return;
       // A conflict ends the sync as a success, and nothing is tried again.
-      await kube
-        .request('PUT', `${pathOf(resource, object.metadata)}/status`, z.unknown(), { ...object, status })
-        .catch((error: unknown) => {
-          if (!isFault(error, 'Conflict', 'NotFound')) throw error;
-        });
+      await putStatus(kube, resource, object, status).catch((error: unknown) => {
+        if (!isOvertaken(error)) throw error;
+      });
     },
   };
 }

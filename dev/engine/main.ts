@@ -1,8 +1,7 @@
 // A stand-in for Metacontroller, which has no package to install. It runs the same controller objects, implements
 // only what they use, and keeps the real one's sharp edges. It is never deployed.
-import { z } from 'zod';
 import { parse } from '../../api/fault.ts';
-import { COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS, pathOf, type Resource } from '../../api/kube/resource.ts';
+import { COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS } from '../../api/kube/resource.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { log } from '../../platform/log.ts';
 import { terminated } from '../../platform/schedule.ts';
@@ -14,19 +13,13 @@ import { CompositeSpec, DecoratorSpec } from './spec.ts';
 
 export async function runEngine(): Promise<void> {
   const kube = new Kube({ fieldManager: 'metacontroller' });
-  const List = z.object({ items: z.array(Whole) });
-  const list = async (resource: Resource): Promise<Whole[]> =>
-    (await kube.request('GET', pathOf(resource), List)).items;
 
-  for (const controller of await list(COMPOSITE_CONTROLLERS)) {
-    const { parentResource, childResources, hooks } = parse(
-      CompositeSpec,
-      controller['spec'],
-      controller.metadata.name,
-    );
+  for (const controller of await kube.list(COMPOSITE_CONTROLLERS, Whole)) {
+    const { spec, metadata } = controller;
+    const { parentResource, childResources, hooks } = parse(CompositeSpec, spec, metadata.name);
     await runController(kube, controller, hooks, new Composite(kube, parentResource, childResources));
   }
-  for (const controller of await list(DECORATOR_CONTROLLERS)) {
+  for (const controller of await kube.list(DECORATOR_CONTROLLERS, Whole)) {
     const { resources, hooks } = parse(DecoratorSpec, controller['spec'], controller.metadata.name);
     for (const { resource, annotationSelector } of resources)
       await runController(kube, controller, hooks, decorator(kube, resource, annotationSelector));

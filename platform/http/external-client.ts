@@ -9,14 +9,12 @@ export type FailureKind =
 
 /** Why there is no reply. It holds nothing that the server sent. Each caller turns it into a Fault with its own fix. */
 export class RequestFailure extends Error {
-  readonly kind: FailureKind;
-  /** Node's own, such as ECONNREFUSED. */
-  readonly code: string;
-
-  constructor(kind: FailureKind, code: string = kind) {
+  constructor(
+    readonly kind: FailureKind,
+    /** Node's own, such as ECONNREFUSED. */
+    readonly code: string = kind,
+  ) {
     super(kind);
-    this.kind = kind;
-    this.code = code;
   }
 }
 

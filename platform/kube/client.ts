@@ -1,7 +1,7 @@
 import { Agent, type IncomingMessage } from 'node:http';
 import { type Duplex, Writable } from 'node:stream';
 import { z } from 'zod';
-import { Fault, parseJson } from '../../api/fault.ts';
+import { Fault, isFault, parseJson } from '../../api/fault.ts';
 import type { Manifest } from '../../api/kube/object.ts';
 import { pathOf, type Resource, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
@@ -22,6 +22,9 @@ const CONTENT_TYPES = {
   APPLY: 'application/apply-patch+yaml',
 };
 type Verb = keyof typeof CONTENT_TYPES;
+
+/** A manifest that may leave its `apiVersion` and `kind` to the resource. */
+type Unkinded = Pick<Manifest, 'metadata'> & Record<string, unknown>;
 
 type Selection = Partial<Record<'namespace' | 'labelSelector' | 'fieldSelector', string>>;
 
@@ -89,12 +92,13 @@ export class Kube {
   }
 
   /** Never replaces anything. Resolves to false if the object exists. */
-  async create(resource: Resource, manifest: Manifest): Promise<boolean> {
+  async create(resource: Resource, object: Unkinded): Promise<boolean> {
+    const manifest = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
     try {
       await this.request('POST', pathOf(resource, { namespace: manifest.metadata.namespace }), z.unknown(), manifest);
       return true;
     } catch (error) {
-      if (error instanceof Fault && error.reason === 'Conflict') return false;
+      if (isFault(error, 'Conflict')) return false;
       throw error;
     }
   }

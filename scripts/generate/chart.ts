@@ -72,29 +72,21 @@ function monitoringLabels({ kind, metadata }: Manifest): string {
   return action(`include \`hsm-secrets.monitoringLabels\` (list $ \`${selector}\` (dict ${ours.join(' ')}))`);
 }
 
+const OUR_IMAGE = action(
+  'printf `%s:%s` $.Values.image.repository (default $.Chart.AppVersion $.Values.image.tag) | quote',
+);
+const openFlag = (flag: string): string =>
+  flag === '--device-namespaces=' ? action(`print \`${flag}\` (join \`,\` $.Values.deviceNamespaces) | quote`) : flag;
+
 function openDeployment(manifest: Manifest): object {
   const { spec, ...rest } = Deployment.parse(manifest);
-  const open = (container: z.infer<typeof Container>): object =>
-    container.name === 'metacontroller'
-      ? {
-          ...container,
-          image: value('engine.image'),
-          imagePullPolicy: value('image.pullPolicy'),
-          resources: value('engine.resources'),
-        }
-      : {
-          ...container,
-          image: action(
-            'printf `%s:%s` $.Values.image.repository (default $.Chart.AppVersion $.Values.image.tag) | quote',
-          ),
-          imagePullPolicy: value('image.pullPolicy'),
-          resources: value('resources'),
-          args: container.args.map((flag) =>
-            flag === '--device-namespaces='
-              ? action(`print \`${flag}\` (join \`,\` $.Values.deviceNamespaces) | quote`)
-              : flag,
-          ),
-        };
+  const open = (container: z.infer<typeof Container>): object => ({
+    ...container,
+    imagePullPolicy: value('image.pullPolicy'),
+    ...(container.name === 'metacontroller'
+      ? { image: value('engine.image'), resources: value('engine.resources') }
+      : { image: OUR_IMAGE, resources: value('resources'), args: container.args.map(openFlag) }),
+  });
   const pod = spec.template.spec;
   const settings = Object.fromEntries(
     ['imagePullSecrets', 'nodeSelector', 'tolerations'].map((name) => [name, value(name)]),
@@ -159,18 +151,9 @@ export function chartFiles(): [path: string, content: string | object][] {
   const only = (manifests: Manifest[]): Manifest[] =>
     manifests.filter((manifest) => !common.some((other) => isDeepStrictEqual(manifest, other)));
   const description = 'Keeps secrets on hardware security modules and delivers them as Secrets';
+  const about = { name: 'hsm-secrets', description, version: version(), appVersion: version() };
   return [
-    [
-      'Chart.yaml',
-      yamlOf({
-        apiVersion: 'v2',
-        name: 'hsm-secrets',
-        description,
-        version: version(),
-        appVersion: version(),
-        kubeVersion: '>=1.30.0-0',
-      }),
-    ],
+    ['Chart.yaml', yamlOf({ apiVersion: 'v2', ...about, kubeVersion: '>=1.30.0-0' })],
     ['values.yaml', yamlOf(defaultsIn(dedicated))],
     ['values.schema.json', z.toJSONSchema(Values, { target: 'draft-7' })],
     ['templates/common.yaml', file(common)],

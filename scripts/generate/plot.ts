@@ -6,15 +6,8 @@ const escaped = (text: string): string => text.replaceAll('&', '&amp;').replaceA
 
 function rowsOf(markdown: string): string[][] {
   const [table = ''] = /(^\|.*\n)+/m.exec(markdown) ?? [];
-  return table
-    .trim()
-    .split('\n')
-    .map((line) =>
-      line
-        .split('|')
-        .slice(1, -1)
-        .map((cell) => cell.trim()),
-    );
+  const cellsOf = (line: string): string[] => line.split(/\s*\|\s*/).slice(1, -1);
+  return table.trim().split('\n').map(cellsOf);
 }
 
 /** One panel for each row in which every contender has a plain number, each on a scale of its own. */
