@@ -4,11 +4,11 @@ import type { Declared } from '../../api/kinds/openbao-declared.ts';
 import type { AppRoleLogin } from '../../api/wire/openbao.ts';
 import { setLogin } from './app-role.ts';
 import { setMount } from './mounts.ts';
-import { LEDGER_PATH } from './operator.ts';
+import { INVENTORY_PATH } from './operator.ts';
 import type { Session } from './session.ts';
 
 /** The paths of the policies and roles that a declaration has made. It is in the server, so it goes where the data goes. */
-const Ledger = z.object({ format: z.literal(1), paths: z.array(z.string().regex(/^[\w/-]+$/)) });
+const Inventory = z.object({ format: z.literal(1), paths: z.array(z.string().regex(/^[\w/-]+$/)) });
 
 /** The server refuses to delete these. */
 const BUILT_IN = /^sys\/policies\/acl\/(default|root|response-wrapping|control-group)$/;
@@ -69,8 +69,8 @@ export async function declare(
     );
 
   const entries = entriesOf(declared, namespace);
-  const before = (await session.find('GET', LEDGER_PATH, Ledger))?.paths ?? [];
-  const note = (paths: Set<string>): Promise<void> => session.write(LEDGER_PATH, { format: 1, paths: [...paths] });
+  const before = (await session.find('GET', INVENTORY_PATH, Inventory))?.paths ?? [];
+  const note = (paths: Set<string>): Promise<void> => session.write(INVENTORY_PATH, { format: 1, paths: [...paths] });
   // Noted before they are made, so that no crash leaves one that is never deleted.
   const made = new Set([...before, ...entries.keys()].filter((path) => !BUILT_IN.test(path)));
   if (made.size > before.length) await note(made);

@@ -8,7 +8,7 @@ import { setLogin } from './app-role.ts';
 import { setMount } from './mounts.ts';
 import { Session } from './session.ts';
 
-export const LEDGER_PATH = `${OPERATOR_MOUNT}/declared`;
+export const INVENTORY_PATH = `${OPERATOR_MOUNT}/declared`;
 const LOGIN_PATH = `auth/${OPERATOR_MOUNT}/login`;
 const ROLE_PATH = `auth/${OPERATOR_MOUNT}/role/operator`;
 
@@ -25,7 +25,7 @@ const RULES = {
   'auth/+/certs/+': [...WRITE, 'delete'],
   '+/roles/+': [...WRITE, 'delete'],
   'auth/token/revoke-self': ['update'],
-  [LEDGER_PATH]: [...WRITE, 'read'],
+  [INVENTORY_PATH]: [...WRITE, 'read'],
 };
 
 const Login = z.object({ auth: z.object({ client_token: z.string() }) });
