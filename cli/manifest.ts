@@ -25,12 +25,8 @@ export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(pat
     secretType: type === 'Opaque' ? undefined : type,
     deviceRef: deviceRefOf(device, '--device'),
   };
-  return {
-    apiVersion: HSM_SECRETS.apiVersion,
-    kind: HSM_SECRETS.kind,
-    metadata: { name: at.name, namespace: at.namespace },
-    spec,
-  };
+  const { apiVersion, kind } = HSM_SECRETS;
+  return { apiVersion, kind, metadata: { name: at.name, namespace: at.namespace }, spec };
 }
 
 /** Manifests are YAML unless JSON is asked for. */

@@ -9,14 +9,8 @@ export function table(header: string[], rows: (string | number | undefined)[][])
   const widths = header.map((_, column) =>
     cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
   );
-  return cells
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join('   ')
-        .trimEnd(),
-    )
-    .join('\n');
+  const padded = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
+  return cells.map((row) => row.map(padded).join('   ').trimEnd()).join('\n');
 }
 
 /** Writes to standard output, whole or with a fault. */

@@ -6,20 +6,12 @@ import { withPool } from './backend/with-pool.ts';
 import type { Globals } from './plugin.ts';
 import { poolTable } from './backend/table.ts';
 
-function deviceInfosOf(
-  pool: PoolReply,
-): Record<string, Record<'manufacturer' | 'model' | 'serialNumber' | 'tokenLabel' | 'firmwareInfo', string>> {
+type DeviceInfo = Record<'manufacturer' | 'model' | 'serialNumber' | 'tokenLabel' | 'firmwareInfo', string>;
+
+function deviceInfosOf(pool: PoolReply): Record<string, DeviceInfo> {
   const entries = Object.entries(tokenInfoOf(pool).deviceInfos).map(([name, info]) => {
-    return [
-      name,
-      {
-        manufacturer: info.Manufacturer,
-        model: info.Model,
-        serialNumber: info.SerialNumber,
-        tokenLabel: info.Label,
-        firmwareInfo: info.FirmwareVersion,
-      },
-    ];
+    const { Manufacturer: manufacturer, Model: model, SerialNumber: serialNumber } = info;
+    return [name, { manufacturer, model, serialNumber, tokenLabel: info.Label, firmwareInfo: info.FirmwareVersion }];
   });
   return Object.fromEntries(entries);
 }
@@ -35,15 +27,9 @@ export async function showDevices(globals: Globals, detailed: boolean): Promise<
   const pool = await withPool(globals, (tokens) => tokens.tokens());
   const [status, deviceInfos] = [tokenStatusOf(pool), deviceInfosOf(pool)];
   const rows = Object.entries(status.devices).map(([name, open]) => {
-    const info = deviceInfos[name];
-    return [
-      name,
-      open ? 'Connected' : 'Disconnected',
-      info?.manufacturer,
-      info?.model,
-      info?.serialNumber,
-      ...(detailed ? [info?.tokenLabel, info?.firmwareInfo] : []),
-    ];
+    const { manufacturer, model, serialNumber, tokenLabel, firmwareInfo } = deviceInfos[name] ?? {};
+    const details = detailed ? [tokenLabel, firmwareInfo] : [];
+    return [name, open ? 'Connected' : 'Disconnected', manufacturer, model, serialNumber, ...details];
   });
   const header = ['NAME', 'STATUS', 'MANUFACTURER', 'MODEL', 'SERIAL', ...(detailed ? ['LABEL', 'FIRMWARE'] : [])];
   await print(globals, { ...status, deviceInfos }, table(header, rows));

@@ -3,11 +3,7 @@ import { mkdirSync, openSync, rmSync, statSync } from 'node:fs';
 import { connect, createServer, type Server } from 'node:net';
 import { codeOf } from '../../api/fault.ts';
 
-const succeeds = (event: Promise<unknown>): Promise<boolean> =>
-  event.then(
-    () => true,
-    () => false,
-  );
+const failureOf = (event: Promise<unknown>): Promise<string | undefined> => event.then(() => undefined, codeOf);
 
 function identityOf(path: string): string | undefined {
   const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
@@ -38,12 +34,12 @@ export class Claims {
     if (this.#held.has(node) && this.#held.get(node)?.file === identityOf(path)) return true;
     this.keepOnly([...this.#held.keys()].filter((held) => held !== node));
     const probe = connect(path);
-    const failure = await once(probe, 'connect').then(() => undefined, codeOf);
+    const failure = await failureOf(once(probe, 'connect'));
     probe.destroy();
     if (failure === undefined) return false;
     if (failure === 'ECONNREFUSED') rmSync(path, { force: true });
     const server = createServer((socket) => socket.destroy()).unref();
-    if (!(await succeeds(once(server.listen(path), 'listening')))) return false;
+    if (await failureOf(once(server.listen(path), 'listening'))) return false;
     this.#held.set(node, { server, file: identityOf(path) });
     return true;
   }

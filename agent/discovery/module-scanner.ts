@@ -30,7 +30,6 @@ export class ModuleScanner {
   looked = false;
   readonly loop: Job;
   readonly #context: ScannerContext;
-  readonly #paths = new Map<string, string>();
   /** By slot. It is tried again once the token is replugged or the PIN changes. */
   readonly #provisioningFailed = new Map<string, { pin: string; fault: Fault }>();
 
@@ -77,7 +76,7 @@ export class ModuleScanner {
         });
     const { found, unusable } = selectSlots(slots, this.#context.settings, bus);
     for (const [key, token] of this.tokens) {
-      const listed = found.some((entry) => entry.key === key && entry.devicePath === this.#paths.get(key));
+      const listed = found.some((entry) => entry.key === key && entry.devicePath === token.devicePath);
       if (listed || (token.opened && !bus)) continue;
       log.info({ serial: token.serial }, 'a token is gone');
       this.tokens.delete(key);
@@ -92,16 +91,11 @@ export class ModuleScanner {
       if (blank)
         unusable.push({ ...entry, serial: entry.usbSerial ?? entry.slot.serial, info: entry.info ?? {}, fault: blank });
       else if (hasLabel(entry.slot, this.#context.settings.tokenLabel) && this.#context.vacancies() > 0)
-        this.#take(entry);
+        this.tokens.set(entry.key, new Token(module, entry, this.#context));
     }
     this.unusable = unusable;
     for (const [key, token] of this.tokens) token.tries = found.find((entry) => entry.key === key)?.slot.tries;
     for (const token of this.tokens.values()) if (!wereOpen.includes(token)) await this.#tend(token);
-  }
-
-  #take(entry: Found): void {
-    this.tokens.set(entry.key, new Token(this.module, entry, this.#context));
-    this.#paths.set(entry.key, entry.devicePath);
   }
 
   async #tend(token: Token): Promise<void> {

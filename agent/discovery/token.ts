@@ -74,6 +74,7 @@ export function tokensNamed(tokens: Token[], name: string): Token[] {
 /** One token on this node: open, or closed with a fault that says why. */
 export class Token {
   readonly serial: string;
+  readonly devicePath: string;
   readonly ledgerKey: string;
   opened: Opened | undefined;
   fault: Fault | undefined = beingOpenedFault();
@@ -95,6 +96,7 @@ export class Token {
   constructor(module: Module, found: Found, context: TokenContext) {
     const { slot, usbSerial, key } = found;
     this.serial = usbSerial ?? slot.serial;
+    this.devicePath = found.devicePath;
     this.ledgerKey = createHash('sha256').update(`${slot.manufacturer}|${this.serial}`).digest('hex').slice(0, 24);
     this.#found = found;
     this.#context = context;
@@ -158,7 +160,7 @@ export class Token {
     const whileOpen = due ? 'Rotating' : accepted ? 'Accepted' : 'Untried';
     return {
       serial: this.serial,
-      devicePath: this.#found.devicePath,
+      devicePath: this.devicePath,
       info: { label, manufacturer, model, firmware, 'token-serial': serial, ...this.#found.info },
       foundAt: this.#foundAt,
       pin: tokenReplica ? whileOpen : (PIN_STATES[this.fault?.reason ?? ''] ?? 'Untried'),

@@ -4,6 +4,12 @@ import { Claims } from './claim.ts';
 import { type Bus, type Unusable, unusable } from './selection.ts';
 import { listUsb, type Match, matchUsb, nodesMatching } from './usb.ts';
 
+const inUse = (node: string): Fault =>
+  new Fault(
+    'TokenInUse',
+    `another HSMDevice has ${node}; tell them apart by serialNumber, or to share it with the KMS plugin, set pkcs11.nodePinFile`,
+  );
+
 /** Finds and claims this HSMDevice's devices on one node. */
 export class UsbBus {
   readonly #settings: AgentSettings;
@@ -35,16 +41,7 @@ export class UsbBus {
       const { node } = match.device;
       if (maxDevices > 0 && ours.length >= maxDevices) break;
       if (await this.#claims.take(node)) ours.push(match);
-      else
-        taken.push(
-          unusable(
-            match.device,
-            new Fault(
-              'TokenInUse',
-              `another HSMDevice has ${node}; tell them apart by serialNumber, or to share it with the KMS plugin, set pkcs11.nodePinFile`,
-            ),
-          ),
-        );
+      else taken.push(unusable(match.device, inUse(node)));
     }
     this.#claims.keepOnly(ours.map(({ device }) => device.node));
     return {

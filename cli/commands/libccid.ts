@@ -1,4 +1,5 @@
 import { type Command, Option } from '@commander-js/extra-typings';
+import { emit } from '../output.ts';
 import { usbMatch } from './kms-plugin.ts';
 
 export function addLibccid(program: Command): void {
@@ -13,10 +14,7 @@ export function addLibccid(program: Command): void {
         .conflicts('add'),
     )
     .action(async ({ usb = [], add, ownPcscd }) => {
-      const [{ addToLibccid, checkLibccid, checkOwnPcscd }, { emit }] = await Promise.all([
-        import('../doctor/libccid.ts'),
-        import('../output.ts'),
-      ]);
+      const { addToLibccid, checkLibccid, checkOwnPcscd } = await import('../doctor/libccid.ts');
       const run = add ? addToLibccid : ownPcscd ? checkOwnPcscd : checkLibccid;
       await emit(`${await run(usb)}\n`);
     });

@@ -2,6 +2,8 @@ import { Option } from '@commander-js/extra-typings';
 import { objectName, pathArgument } from '../options.ts';
 import type { Plugin } from '../plugin.ts';
 
+const FORMATS = ['env', 'json', 'yaml'] as const;
+
 export function addTransferCommands(plugin: Plugin): void {
   plugin
     .command('import')
@@ -9,13 +11,7 @@ export function addTransferCommands(plugin: Plugin): void {
     .argument('[path]', "the secret; the default is the Secret's NAMESPACE/NAME")
     .option('--from-secret <namespace/name>', 'a Secret in the cluster', objectName)
     .option('-f, --from-file <file>', 'a file of keys and values, or a Secret manifest; - is standard input')
-    .addOption(
-      new Option('--format <format>', "the file's format, where its name does not say").choices([
-        'env',
-        'json',
-        'yaml',
-      ] as const),
-    )
+    .addOption(new Option('--format <format>', "the file's format, where its name does not say").choices(FORMATS))
     .option('--replace', 'remove the keys that are not given', false)
     .option('--dry-run', 'show which keys would change, and write nothing', false)
     .option('--manifest', 'print the HSMSecret that delivers it', false)
@@ -26,12 +22,7 @@ export function addTransferCommands(plugin: Plugin): void {
     .description("print a secret's values, in a form that import reads")
     .addArgument(pathArgument())
     .addOption(
-      new Option('--format <format>', 'the default is env, or that of -o').choices([
-        'env',
-        'json',
-        'yaml',
-        'secret',
-      ] as const),
+      new Option('--format <format>', 'the default is env, or that of -o').choices([...FORMATS, 'secret'] as const),
     )
     .option('--manifest', 'print the HSMSecret that delivers it, and no value', false)
     .action(async (path, options) => (await import('../secrets/export.ts')).exportValues(plugin.opts(), path, options));

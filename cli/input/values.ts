@@ -66,10 +66,7 @@ async function entriesOfFile(argument: string): Promise<Entry[]> {
 /** A pipe whose first command failed gives nothing, which must not replace a value. */
 async function piped(key: string): Promise<Entry> {
   const bytes = await readBytes('-', LIMITS.valueBytes + 2);
-  const value = bytes.subarray(
-    0,
-    bytes.length - (/\r?\n$/.exec(bytes.subarray(-2).toString('latin1'))?.[0].length ?? 0),
-  );
+  const value = Buffer.from(bytes.toString('latin1').replace(/\r?\n$/, ''), 'latin1');
   if (value.length === 0)
     throw new Fault('InvalidInput', `standard input is empty; for an empty value, use --from-literal ${key}=`);
   return [key, value];
@@ -99,13 +96,8 @@ export function dataOf(entries: Entry[]): SecretData {
 }
 
 /** The keys and values that a command line gives. */
-export async function valuesOf({
-  fromLiteral = [],
-  fromFile = [],
-  fromStdin,
-  generate = [],
-  interactive,
-}: Sources): Promise<SecretData> {
+export async function valuesOf(sources: Sources): Promise<SecretData> {
+  const { fromLiteral = [], fromFile = [], fromStdin, generate = [], interactive } = sources;
   const readers = [fromStdin, interactive, ...fromFile.map((argument) => argument.endsWith('=-'))].filter(Boolean);
   if (readers.length > 1) throw new Fault('InvalidInput', 'only one flag can read standard input');
   if (readers.length + fromLiteral.length + fromFile.length + generate.length === 0) {
