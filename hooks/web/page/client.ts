@@ -1,24 +1,8 @@
-import {
-  type Content,
-  type Device,
-  DevicesReply,
-  HistoryReply,
-  ListReply,
-  PoolReply,
-  type Revision,
-  Secret,
-  UsageReply,
-  type User,
-  WriteReply,
-} from './replies.ts';
+import type { Content, ListReply, PoolReply, ReplyOf, Revision, Secret, User } from './replies.ts';
 import { Refusal, type Request } from './request.ts';
-import type { Shape } from './shape.ts';
 
 /** Sends a request as the account that is signed in, and gives the reply's `data`. */
-export type Send = <T>(request: Omit<Request, 'bearer'>, data: Shape<T>) => Promise<T>;
-
-export const listDevices = async (send: Send): Promise<Device[]> =>
-  (await send({ method: 'GET', route: '/hsm/devices' }, DevicesReply)).devices;
+export type Send = <T>(request: Omit<Request, 'bearer'>) => Promise<T>;
 
 function routeOf(path: string): string {
   // A URL would resolve these, and so name another route.
@@ -37,40 +21,40 @@ export class Client {
   }
 
   pool(): Promise<PoolReply> {
-    return this.#get('/hsm/pool', PoolReply);
+    return this.#get('/hsm/pool');
   }
 
   list(): Promise<ListReply> {
-    return this.#get('/hsm/secrets', ListReply);
+    return this.#get('/hsm/secrets');
   }
 
   async users(): Promise<User[]> {
-    return (await this.#get('/hsm/usage', UsageReply)).users;
+    return (await this.#get<ReplyOf<'usage'>>('/hsm/usage')).users;
   }
 
   async read(path: string): Promise<Secret> {
-    return this.#get(routeOf(path), Secret);
+    return this.#get(routeOf(path));
   }
 
   async history(path: string): Promise<Revision[]> {
-    return (await this.#get(`${routeOf(path)}/history`, HistoryReply)).revisions;
+    return (await this.#get<ReplyOf<'history'>>(`${routeOf(path)}/history`)).revisions;
   }
 
-  async replace(path: string, { data, metadata }: Content, ifVersion: number): Promise<WriteReply> {
+  async replace(path: string, { data, metadata }: Content, ifVersion: number): Promise<ReplyOf<'replace'>> {
     const body = { binaryData: data, metadata, ifVersion };
-    return this.#send({ method: 'PUT', route: routeOf(path) + this.#query, body }, WriteReply);
+    return this.#send({ method: 'PUT', route: routeOf(path) + this.#query, body });
   }
 
-  async rollBack(path: string, to: string, ifVersion: number): Promise<WriteReply> {
+  async rollBack(path: string, to: string, ifVersion: number): Promise<ReplyOf<'rollback'>> {
     const route = `${routeOf(path)}/rollback${this.#query}`;
-    return this.#send({ method: 'POST', route, body: { to, ifVersion } }, WriteReply);
+    return this.#send({ method: 'POST', route, body: { to, ifVersion } });
   }
 
-  async delete(path: string, ifVersion: number): Promise<WriteReply> {
-    return this.#send({ method: 'DELETE', route: `${routeOf(path)}${this.#query}&ifVersion=${ifVersion}` }, WriteReply);
+  async delete(path: string, ifVersion: number): Promise<ReplyOf<'delete'>> {
+    return this.#send({ method: 'DELETE', route: `${routeOf(path)}${this.#query}&ifVersion=${ifVersion}` });
   }
 
-  #get<T>(route: string, data: Shape<T>): Promise<T> {
-    return this.#send({ method: 'GET', route: route + this.#query }, data);
+  #get<T>(route: string): Promise<T> {
+    return this.#send({ method: 'GET', route: route + this.#query });
   }
 }

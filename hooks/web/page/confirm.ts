@@ -1,4 +1,4 @@
-import { button, type Child, form, h, VERBATIM } from './element.ts';
+import { actions, button, type Child, form, h, VERBATIM } from './element.ts';
 
 interface Question {
   title: string;
@@ -22,9 +22,7 @@ export function confirmed({ title, body, action, danger, phrase }: Question): Pr
       h('h2', { id: 'question' }, title),
       h('div', { id: 'consequence' }, ...body),
       phrase !== undefined && h('label', {}, h('span', {}, 'Type ', h('code', {}, phrase), ' to confirm'), typed),
-      h(
-        'div',
-        { class: 'actions' },
+      actions(
         button('Cancel', () => dialog.close()),
         accept,
       ),

@@ -1,7 +1,8 @@
-import { listDevices, type Send } from './client.ts';
+import type { Send } from './client.ts';
 import { button, fill, h, muted } from './element.ts';
 import { failure, notice } from './notice.ts';
 import { currentPlace, type Place, record } from './place.ts';
+import type { ReplyOf } from './replies.ts';
 import { nameOf } from './usage.ts';
 import { Workspace } from './workspace.ts';
 
@@ -52,7 +53,7 @@ export class Console {
   async #start(): Promise<void> {
     const retry = button('Try again', () => this.enter());
     try {
-      const devices = await listDevices(this.#send);
+      const { devices } = await this.#send<ReplyOf<'devices'>>({ method: 'GET', route: '/hsm/devices' });
       const usual = devices.find((device) => device.default) ?? devices[0];
       if (!usual) {
         const fix = `Create one, or bind ${this.account} to ClusterRole hsm-secrets-reader in its namespace.`;

@@ -1,4 +1,4 @@
-import { button, h, section, VERBATIM } from './element.ts';
+import { actions, button, h, section, VERBATIM } from './element.ts';
 import type { Content } from './replies.ts';
 import { ValueField } from './value-field.ts';
 
@@ -102,12 +102,8 @@ export class ContentForm {
       row.remove();
       this.#addLabel.focus();
     };
-    const actions = h(
-      'div',
-      { class: 'actions' },
-      button('Remove', remove, { class: 'quiet', 'aria-label': 'Remove label' }),
-    );
-    const row = h('div', { class: 'field-row' }, nameInput, valueInput, actions);
+    const removal = button('Remove', remove, { class: 'quiet', 'aria-label': 'Remove label' });
+    const row = h('div', { class: 'field-row' }, nameInput, valueInput, actions(removal));
     this.#labels.add(read);
     this.#addLabel.before(row);
     return nameInput;

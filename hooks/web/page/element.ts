@@ -42,5 +42,6 @@ export type Tone = 'good' | 'warn' | 'bad' | 'plain';
 
 export const badge = (tone: Tone, text: string): HTMLElement => h('span', { class: `badge ${tone}` }, text);
 export const muted = (text: string): HTMLElement => h('p', { class: 'muted' }, text);
+export const actions = (...buttons: Child[]): HTMLElement => h('div', { class: 'actions' }, ...buttons);
 export const section = (title: string, ...children: Child[]): HTMLElement =>
   h('section', { class: 'part', 'aria-label': title }, h('h3', {}, title), ...children);

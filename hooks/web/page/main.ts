@@ -1,11 +1,9 @@
-import type { Send } from './client.ts';
 import { withdrawQuestions } from './confirm.ts';
 import { Console } from './console.ts';
 import { fill, h } from './element.ts';
 import { announcements, notice } from './notice.ts';
-import { isRefusal, Refusal, request } from './request.ts';
+import { isRefusal, Refusal, type Request, request } from './request.ts';
 import { recall, remember, type Session } from './session.ts';
-import { object } from './shape.ts';
 import { signInPage } from './sign-in.ts';
 
 const POLL_MS = 10_000;
@@ -15,17 +13,17 @@ let session: Session | undefined;
 /** It outlives an expired session, out of the document, so that an unsaved form is still there after signing in. */
 let view: Console | undefined;
 
-const send: Send = async (wanted, data) => {
+async function send<T>(wanted: Request): Promise<T> {
   const used = session;
   try {
     if (!used) throw new Refusal('Unauthenticated', 'the session has ended');
-    return (await request({ ...wanted, bearer: used.bearer }, object({ data }))).reply.data;
+    return (await request<{ data: T }>({ ...wanted, bearer: used.bearer }, 'data')).reply.data;
   } catch (error) {
     if (!isRefusal(error, 'Unauthenticated')) throw error;
     if (used && used === session) expire();
     throw new Refusal('Unauthenticated', 'the session had ended; try again');
   }
-};
+}
 
 function begin(started: Session): void {
   session = started;

@@ -4,7 +4,7 @@ const SHOWN_MS = 6000;
 
 /** A live region is only heard if it was in the document before its text. */
 export const announcements = h('div', { class: 'announcements', role: 'status' });
-let fading: number | undefined;
+let fading: ReturnType<typeof setTimeout> | undefined;
 
 export function announce(text: string): void {
   announcements.replaceChildren(h('p', {}, text));

@@ -1,4 +1,4 @@
-import { button, fill, h, muted, VERBATIM } from './element.ts';
+import { actions, button, fill, h, muted, VERBATIM } from './element.ts';
 import { count } from './format.ts';
 import { failure, noMajority } from './notice.ts';
 import type { ListReply, User } from './replies.ts';
@@ -47,16 +47,14 @@ export class PathList {
 
   constructor(exits: Exits) {
     this.#exits = exits;
-    const actions = h(
-      'div',
-      { class: 'actions' },
+    const buttons = actions(
       button('Refresh', exits.refresh, { class: 'quiet' }),
       button('New secret', exits.create, { class: 'primary' }),
     );
     this.element = h(
       'section',
       { class: 'card paths', 'aria-label': 'Secrets' },
-      h('div', { class: 'heading' }, h('div', {}, h('h2', {}, 'Secrets'), this.#tally), actions),
+      h('div', { class: 'heading' }, h('div', {}, h('h2', {}, 'Secrets'), this.#tally), buttons),
       this.search,
       this.#notices,
       h('div', { class: 'scroller' }, this.#list, this.#end),

@@ -1,6 +1,3 @@
-import { ErrorReply } from './replies.ts';
-import type { Shape } from './shape.ts';
-
 const TIMEOUT_MS = 60_000;
 
 /** The API's error, or the page's own account of why there is no answer. */
@@ -23,17 +20,20 @@ export interface Request {
   body?: object;
 }
 
-function refusalOf({ status, headers }: Response, reply: unknown, doubt: string): Refusal {
+type ErrorReply = { error?: { reason: string; message: string } };
+
+function refusalOf({ status, headers }: Response, reply: ErrorReply | undefined, doubt: string): Refusal {
   const wait = status === 429 && /^\d+$/.test(headers.get('retry-after') ?? '') && headers.get('retry-after');
-  const { reason, message } = ErrorReply(reply)
+  const { reason, message } = reply?.error?.reason
     ? reply.error
     : { reason: 'ServerUnreachable', message: `the answer (HTTP ${status}) is not the API's${doubt}` };
   return new Refusal(reason, wait ? `${message} (try again in ${wait} s)` : message);
 }
 
+/** A reply without the member `expected` is a proxy's, and not the API's. */
 export async function request<T>(
   { method, route, bearer, body }: Request,
-  shape: Shape<T>,
+  expected: keyof T,
 ): Promise<{ reply: T; headers: Headers }> {
   const doubt = bearer && method !== 'GET' ? '. The change may still have taken effect' : '';
   // Relative, so that a proxy's path prefix is kept.
@@ -48,7 +48,7 @@ export async function request<T>(
   }).catch(() => {
     throw new Refusal('ServerUnreachable', `the API does not answer; check the connection or the port-forward${doubt}`);
   });
-  const reply: unknown = await response.json().catch(() => undefined);
-  if (!response.ok || !shape(reply)) throw refusalOf(response, reply, doubt);
+  const reply: (T & ErrorReply) | undefined = await response.json().catch(() => undefined);
+  if (!response.ok || !reply?.[expected]) throw refusalOf(response, reply, doubt);
   return { reply, headers: response.headers };
 }

@@ -1,6 +1,6 @@
 import type { Client } from './client.ts';
 import { confirmed } from './confirm.ts';
-import { button, type Child, fill, h, muted, section } from './element.ts';
+import { actions, button, type Child, fill, h, muted, section } from './element.ts';
 import { count, moment } from './format.ts';
 import { historyList } from './history.ts';
 import { announce, failure, noMajority, raise } from './notice.ts';
@@ -34,7 +34,7 @@ export class SecretView {
   readonly #path: string;
   readonly #exits: Exits;
   readonly #heading: HTMLElement;
-  readonly #actions = h('div', { class: 'actions' });
+  readonly #actions = actions();
   readonly #notices = h('div', { class: 'notices' });
   readonly #body = h('div', {}, muted('Reading…'));
   readonly #users = h('div');

@@ -1,23 +1,25 @@
-import { TokenReply } from './replies.ts';
+import type { ReplyOf } from './replies.ts';
 import { request } from './request.ts';
-import { number, object, type Shaped, text } from './shape.ts';
 
 const STORED_AS = 'hsm-secrets.session';
 
-/** `endsAt` is by this browser's clock. */
-const Session = object({ bearer: text, account: text, endsAt: number });
-export type Session = Shaped<typeof Session>;
+export interface Session {
+  bearer: string;
+  account: string;
+  /** By this browser's clock. */
+  endsAt: number;
+}
 
 function accountOf(bearer: string): string {
   const payload = (bearer.split('.')[1] ?? '').replaceAll('-', '+').replaceAll('_', '/');
-  const claims: unknown = JSON.parse(atob(payload));
-  return object({ sub: text })(claims) ? claims.sub.split(':').slice(2).join('/') : '';
+  const { sub = '' }: { sub?: string } = JSON.parse(atob(payload));
+  return sub.split(':').slice(2).join('/');
 }
 
 /** The ServiceAccount's own token is sent once and kept nowhere. */
 export async function exchange(accountToken: string): Promise<Session> {
   const body = { k8s_token: accountToken };
-  const { reply, headers } = await request({ method: 'POST', route: '/auth/token', body }, TokenReply);
+  const { reply, headers } = await request<ReplyOf<'signIn'>>({ method: 'POST', route: '/auth/token', body }, 'token');
   // The two clocks may differ, so only the lifetime is taken from the server.
   const lifetime = Date.parse(reply.expires_at) - (Date.parse(headers.get('date') ?? '') || Date.now());
   return { bearer: reply.token, account: accountOf(reply.token), endsAt: Date.now() + lifetime };
@@ -34,8 +36,7 @@ export function remember(session: Session | undefined): void {
 
 export function recall(): Session | undefined {
   try {
-    const stored: unknown = JSON.parse(sessionStorage.getItem(STORED_AS) ?? 'null');
-    return Session(stored) ? stored : undefined;
+    return JSON.parse(sessionStorage.getItem(STORED_AS) ?? 'null') ?? undefined;
   } catch {
     return undefined;
   }

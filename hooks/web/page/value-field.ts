@@ -1,5 +1,5 @@
 import { describe, endingsOf, textOf, typedValue, valueOf } from './bytes.ts';
-import { badge, button, fill, h, VERBATIM } from './element.ts';
+import { actions, badge, button, fill, h, VERBATIM } from './element.ts';
 import { size } from './format.ts';
 import { failure } from './notice.ts';
 
@@ -28,13 +28,13 @@ export class ValueField {
       if (file) this.settled = this.#load(file).finally(() => (picker.value = ''));
     });
     const pick = button('From file', () => picker.click(), { class: 'quiet' });
-    const actions = h('div', { class: 'actions' }, this.#undo, pick, button('Remove', remove, { class: 'quiet' }));
+    const buttons = actions(this.#undo, pick, button('Remove', remove, { class: 'quiet' }));
     this.element = h(
       'div',
       { class: 'field-row', role: 'group' },
       this.key,
       this.#place,
-      actions,
+      buttons,
       picker,
       this.#problem,
     );

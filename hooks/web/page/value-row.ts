@@ -1,5 +1,5 @@
 import { bytesOf, describe, textOf } from './bytes.ts';
-import { button, fill, h } from './element.ts';
+import { actions, button, fill, h } from './element.ts';
 import { announce, failure } from './notice.ts';
 
 function download(key: string, value: string): void {
@@ -42,12 +42,10 @@ export function valueRow(key: string, value: string): HTMLElement {
 
   const toggle = button('Reveal', () => show(!revealed), { class: 'quiet toggle' });
   show(false);
-  const actions = h(
-    'div',
-    { class: 'actions' },
+  const buttons = actions(
     toggle,
     button('Copy', copy, labelled('Copy')),
     button('Download', () => download(key, value), labelled('Download')),
   );
-  return h('li', { class: 'value-row' }, h('span', { class: 'key mono' }, key), place, actions, problem);
+  return h('li', { class: 'value-row' }, h('span', { class: 'key mono' }, key), place, buttons, problem);
 }
