@@ -34,6 +34,8 @@ const REASONS = {
   Superseded: ['retry', 'conflict'],
   NoRoom: ['stall', 'full'],
   RecordDamaged: ['wait', 'unreachable'],
+  WriteFailed: ['retry', 'denied'],
+  Mutated: ['wait', 'conflict'],
   SourceBehind: ['retry', 'unreachable'],
   PoolChanged: ['wait', 'conflict'],
   NoAgent: ['wait', 'unreachable'],

@@ -54,6 +54,8 @@ export const ENGINE_LABEL = `${GROUP}/engine`;
 /** Metacontroller's `generateSelector` finds a parent's children by this label. */
 export const CONTROLLER_UID_LABEL = 'controller-uid';
 
+/** The field manager of Metacontroller's server-side apply, which the policy hsm-secrets-no-takeover matches. */
+export const ENGINE_MANAGER = 'metacontroller';
 /** Where Metacontroller keeps a copy of a child under dynamic apply. */
 export const LAST_APPLIED = 'metacontroller.k8s.io/last-applied-configuration';
 

@@ -6,6 +6,8 @@ export const LIMITS = {
   keys: 1024,
   /** Kubernetes' own limit for a Secret's values. */
   valueBytes: 1024 * 1024,
+  /** Kubernetes stores each name twice more, and etcd takes 1.5 MiB. A merge also lists them in an annotation. */
+  keyBytes: 128 * 1024,
   metadataBytes: 8192,
 } as const;
 
@@ -48,6 +50,14 @@ export function byKey(value: z.ZodString): z.ZodType<Record<string, string>> {
 export const SecretData = byKey(Base64)
   .refine((data) => Object.keys(data).length <= LIMITS.keys, `a secret has at most ${LIMITS.keys} keys`)
   .refine((data) => sizeOf(data) <= LIMITS.valueBytes, "a secret's values are at most 1 MiB in all");
+
+/** Only for a write: a secret that is stored already may have more. */
+export const NewKeys = z
+  .array(z.string())
+  .refine(
+    (keys) => keys.join('').length <= LIMITS.keyBytes,
+    "a secret's keys are at most 128 KiB in all; shorten them",
+  );
 
 export const Metadata = z.object({
   description: z.string().optional(),

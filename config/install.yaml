@@ -4720,6 +4720,7 @@ rules:
       - list
       - watch
       - update
+      - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -76,9 +76,9 @@ export class Processes {
 
   async stop(name: string, graceMs = this.#wanted.get(name)?.graceMs ?? 5000): Promise<void> {
     this.#wanted.delete(name);
-    this.#signal(name, 'SIGTERM');
+    this.signal(name, 'SIGTERM');
     for (const deadline = Date.now() + graceMs; this.pidOf(name); await pause(25)) {
-      if (Date.now() > deadline) this.#signal(name, 'SIGKILL');
+      if (Date.now() > deadline) this.signal(name, 'SIGKILL');
     }
     rmSync(this.#runFile(name, 'pid'), { force: true });
   }
@@ -106,7 +106,7 @@ export class Processes {
     return join(this.#dir, 'run', `${name}.${kind}`);
   }
 
-  #signal(name: string, signal: NodeJS.Signals): void {
+  signal(name: string, signal: NodeJS.Signals): void {
     const pid = this.pidOf(name);
     try {
       if (pid) process.kill(pid, signal);

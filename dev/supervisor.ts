@@ -9,7 +9,7 @@ import { OPERATOR_ACCOUNT, OPERATOR_NAMESPACE, poolName } from '../api/names.ts'
 import { exchange } from '../platform/http/client.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { logFault } from '../platform/log.ts';
-import type { Job } from '../platform/jobs/job.ts';
+import { Job } from '../platform/jobs/job.ts';
 import { terminated } from '../platform/schedule.ts';
 import { quoted } from '../platform/shell.ts';
 import { type Cluster, flagsOf, startControlPlane } from './control-plane.ts';
@@ -86,6 +86,16 @@ async function startOperator(dir: string, info: StackInfo, cluster: Cluster, pro
   processes.start('engine', command ? { command, args, env: acting, graceMs: 1000 } : own('dev', 'engine'));
 }
 
+/** An install's engine ends when it loses its Lease, which the hooks take after a restore. This one has no Lease. */
+function restartEngineWithEtcd(processes: Processes): Job {
+  let known = processes.pidOf('etcd');
+  return new Job('following etcd', 1000, async () => {
+    const pid = processes.pidOf('etcd') ?? known;
+    if (pid !== known) processes.signal('engine', 'SIGKILL');
+    known = pid;
+  });
+}
+
 /** A new stack is ready when every token is a member. One that has run before may have been left in any state. */
 async function isReady(
   kube: Kube,
@@ -139,7 +149,7 @@ async function start(options: StackOptions, processes: Processes, runners: (PodR
     for (let at = 0; at < (fresh ? options.tokens : 0); at++) plug(dir, await newToken(dir), (at % info.nodes) + 1);
   };
   await Promise.all([operator, makeTokens(), createDevice(cluster.kube)]);
-  runners.push(new PodRunner(dir, cluster, processes));
+  runners.push(new PodRunner(dir, cluster, processes), restartEngineWithEtcd(processes));
 
   const plugged = Array.from({ length: info.nodes }, (_, at) => pluggedIn(dir, nodeName(at + 1))).flat();
   tell({ step: `Waiting for the agents; SoftHSM tokens: ${plugged.join(', ') || 'none'}` });

@@ -79,7 +79,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     ...((await kube.get(CRDS, { name: 'rollouts.argoproj.io' }, z.unknown())) ? [ROLLOUTS] : []),
   ];
   const leader = engineLease
-    ? followEngineLease(informers, { namespace, name: engineLease }, podName)
+    ? followEngineLease(kube, informers, { namespace, name: engineLease }, podName)
     : new Leader(true);
   const install = { ...image, operator };
   const dependencies = dependenciesOf({ kube, informers, leader, pools, digest, metrics, install, workloadKinds });

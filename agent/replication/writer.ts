@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Fault, parse } from '../../api/fault.ts';
 import { type Head, LINEAGE, type SecretRecord } from '../../api/record.ts';
-import { SecretData } from '../../api/secret.ts';
+import { NewKeys, SecretData } from '../../api/secret.ts';
 import type { Change, Write, Written } from '../../api/wire/agent.ts';
 import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { encodeRecord } from '../store/record.ts';
@@ -101,6 +101,8 @@ export async function commit(term: Term, write: Write): Promise<Written> {
   if (record && holders.length < quorum.need) holders = await spread(term, record, holders);
 
   const keys = Object.keys(content.data).length;
+  const adds = Object.keys(content.data).some((key) => !Object.hasOwn(record?.data ?? {}, key));
+  if (adds && change.kind !== 'rollback') parse(NewKeys, Object.keys(content.data), `"${path}" with this change`);
   const same = record
     ? isDeepStrictEqual([record.data, record.metadata], [content.data, content.metadata])
     : !base && keys === 0;

@@ -1,23 +1,11 @@
 // Writes an owned Secret, by returning it to Metacontroller as a child.
 import type { Fault } from '../../api/fault.ts';
-import { ANNOTATION, CONTROLLER_UID_LABEL, WRITTEN_LABEL } from '../../api/names.ts';
-import { covers, ownerOf, stamped } from '../runtime/children.ts';
+import { ANNOTATION, CONTROLLER_UID_LABEL } from '../../api/names.ts';
+import { adoptionOf, covers, ownedBy, ownerOf, stamped } from '../runtime/children.ts';
 import type { Effect } from '../runtime/controller.ts';
-import { type Shape, stampsOf } from './shape.ts';
-import { controllerReference, isChildOf, type Owner, takeoverConflict } from './ownership.ts';
-import { type FoundTarget, patchOf, type Step, type Target } from './target.ts';
-
-function adoption(owner: Owner, secret: Target): Effect {
-  const { uid } = owner.parent.metadata;
-  const others = secret.metadata.ownerReferences.filter((other) => !other.controller && other.uid !== uid);
-  return patchOf(secret, {
-    metadata: {
-      labels: { [CONTROLLER_UID_LABEL]: uid, [WRITTEN_LABEL]: null },
-      annotations: { [ANNOTATION.owner]: ownerOf(owner.resource, owner.parent), [ANNOTATION.written]: null },
-      ownerReferences: [...others, { ...controllerReference(owner), blockOwnerDeletion: true }],
-    },
-  });
-}
+import { isChildOf, type Owner, takeoverConflict } from './ownership.ts';
+import { hasOldSeal, isIntact, type Shape, stampsOf } from './shape.ts';
+import { dataPatch, type FoundTarget, isEmpty, patchOf, replacementOf, type Step, type Target } from './target.ts';
 
 /** The next step toward a Secret that holds `shape`, or the conflict that forbids any. */
 export function writeChild(owner: Owner, { at, found, observed }: FoundTarget, shape: Shape): Step | Fault {
@@ -35,16 +23,26 @@ export function writeChild(owner: Owner, { at, found, observed }: FoundTarget, s
   );
   if (!found) return { child, done: false };
   if (!isChildOf(owner, found))
-    return takeoverConflict(owner, found) ?? { effects: [adoption(owner, found)], done: false };
+    return (
+      takeoverConflict(owner, found) ?? { effects: [patchOf(found, adoptionOf(resource, parent, found))], done: false }
+    );
 
-  const foreignKeys = Object.keys(found.data).filter((key) => !Object.hasOwn(data, key));
-  // Neither a type nor an immutable Secret can be changed. Leaving the child out deletes it, and the next sync creates
-  // it.
-  if (found.type !== type || (found.immutable && (!immutable || foreignKeys.length > 0 || !covers(found.data, data))))
-    return { done: false };
-  if (!observed || !covers({ apiVersion: 'v1', ...found }, child)) return { child, done: false };
-  if (foreignKeys.length === 0) return { child, done: true };
-  // Server-side apply removes only the keys that it wrote.
-  const removal = patchOf(found, { data: Object.fromEntries(foreignKeys.map((key) => [key, null])) });
-  return { child, effects: [removal], done: false };
+  const applied = found.metadata.annotations[ANNOTATION.applied] === child.metadata.annotations?.[ANNOTATION.applied];
+  const replacement = replacementOf(found, shape, ownedBy(resource, parent, child), applied);
+  if (replacement) return { effects: [replacement], done: false };
+  if (!applied) return { child, done: false };
+  // Server-side apply removes only the keys that it wrote, and would not say that admission undoes a repair.
+  const repair = { metadata: { labels, annotations }, data: dataPatch(found, data, Object.keys(found.data)) };
+  if (isEmpty(repair.data) && covers(found.metadata, repair.metadata)) return { child, done: observed };
+  return { effects: [patchOf(found, repair, true)], done: false };
+}
+
+/** A copy of a child under another name has the child's label and owner too, and Metacontroller would delete it. */
+export const isCopy = ({ digest, deliveredUid }: Owner, child: Target): boolean =>
+  child.metadata.uid !== deliveredUid && !isIntact(child, digest) && !hasOldSeal(child, digest);
+
+export function releaseOf({ parent }: Owner, child: Target): Effect {
+  const ownerReferences = child.metadata.ownerReferences.filter(({ uid }) => uid !== parent.metadata.uid);
+  const annotations = { [ANNOTATION.owner]: null };
+  return patchOf(child, { metadata: { labels: { [CONTROLLER_UID_LABEL]: null }, annotations, ownerReferences } });
 }

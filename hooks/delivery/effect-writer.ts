@@ -4,112 +4,152 @@ import { Fault } from '../../api/fault.ts';
 import { REFUSED_TYPES } from '../../api/kinds/delivery.ts';
 import { controllerOf } from '../../api/kube/object.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, WRITTEN_LABEL } from '../../api/names.ts';
-import { covers, ownerOf } from '../runtime/children.ts';
+import { controllerReference, covers, ownerOf } from '../runtime/children.ts';
 import type { Effect, Patch } from '../runtime/controller.ts';
+import { sameJson } from '../runtime/digest.ts';
+import { consents, keeperOf, type Mark, markOf, marksOf, type Owner, takeoverConflict } from './ownership.ts';
 import { type Shape, stampsOf } from './shape.ts';
-import { consents, controllerReference, marksOf, type Owner, takeoverConflict } from './ownership.ts';
-import { bodyOf, type FoundTarget, patchOf, type Place, type Step, type Target, TARGETS } from './target.ts';
+import {
+  bodyOf,
+  dataPatch,
+  type FoundTarget,
+  isEmpty,
+  patchOf,
+  replacementOf,
+  type Step,
+  type Target,
+  TARGETS,
+} from './target.ts';
 
-/** A merge patch that removes each of `names` that `kept` lacks. */
-const without = (names: string[] | undefined, kept: object): Record<string, null> =>
-  Object.fromEntries((names ?? []).filter((name) => !Object.hasOwn(kept, name)).map((name) => [name, null]));
+const FIELDS = ['labels', 'annotations'] as const;
+type Field = (typeof FIELDS)[number];
+type MetadataPatch = Record<Field, Record<string, string | null>>;
 
-const deletionOf = ({ kind, metadata }: Target): Effect => ({
-  effect: 'delete',
-  resource: TARGETS[kind].resource,
-  target: metadata,
+/** A merge patch that removes each of `names`. */
+const without = (names: string[]): Record<string, null> => Object.fromEntries(names.map((name) => [name, null]));
+
+/** The marks of the other parents that write this object. */
+const rivalsOf = ({ resource, parent }: Owner, found: Target | undefined): [string, Mark][] =>
+  Object.entries(found ? marksOf(found) : {}).filter(([writer]) => writer !== ownerOf(resource, parent));
+
+const claimantOf = (owner: Owner, found: Target, field: Field, name: string): string | undefined =>
+  rivalsOf(owner, found).find(([writer, mark]) => mark[field].includes(name) && owner.exists?.(writer))?.[0];
+
+const markFor = (shape: Shape, { at, policy }: FoundTarget): Mark => ({
+  keys: policy === 'Merged' ? Object.keys(shape.data) : [],
+  labels: Object.keys(shape.labels),
+  annotations: Object.keys(shape.annotations),
+  at: keyOf(at),
+  checksum: shape.checksum,
+  revision: (policy === 'Merged' && shape.revision) || undefined,
 });
 
-/**
- * The shape's labels and annotations, with the annotation that lists them, and nulls for those that it no longer has.
- */
-function metadataOf(
-  owner: string,
-  shape: Shape,
-  found: Target | undefined,
-  keys: string[],
-): Record<'labels' | 'annotations', Record<string, string | null>> {
-  const marks = found ? marksOf(found) : {};
-  const mark = { keys, labels: Object.keys(shape.labels), annotations: Object.keys(shape.annotations) };
-  const had = (field: 'labels' | 'annotations'): string[] =>
-    [...(marks[owner]?.[field] ?? []), ...(shape.stale?.[field] ?? [])].filter((name) =>
-      Object.hasOwn(found?.metadata[field] ?? {}, name),
+/** Sets the shape's labels and annotations, and the mark that lists them. It removes those that nobody wants any more. */
+function metadataOf(owner: Owner, target: FoundTarget, shape: Shape): MetadataPatch {
+  const { found } = target;
+  const marks = { ...(found && marksOf(found)), [ownerOf(owner.resource, owner.parent)]: markFor(shape, target) };
+  const outdated = (field: Field): string[] =>
+    [...((found && markOf(owner, found))?.[field] ?? []), ...(shape.stale?.[field] ?? [])].filter(
+      (name) => found && Object.hasOwn(found.metadata[field], name) && !claimantOf(owner, found, field, name),
     );
   return {
-    labels: { ...without(had('labels'), shape.labels), ...shape.labels, [WRITTEN_LABEL]: 'true' },
+    labels: { ...without(outdated('labels')), ...shape.labels, [WRITTEN_LABEL]: 'true' },
     annotations: {
-      ...without(had('annotations'), shape.annotations),
+      ...without(outdated('annotations')),
       ...shape.annotations,
-      [ANNOTATION.written]: JSON.stringify({ ...marks, [owner]: mark }),
+      [ANNOTATION.written]: JSON.stringify(marks),
     },
   };
 }
 
+const wasWrittenAs = (owner: Owner, target: FoundTarget, shape: Shape): boolean =>
+  !!target.found && sameJson(markOf(owner, target.found), markFor(shape, target));
+
 function patchIfDifferent(
   found: Target,
-  metadata: object,
+  fields: Patch,
   data: Record<string, string | null>,
-  more: Patch = {},
+  repeated: boolean,
 ): Effect[] {
-  return covers(found, { metadata, data, ...more })
+  return isEmpty(data) && covers(found, fields)
     ? []
-    : [patchOf(found, { metadata, ...bodyOf(found.kind, data, true), ...more })];
+    : [patchOf(found, { ...fields, ...bodyOf(found.kind, data, true) }, repeated)];
 }
 
-function writeWhole(owner: Owner, { at: place, policy, found }: FoundTarget, shape: Shape): Effect[] | Fault {
-  const { kind, namespace, name } = place;
-  const ownerKey = ownerOf(owner.resource, owner.parent);
-  const { labels, annotations } = metadataOf(ownerKey, shape, found, []);
+function writeWhole(owner: Owner, target: FoundTarget, shape: Shape): Effect[] | Fault {
+  const { at, policy, found } = target;
+  const { resource, parent, digest } = owner;
   const others = found?.metadata.ownerReferences.filter((other) => !other.controller) ?? [];
-  const metadata = {
-    labels,
-    annotations: { ...annotations, ...stampsOf(shape, place, owner.digest), [ANNOTATION.owner]: ownerKey },
-    ownerReferences: policy === 'Kept' ? others : [...others, controllerReference(owner)],
+  const metadataFor = (object: Target | undefined): object => {
+    const { labels, annotations } = metadataOf(owner, { ...target, found: object }, shape);
+    // Removing this label releases a former child from Metacontroller.
+    const released = object?.metadata.labels[CONTROLLER_UID_LABEL] ? without([CONTROLLER_UID_LABEL]) : {};
+    return {
+      labels: { ...labels, ...released },
+      annotations: { ...annotations, ...stampsOf(shape, at, digest), [ANNOTATION.owner]: ownerOf(resource, parent) },
+      ownerReferences: policy === 'Kept' ? others : [...others, controllerReference(resource, parent)],
+    };
   };
   const immutable = shape.immutable ? { immutable: true } : {};
-  if (!found) {
-    const body = { ...bodyOf(kind, shape.data, false), ...(kind === 'Secret' && { type: shape.type }), ...immutable };
-    const manifest = { apiVersion: 'v1', kind, metadata: { namespace, name, ...Object(metadata) }, ...body };
-    return [{ effect: 'create', resource: TARGETS[kind].resource, manifest }];
-  }
+  const manifest = {
+    apiVersion: 'v1',
+    kind: at.kind,
+    metadata: { namespace: at.namespace, name: at.name, ...metadataFor(undefined) },
+    ...bodyOf(at.kind, shape.data, false),
+    ...(at.kind === 'Secret' && { type: shape.type }),
+    ...immutable,
+  };
+  if (!found) return [{ effect: 'create', resource: TARGETS[at.kind].resource, manifest }];
   const conflict = takeoverConflict(owner, found);
   if (conflict) return conflict;
-  const data = { ...without(Object.keys(found.data), shape.data), ...shape.data };
-  if (found.type !== shape.type || (found.immutable && !(shape.immutable && covers(found.data, data))))
-    return [deletionOf(found)];
-  // Removing this label releases a former child from Metacontroller.
-  const released = CONTROLLER_UID_LABEL in found.metadata.labels ? { [CONTROLLER_UID_LABEL]: null } : {};
-  return patchIfDifferent(found, { ...metadata, labels: { ...labels, ...released } }, data, immutable);
+  const repeated = wasWrittenAs(owner, target, shape);
+  const replacement = replacementOf(found, shape, manifest, repeated);
+  if (replacement) return [replacement];
+  const data = dataPatch(found, shape.data, Object.keys(found.data));
+  return patchIfDifferent(found, { metadata: metadataFor(found), ...immutable }, data, repeated);
 }
 
-function mergeRefusal({ resource, parent }: Owner, shape: Shape, place: Place, found: Target): string | undefined {
-  if (!consents(found, ANNOTATION.merge, parent))
+function mergeRefusal(owner: Owner, shape: Shape, found: Target): string | undefined {
+  if (!consents(found, ANNOTATION.merge, owner.parent.metadata.name))
     return `has not opted in; annotate it with ${ANNOTATION.merge}: "true"`;
   if (REFUSED_TYPES.includes(found.type) || found.immutable)
     return 'is immutable, or of a type that cannot be written; choose another';
-  if (ANNOTATION.owner in found.metadata.annotations && controllerOf(found))
+  if (keeperOf(owner, found) || (ANNOTATION.owner in found.metadata.annotations && controllerOf(found)))
     return 'is delivered whole, which would undo a merge; use sources for that';
   const [rival, mark] =
-    Object.entries(marksOf(found)).find(
-      ([other, { keys }]) => other !== ownerOf(resource, parent) && keys.some((key) => Object.hasOwn(shape.data, key)),
-    ) ?? [];
+    rivalsOf(owner, found).find(([, { keys }]) => keys.some((key) => Object.hasOwn(shape.data, key))) ?? [];
+  const clashing = mark?.keys.filter((key) => Object.hasOwn(shape.data, key)).slice(0, 5);
   return (
     rival &&
-    `has keys from ${rival} (${mark?.keys.join(', ')}) that clash; rename them, or remove it from the annotation ${ANNOTATION.written} of ${place.name}`
+    `has keys from ${rival} (${clashing?.join(', ')}) that clash; rename them, or remove it from the annotation ${ANNOTATION.written} of ${found.metadata.name}`
   );
 }
 
-function writeMerged(owner: Owner, { at: place, found }: FoundTarget, shape: Shape): Effect[] | Fault {
-  const refusal = found
-    ? mergeRefusal(owner, shape, place, found)
-    : 'does not exist, so there is nothing to merge into; create it';
-  if (!found || refusal) return new Fault('Conflict', `${place.kind} ${keyOf(place)} ${refusal}`);
-  const ownerKey = ownerOf(owner.resource, owner.parent);
-  const before = marksOf(found)[ownerKey]?.keys.filter((key) => Object.hasOwn(found.data, key));
-  return patchIfDifferent(found, metadataOf(ownerKey, shape, found, Object.keys(shape.data)), {
-    ...without(before, shape.data),
-    ...shape.data,
-  });
+function writeMerged(owner: Owner, target: FoundTarget, wanted: Shape): Effect[] | Fault {
+  const { at, found } = target;
+  const conflict = (cause: string | undefined): Fault => new Fault('Conflict', `${at.kind} ${keyOf(at)} ${cause}`);
+  if (!found) return conflict('does not exist, so there is nothing to merge into; create it');
+  const refusal = mergeRefusal(owner, wanted, found);
+  if (refusal) return conflict(refusal);
+
+  // A label that another parent holds at another value is given up. So two parents can change it one after the other.
+  const [shape, clashes] = [{ ...wanted }, new Array<string>()];
+  for (const field of FIELDS) {
+    const uncontested = Object.entries(wanted[field]).filter(([name, value]) => {
+      const rival = found.metadata[field][name] !== value && claimantOf(owner, found, field, name);
+      if (rival) clashes.push(`has "${name}" in its ${field} from ${rival}, with another value; make the two agree`);
+      return !rival;
+    });
+    shape[field] = Object.fromEntries(uncontested);
+  }
+  const data = dataPatch(found, shape.data, markOf(owner, found)?.keys ?? []);
+  const effects = patchIfDifferent(
+    found,
+    { metadata: metadataOf(owner, target, shape) },
+    data,
+    wasWrittenAs(owner, target, shape),
+  );
+  return effects.length === 0 && clashes.length > 0 ? conflict(clashes[0]) : effects;
 }
 
 /** The next step toward a target that holds `shape`, or the conflict that forbids any. */
@@ -119,17 +159,22 @@ export function writeByEffect(owner: Owner, target: FoundTarget, shape: Shape): 
 }
 
 /**
- * Removes what the parent wrote: the keys that it merged, or the whole object. A Kept target stays, unless `evenKept`.
+ * Removes what the parent wrote: the keys that it merged, or the whole object. A Kept target only loses the parent's
+ * mark, unless `evenKept`.
  */
-export function withdraw({ resource, parent }: Owner, found: Target, evenKept: boolean): Effect[] {
-  const owner = ownerOf(resource, parent);
-  if (controllerOf(found)?.uid === parent.metadata.uid) return [deletionOf(found)];
-  if (found.metadata.annotations[ANNOTATION.owner] === owner)
-    return evenKept && !controllerOf(found) ? [deletionOf(found)] : [];
-  const { [owner]: mark, ...others } = marksOf(found);
-  if (!mark || !consents(found, ANNOTATION.merge, parent)) return [];
-  const last = Object.keys(others).length === 0;
-  const labels = { ...without(mark.labels, {}), ...(last && { [WRITTEN_LABEL]: null }) };
-  const annotations = { ...without(mark.annotations, {}), [ANNOTATION.written]: last ? null : JSON.stringify(others) };
-  return [patchOf(found, { metadata: { labels, annotations }, ...bodyOf(found.kind, without(mark.keys, {}), true) })];
+export function withdraw(owner: Owner, found: Target, evenKept: boolean): Effect[] {
+  const { resource, parent } = owner;
+  const [mark, controller] = [markOf(owner, found), controllerOf(found)];
+  if (!mark) return [];
+  const whole = mark.keys.length === 0 && found.metadata.annotations[ANNOTATION.owner] === ownerOf(resource, parent);
+  if (controller?.uid === parent.metadata.uid || (whole && evenKept && !controller))
+    return [{ effect: 'delete', resource: TARGETS[found.kind].resource, target: found.metadata }];
+  if (!whole && !consents(found, ANNOTATION.merge, parent.metadata.name)) return [];
+  const rivals = rivalsOf(owner, found);
+  const own = (field: Field): Record<string, null> =>
+    without(whole ? [] : mark[field].filter((name) => !claimantOf(owner, found, field, name)));
+  const labels = { ...own('labels'), ...(rivals.length === 0 && without([WRITTEN_LABEL])) };
+  const written = rivals.length === 0 ? null : JSON.stringify(Object.fromEntries(rivals));
+  const annotations = { ...own('annotations'), [ANNOTATION.written]: written };
+  return [patchOf(found, { metadata: { labels, annotations }, ...bodyOf(found.kind, without(mark.keys), true) })];
 }

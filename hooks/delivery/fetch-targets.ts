@@ -15,7 +15,7 @@ interface TargetLookup {
   children?: KubeObject[];
   /** Whether a child in the request is known to be up to date, which saves reading it live. */
   isCurrent?: (child: Target) => boolean;
-  /** Whether to ask the API server for an object that is in no cache. That is wasted if nothing can be written. */
+  /** Whether to ask the API server for an object's data. That is wasted if nothing can be written. */
   mayRead?: (at: Place) => boolean;
 }
 
@@ -26,17 +26,22 @@ export interface FetchedTargets<T extends TargetSpec = TargetSpec> extends Targe
 
 /** The objects at a parent's targets, whoever they belong to, and those that it wrote and no longer names. */
 export async function fetchTargets<T extends TargetSpec>(
-  { kube, written }: { kube: Pick<Kube, 'get'>; written: Pick<WrittenTargets, 'at' | 'orphanedTargets'> },
-  owner: Owner,
+  { kube, written }: { kube: Pick<Kube, 'get'>; written: WrittenTargets },
+  parent: Owner,
   specs: T[],
   { children = [], isCurrent = () => false, mayRead = () => true }: TargetLookup,
 ): Promise<FetchedTargets<T>> {
+  const owner = { ...parent, exists: (writer: string): boolean => written.exists(writer) };
   const requested = children.map((child) => parse(TARGETS.Secret.schema, child, 'a child Secret'));
   const childAt = ({ kind, name }: Place): Target | undefined =>
     requested.find(({ metadata }) => kind === 'Secret' && metadata.name === name);
   const limit = pLimit(CONCURRENT_READS);
   const live = (at: Place): Promise<Target | undefined> =>
     limit(() => kube.get(TARGETS[at.kind].resource, at, TARGETS[at.kind].schema));
+  async function summary(at: Place): Promise<Target | undefined> {
+    const target = await live(at);
+    return target && !isChildOf(owner, target) ? written.summarise(target, owner.digest) : target;
+  }
 
   async function find(spec: T): Promise<T & FoundTarget> {
     const child = childAt(spec.at);
@@ -45,7 +50,7 @@ export async function fetchTargets<T extends TargetSpec>(
     if (child || wantsChild(owner, spec))
       found = child && wantsChild(owner, spec) && isCurrent(child) ? child : await live(spec.at);
     // This cache can be behind too, but an effect has a precondition.
-    else found = written.at(spec.at) ?? (mayRead(spec.at) ? await live(spec.at) : undefined);
+    else found = written.summaryAt(spec.at) ?? (mayRead(spec.at) ? await summary(spec.at) : written.at(spec.at));
     const observed = child !== undefined && child.metadata.resourceVersion === found?.metadata.resourceVersion;
     return { ...spec, found, observed };
   }

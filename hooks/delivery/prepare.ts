@@ -2,12 +2,15 @@
 import { attempt, Fault, isFault } from '../../api/fault.ts';
 import type { DeliverySpec, DeliveryStatus } from '../../api/kinds/delivery.ts';
 import type { Stored } from '../../api/kube/object.ts';
+import { ANNOTATION } from '../../api/names.ts';
 import { type SecretData, sortedEntries } from '../../api/secret.ts';
+import { ownerOf } from '../runtime/children.ts';
 import type { Digest } from '../runtime/digest.ts';
+import { markOf, type Owner } from './ownership.ts';
 import { type Delivered, formatDelivered, parseDelivered, rollsBack } from './revision.ts';
-import { type Shape, shapeOf } from './shape.ts';
-import { onlySecretOf, type Reading, secretsOf, type Snapshot } from './snapshot.ts';
-import type { TargetSpec } from './target.ts';
+import { hasOldSeal, isIntact, type Shape, shapeOf } from './shape.ts';
+import { isConfirmed, onlySecretOf, type Reading, secretsOf, type Snapshot } from './snapshot.ts';
+import type { FoundTarget, Target, TargetSpec } from './target.ts';
 import { dataOf } from './values.ts';
 
 export interface DeliveringParent extends Stored {
@@ -60,6 +63,12 @@ function requireSuccession(inputs: SourceInputs, held: Delivered[], override: st
     const { path, version, tag } = delivered;
     const verdict = succession.verdictOn(delivered);
     if (verdict instanceof Fault) throw verdict;
+    if (verdict === 'ahead') {
+      // A path that is read is judged by its version. One that a glob or an optional source skips would just vanish.
+      if (result instanceof Fault || stored.some((each) => each.path === path)) continue;
+      const cause = `version ${version} of "${path}" was delivered, and the pool has neither it nor its deletion`;
+      throw new Fault('SourceBehind', `${cause}; plug in a token that has it, or ${override} to give it up`);
+    }
     if (verdict === 'follow' || stored.some((each) => each.path === path && dataTagOf(inputs, each.data) === tag))
       continue;
     throw new Fault(
@@ -89,19 +98,34 @@ function describe(snapshot: Snapshot): string {
   return `${only.version === undefined ? '' : `version ${only.version} of `}"${only.path}"`;
 }
 
-/** Fails if a secret is older than in `deliveredRevisions`. `override` tells a person how to accept it anyway. */
-export function prepare(
-  inputs: SourceInputs,
-  deliveredRevisions: string | undefined,
-  override: string,
-): Prepared | Fault {
-  const { parent, reading, digest } = inputs;
-  const snapshot = reading.result;
-  const held = parseDelivered(deliveredRevisions);
+/** The revisions that a target holds, by its own account. Only for one that has none, or was edited, does status count. */
+function revisionsIn({ parent, digest }: Keyed, owner: Owner, found: Target | undefined): string {
+  const recorded = parent.status?.revision ?? '';
+  if (!found) return recorded;
+  const { [ANNOTATION.owner]: writer, [ANNOTATION.revision]: annotated } = found.metadata.annotations;
+  const sealed = writer === ownerOf(owner.resource, parent) && (isIntact(found, digest) || hasOldSeal(found, digest));
+  // A parent that is made again has no status, which is how a person resets keys that were merged.
+  return (sealed ? annotated : recorded && markOf(owner, found)?.revision) ?? recorded;
+}
+
+/** Why the sources must not replace what this target holds: they are older, or are another store's. */
+export function rollbackOf(inputs: SourceInputs, owner: Owner, { at, policy, found }: FoundTarget): Fault | undefined {
+  const { result } = inputs.reading;
+  // After a store is restored from a backup, a person accepts its older versions by deleting the target.
+  if (!found && (result instanceof Fault || isConfirmed(result))) return undefined;
+  const held = parseDelivered(revisionsIn(inputs, owner, found));
+  const override = policy === 'Merged' ? 'create this object again' : `delete the ${at.kind}`;
   return attempt(() => {
     requireSuccession(inputs, held, override);
-    if (snapshot instanceof Fault) throw snapshot;
-    requireNoRollback(inputs, snapshot, held, override);
+    return result instanceof Fault ? undefined : void requireNoRollback(inputs, result, held, override);
+  });
+}
+
+export function prepare(inputs: SourceInputs): Prepared | Fault {
+  const { parent, reading, digest } = inputs;
+  const snapshot = reading.result;
+  if (snapshot instanceof Fault) return snapshot;
+  return attempt(() => {
     const data = dataOf(snapshot.reads, parent.spec.template, Buffer.from(digest(parent.metadata, 'salt')));
     return {
       ...shapeOf(parent.spec, data, revisionsOf(inputs, snapshot), snapshot.metadata),

@@ -27,6 +27,9 @@ export interface Delivered {
 const KIND_ORDER = ['HSMSecret', 'VaultSecret', 'KMSSecret'];
 const rankOf = (kind: string): number => (KIND_ORDER.includes(kind) ? KIND_ORDER.indexOf(kind) : KIND_ORDER.length);
 
+/** What the name of each delivery to this place starts with. */
+export const receiptPrefix = ({ kind, name }: Place): string => `${kind} ${name} from `;
+
 type Finder = (place: Place) => [parent: Stored, receipt: Omit<Receipt, 'place'>][];
 
 /** One target, as a parent's status records it. */
@@ -69,9 +72,12 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
     });
     this.#add(parents.resource.kind, (at) => {
       const target = written.at(at);
-      return Object.keys(target ? marksOf(target) : {})
-        .flatMap((writer) => parents.items.get(writer.replace(`${CLUSTER_HSM_SECRETS.kind}/`, '')) ?? [])
-        .map((parent) => [parent, { checksum: parent.status?.secretChecksum, at: parent.status?.lastSyncTime }]);
+      return Object.entries(target ? marksOf(target) : {}).flatMap(([writer, mark]): ReturnType<Finder> => {
+        const parent = parents.items.get(writer.replace(`${CLUSTER_HSM_SECRETS.kind}/`, ''));
+        const { secretChecksum: checksum, lastSyncTime } = parent?.status ?? {};
+        // Status also records a delivery that this namespace has refused.
+        return parent && (mark.checksum ?? checksum) === checksum ? [[parent, { checksum, at: lastSyncTime }]] : [];
+      });
     });
   }
 
@@ -81,7 +87,7 @@ export class Deliveries extends EventEmitter<{ change: [places: string[]] }> {
       .flatMap(({ find }) => find(place))
       .flatMap(([{ metadata }, { checksum, at }]) => {
         if (!checksum || !at) return [];
-        const name = `${place.kind} ${place.name} from ${keyOf(metadata).replace(/^\//, '')}`;
+        const name = `${receiptPrefix(place)}${keyOf(metadata).replace(/^\//, '')}`;
         // Parents of two kinds can share a name and a target. A baseline holds one checksum for each name.
         const twins = names.filter((other) => other === name).length;
         names.push(name);

@@ -20,8 +20,11 @@ export interface Delivered extends Revision {
 
 /** How a provider tells whether a target may give up a value that came from another store. */
 export interface Succession {
-  /** `restored` means that it may, if this store has that value too. A fault means that it may not. */
-  verdictOn: (delivered: Delivered) => 'follow' | 'restored' | Fault;
+  /**
+   * `restored` means that it may, if this store has that value too. `ahead` means that the value is this store's own, and
+   * that the store has lost it. A fault means that it may not.
+   */
+  verdictOn: (delivered: Delivered) => 'follow' | 'restored' | 'ahead' | Fault;
   /** Earlier versions that this store keeps, of those that were delivered. */
   kept: { path: string; data: SecretData }[];
   remedy: string;

@@ -1,20 +1,19 @@
 import { Fault } from '../../api/fault.ts';
 import { type DeliverySpec, REFUSED_TYPES } from '../../api/kinds/delivery.ts';
-import type { Secret } from '../../api/kube/object.ts';
 import { ANNOTATION, APP_NAME, CONTROLLER_UID_LABEL, GROUP, type ObjectName } from '../../api/names.ts';
 import { SecretData, sortedEntries } from '../../api/secret.ts';
-import type { Digest } from '../runtime/digest.ts';
+import { type Digest, keyIdOf } from '../runtime/digest.ts';
 import type { SourceMetadata } from './snapshot.ts';
+import type { Contents, Target } from './target.ts';
 
 /** What a target is to hold. */
-export interface Shape {
-  type: string;
-  immutable: boolean;
-  data: SecretData;
+export interface Shape extends Contents {
   labels: Record<string, string>;
   annotations: Record<string, string>;
   /** The revisions of its sources, so that an older version is never delivered over it. */
   revision: string;
+  /** A keyed digest of the data, as its parent's status will record it. */
+  checksum?: string;
   /** Labels and annotations to remove although another program wrote them, unless they are among the above. */
   stale?: Record<'labels' | 'annotations', string[]>;
 }
@@ -77,8 +76,18 @@ function checkMetadata({ labels = {}, annotations = {} }: NonNullable<DeliverySp
 const sealOf = (digest: Digest, target: ObjectName, revision: string | undefined, data: SecretData): string =>
   digest(target, [revision, sortedEntries(data)]);
 
-export const isIntact = ({ metadata, data }: Secret, digest: Digest): boolean =>
-  metadata.annotations[ANNOTATION.digest] === sealOf(digest, metadata, metadata.annotations[ANNOTATION.revision], data);
+/** The seal that a target would have, had it been delivered as it is now. */
+export const currentSeal = ({ metadata, data, seal }: Target, digest: Digest): string =>
+  seal ?? sealOf(digest, metadata, metadata.annotations[ANNOTATION.revision], data);
+
+export const isIntact = (target: Target, digest: Digest): boolean =>
+  target.metadata.annotations[ANNOTATION.digest] === currentSeal(target, digest);
+
+/** A seal from before the digest key was replaced proves nothing, and shows no edit either. */
+export function hasOldSeal({ metadata }: Target, digest: Digest): boolean {
+  const keyId = keyIdOf(metadata.annotations[ANNOTATION.digest] ?? '');
+  return keyId !== '' && keyId !== keyIdOf(digest(metadata, ''));
+}
 
 export const stampsOf = ({ revision, data }: Shape, target: ObjectName, digest: Digest): Record<string, string> => ({
   ...(revision && { [ANNOTATION.revision]: revision }),

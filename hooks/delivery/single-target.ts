@@ -6,7 +6,6 @@ import type { KubeObject } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';
 import { ownerOf } from '../runtime/children.ts';
-import { exposure } from '../runtime/conditions.ts';
 import type { Decision } from '../runtime/controller.ts';
 import { deliver, type Desired, type Targets } from './deliver.ts';
 import { type FetchedTargets, fetchTargets } from './fetch-targets.ts';
@@ -16,14 +15,23 @@ import {
   type Prepared,
   removesTargets,
   revisionsOf,
+  rollbackOf,
   type SourceInputs,
   targetIn,
 } from './prepare.ts';
-import { isIntact } from './shape.ts';
+import { currentSeal, hasOldSeal, isIntact } from './shape.ts';
 import { isConfirmed } from './snapshot.ts';
-import { deliveredFields, isRecorded, report, type Report, reportFailure, reportProgress } from './status.ts';
-import { isChildOf } from './ownership.ts';
-import type { Target } from './target.ts';
+import {
+  deliveredFields,
+  isRecorded,
+  mutatedIn,
+  report,
+  type Report,
+  reportFailure,
+  reportProgress,
+} from './status.ts';
+import { markOf } from './ownership.ts';
+import { dataPatch, isEmpty, patchOf, type Target } from './target.ts';
 
 export interface SingleTargetParent extends DeliveringParent {
   spec: DeliveringParent['spec'] & { autoSync?: boolean };
@@ -54,51 +62,60 @@ export function fetchSingleTarget(
   return fetchTargets(readers, owner, [targetIn(metadata.namespace, parent)], { children, isCurrent });
 }
 
-/** Whether the parent owns the whole object, and nobody has changed it since it was delivered. */
-const isUntouched = ({ owner, parent, digest }: SingleTargetInputs, found: Target | undefined): found is Target =>
-  found?.metadata.annotations[ANNOTATION.owner] === ownerOf(owner.resource, parent) && isIntact(found, digest);
-
-function deliveredRevisions(inputs: SingleTargetInputs, found: Target | undefined): string | undefined {
-  const { result } = inputs.reading;
-  // After a store is restored from a backup, a person accepts its older versions by deleting the target.
-  if (!found && (result instanceof Fault || isConfirmed(result))) return undefined;
-  return isUntouched(inputs, found) ? found.metadata.annotations[ANNOTATION.revision] : inputs.parent.status?.revision;
+/** Whether the target still holds what was delivered to it. */
+function isUntouched({ owner, parent, digest }: SingleTargetInputs, found: Target): boolean {
+  const mark = markOf(owner, found);
+  if (parent.spec.target?.policy === 'Merged') return !!mark?.keys.every((key) => Object.hasOwn(found.data, key));
+  return (
+    found.metadata.annotations[ANNOTATION.owner] === ownerOf(owner.resource, parent) &&
+    (isIntact(found, digest) || hasOldSeal(found, digest) || !!mutatedIn(parent))
+  );
 }
 
-/** With `autoSync: false` a new value waits for an edit of the spec. A deleted or edited target is still repaired. */
-function isPaused(inputs: SingleTargetInputs, found: Target | undefined, prepared: Prepared): boolean {
+/** With `autoSync: false` new data waits for an edit of the spec. A deleted or edited target is still repaired. */
+function isPaused(inputs: SingleTargetInputs, found: Target, prepared: Prepared): boolean {
   const { metadata, spec, status } = inputs.parent;
+  const merged = markOf(inputs.owner, found)?.keys;
   return (
     spec.autoSync === false &&
     status?.syncedGeneration === metadata.generation &&
     pendingForceSync(inputs.parent) === undefined &&
-    (spec.target?.policy === 'Merged' ? found !== undefined : isUntouched(inputs, found)) &&
-    !isRecorded(status, prepared)
+    isUntouched(inputs, found) &&
+    !isRecorded(status, prepared) &&
+    // After a repair the target is ahead of the status.
+    !isEmpty(dataPatch(found, prepared.data, merged?.length ? merged : Object.keys(found.data)))
   );
 }
 
 export function syncSingleTarget(inputs: SingleTargetInputs): Decision<HSMSecretStatus> {
-  const { parent, owner, now } = inputs;
-  const { at, policy } = targetIn(parent.metadata.namespace, parent);
-  const found = inputs.targets[0]?.found;
-  const override = policy === 'Merged' ? 'create this object again' : `delete the ${at.kind}`;
-  const prepared = prepare(inputs, deliveredRevisions(inputs, found), override);
+  const { parent, owner, digest } = inputs;
+  const { at } = targetIn(parent.metadata.namespace, parent);
+  const [target] = inputs.targets;
+  const found = target?.found;
+  const prepared = (target && rollbackOf(inputs, owner, target)) ?? prepare(inputs);
   let desired: Desired = prepared;
   if (removesTargets(inputs)) desired = 'remove';
-  else if (!(prepared instanceof Fault) && isPaused(inputs, found, prepared)) desired = 'keep';
+  else if (found && !(prepared instanceof Fault) && isPaused(inputs, found, prepared)) desired = 'keep';
+  if (
+    found &&
+    desired === 'keep' &&
+    parent.spec.target?.policy !== 'Merged' &&
+    hasOldSeal(found, digest) &&
+    !inputs.refusals
+  ) {
+    // With a seal of the new key, a later edit is noticed again.
+    const annotations = { [ANNOTATION.digest]: currentSeal(found, digest) };
+    return { leave: true, effects: [patchOf(found, { metadata: { annotations } })] };
+  }
   const {
     states: [state],
     writes,
   } = deliver(inputs, () => desired);
 
-  function decision(
+  const decision = (
     { status, recheckSeconds }: Report,
     secretRef = parent.status?.secretRef,
-  ): Decision<HSMSecretStatus> {
-    const exposed = exposure(parent, found && isChildOf(owner, found) ? [found] : [], now);
-    const conditions = [...(status.conditions ?? []), ...exposed];
-    return { ...writes, status: { ...status, secretRef, conditions }, recheckSeconds };
-  }
+  ): Decision<HSMSecretStatus> => ({ ...writes, status: { ...status, secretRef }, recheckSeconds });
 
   if (prepared instanceof Fault) return decision(reportFailure(inputs, prepared));
   if (state instanceof Fault) return decision(reportFailure(inputs, state));

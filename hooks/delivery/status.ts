@@ -1,9 +1,9 @@
 // The status that HSMSecret, ClusterHSMSecret and VaultSecret share.
 import type { Fault } from '../../api/fault.ts';
 import { type DeliveryStatus, pendingForceSync } from '../../api/kinds/delivery.ts';
-import { timestampOf } from '../../api/kinds/kind.ts';
-import { backoff, failing, readiness, type Verdict } from '../runtime/conditions.ts';
-import type { Parent } from '../runtime/controller.ts';
+import { type CommonStatus, type Condition, readyOf, timestampOf } from '../../api/kinds/kind.ts';
+import { backoff, condition, failing, readiness, type Verdict } from '../runtime/conditions.ts';
+import type { Parent, Refusals } from '../runtime/controller.ts';
 import type { Prepared, SourceInputs } from './prepare.ts';
 import { parseDelivered } from './revision.ts';
 import type { Reading } from './snapshot.ts';
@@ -85,4 +85,20 @@ export function deliveredFields({ parent, now }: SourceInputs, prepared: Prepare
     revision: revision || undefined,
     syncedGeneration: parent.metadata.generation,
   };
+}
+
+export const mutatedIn = ({ status }: Parent): Condition | undefined =>
+  status?.conditions?.find(({ type }) => type === 'Mutated');
+
+/** Says that admission changes a target. Only a sync that leaves every target as wanted shows that it no longer does. */
+export function withMutated(
+  parent: Parent,
+  status: CommonStatus,
+  refusals: Refusals | undefined,
+  now: Date,
+): CommonStatus {
+  const fault = [...(refusals?.values() ?? [])].find(({ reason }) => reason === 'Mutated');
+  const last = readyOf(status)?.reason === 'InSync' ? undefined : mutatedIn(parent);
+  const mutated = fault ? condition(parent, 'Mutated', { ...failing(fault), status: 'True' }, now) : last;
+  return mutated ? { ...status, conditions: [...(status.conditions ?? []), mutated] } : status;
 }

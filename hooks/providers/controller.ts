@@ -9,8 +9,9 @@ import type { FetchedTargets } from '../delivery/fetch-targets.ts';
 import { singleReceipt } from '../delivery/receipts.ts';
 import { fetchSingleTarget, type SingleTargetParent, syncSingleTarget } from '../delivery/single-target.ts';
 import type { Reading } from '../delivery/snapshot.ts';
+import { withMutated } from '../delivery/status.ts';
 import type { Dependencies } from '../dependencies.ts';
-import type { AnyController, Controller, Decision, SourceWatch } from '../runtime/controller.ts';
+import type { AnyController, Controller, Decision, Refusals, SourceWatch } from '../runtime/controller.ts';
 import type { Digest } from '../runtime/digest.ts';
 import type { Informer } from '../runtime/informers.ts';
 import { type Plan, SourcePoller } from './polling/source-poller.ts';
@@ -77,7 +78,7 @@ export function deliveringController<
     return { parent, children, now, source, found: await kind.fetchTargets(parent, seen?.value, children) };
   }
 
-  function decide(inputs: Inputs<P, R, Found, Write>): Decision<CommonStatus, Write> {
+  function decide(inputs: Inputs<P, R, Found, Write>, refusals?: Refusals): Decision<CommonStatus, Write> {
     if ('write' in inputs) return { write: inputs.write };
     const { parent, found, source, now } = inputs;
     if (found.childReleased) return { leave: true };
@@ -85,8 +86,8 @@ export function deliveringController<
       const { kept } = deliver(found, () => 'keep').writes;
       return { kept, ...awaitingFirstRead(parent, now) };
     }
-    const decision = kind.decide({ ...found, parent, reading: source.reading, digest, now });
-    return { ...decision, status: { ...decision.status, ...source.status } };
+    const decision = kind.decide({ ...found, refusals, parent, reading: source.reading, digest, now });
+    return { ...decision, status: withMutated(parent, { ...decision.status, ...source.status }, refusals, now) };
   }
 
   return {

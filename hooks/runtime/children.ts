@@ -1,7 +1,8 @@
 import { Fault, parse } from '../../api/fault.ts';
 import { controllerOf, type KubeObject, Manifest, type Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
-import { ANNOTATION, keyOf, LAST_APPLIED } from '../../api/names.ts';
+import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, LAST_APPLIED, WRITTEN_LABEL } from '../../api/names.ts';
+import type { Patch } from './controller.ts';
 import type { Digest } from './digest.ts';
 
 /** Whether `actual` has everything in `wanted`. The API server adds defaults, and other programs add labels. */
@@ -43,6 +44,34 @@ export const findChild = (
 
 export const ownerOf = ({ kind }: Resource, { metadata }: Stored): string => `${kind}/${keyOf(metadata)}`;
 
+export const controllerReference = ({ apiVersion, kind }: Resource, { metadata: { name, uid } }: Stored): object => ({
+  apiVersion,
+  kind,
+  name,
+  uid,
+  controller: true,
+});
+
+/** A manifest with the label and the owner that Metacontroller gives each child. */
+export function ownedBy(resource: Resource, parent: Stored, child: Manifest): Manifest {
+  const labels = { ...child.metadata.labels, [CONTROLLER_UID_LABEL]: parent.metadata.uid };
+  const metadata = { ...child.metadata, labels, ownerReferences: [controllerReference(resource, parent)] };
+  return { ...child, metadata };
+}
+
+/** Makes an object a child of `parent`. */
+export function adoptionOf(resource: Resource, parent: Stored, { metadata }: Stored): Patch {
+  const { uid } = parent.metadata;
+  const others = metadata.ownerReferences.filter((other) => !other.controller && other.uid !== uid);
+  return {
+    metadata: {
+      labels: { [CONTROLLER_UID_LABEL]: uid, [WRITTEN_LABEL]: null },
+      annotations: { [ANNOTATION.owner]: ownerOf(resource, parent), [ANNOTATION.written]: null },
+      ownerReferences: [...others, { ...controllerReference(resource, parent), blockOwnerDeletion: true }],
+    },
+  };
+}
+
 /** Who has an object, for a message. */
 export function holderOf(object: Stored): string {
   const controller = controllerOf(object);
@@ -52,11 +81,11 @@ export function holderOf(object: Stored): string {
 }
 
 /** Metacontroller checks nothing that a hook returns: a null child ends its process, and any kind is written. */
-export function guard(children: unknown[], kinds: Resource[], namespace: string): Manifest[] {
-  return children.map((child) => {
+export function guard(children: unknown[], kinds: Resource[], namespace: string): void {
+  for (const child of children) {
     const manifest = parse(Manifest, child, 'a child');
     const declared = kinds.some(({ apiVersion, kind }) => apiVersion === manifest.apiVersion && kind === manifest.kind);
-    if (declared && manifest.metadata.namespace === namespace && !('stringData' in manifest)) return manifest;
-    throw new Fault('Internal', `a hook returned a ${manifest.kind} that it may not write`);
-  });
+    if (!declared || manifest.metadata.namespace !== namespace || 'stringData' in manifest)
+      throw new Fault('Internal', `a hook returned a ${manifest.kind} that it may not write`);
+  }
 }

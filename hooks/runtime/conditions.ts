@@ -1,7 +1,5 @@
 import { type Fault, stalls } from '../../api/fault.ts';
 import { type Condition, isNew, readyOf, timestampOf } from '../../api/kinds/kind.ts';
-import type { Stored } from '../../api/kube/object.ts';
-import { LAST_APPLIED } from '../../api/names.ts';
 import { delayAtAge } from '../../platform/jobs/backoff.ts';
 import type { Parent } from './controller.ts';
 
@@ -29,15 +27,6 @@ export function readiness(parent: Parent, verdict: Verdict, now: Date): Conditio
     condition(parent, 'Ready', verdict, now),
     ...(stalled ? [condition(parent, 'Stalled', { ...verdict, status: 'True' }, now)] : []),
   ];
-}
-
-/** A warning, if a shared Metacontroller has written one of these children under dynamic apply. */
-export function exposure(parent: Parent, children: Stored[], now: Date): Condition[] {
-  if (!children.some(({ metadata }) => LAST_APPLIED in metadata.annotations)) return [];
-  const message =
-    `Metacontroller copies each Secret's values into its annotation ${LAST_APPLIED}, where \`kubectl describe\` shows them, ` +
-    'and cannot write over 190 KiB; start it with --apply-strategy=server-side-apply';
-  return [condition(parent, 'ValuesExposed', { status: 'True', reason: 'DynamicApply', message }, now)];
 }
 
 /** Soon after a fault appears, and less often the longer it has lasted. */

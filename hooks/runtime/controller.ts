@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Fault } from '../../api/fault.ts';
 import type { CommonStatus } from '../../api/kinds/kind.ts';
 import type { KubeObject, Manifest, ObjectMeta, Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
@@ -6,11 +7,32 @@ import type { ObjectName } from '../../api/names.ts';
 import type { Informer } from './informers.ts';
 
 /** What Metacontroller cannot do. Each is safe to repeat, and applies only if its target is still at that version. */
-export type Effect =
-  | { effect: 'create'; resource: Resource; manifest: Manifest }
-  | { effect: 'patch'; resource: Resource; target: ObjectMeta; patch: Patch }
-  | { effect: 'delete'; resource: Resource; target: ObjectMeta }
-  | { effect: 'event'; type: 'Normal' | 'Warning'; reason: string; message: string };
+export type Effect = WriteEffect | EventEffect;
+
+export type WriteEffect = { resource: Resource } & (
+  | { effect: 'create'; manifest: Manifest }
+  /** Applies a child as Metacontroller would. */
+  | { effect: 'apply'; manifest: Manifest }
+  | ({ effect: 'patch'; target: ObjectMeta; patch: Patch } & Repair)
+  /** Deletes the target and creates `manifest`, but only once a dry run has admitted `manifest`. */
+  | ({ effect: 'replace'; target: ObjectMeta; manifest: Manifest } & Repair)
+  | { effect: 'delete'; target: ObjectMeta }
+);
+
+interface Repair {
+  /** For a write that was made before: what is wrong now. If a dry run corrects none of it, the write fails with Mutated. */
+  repair?: Patch;
+}
+
+export interface EventEffect {
+  effect: 'event';
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}
+
+/** By `Kind/namespace/name`, why the API server has just refused a write. */
+export type Refusals = ReadonlyMap<string, Fault>;
 
 export interface Patch {
   metadata?: object;
@@ -78,8 +100,8 @@ export interface Controller<P extends Parent, Inputs, Write = never> {
 
   /** Reads what the request lacks, and writes nothing. A RateLimited fault has the parent come back later. */
   fetch(parent: P, children: KubeObject[], now: Date, related: KubeObject[]): Promise<Inputs>;
-  /** A pure function. */
-  decide(inputs: Inputs): Decision<CommonStatus, Write>;
+  /** A pure function. If an effect is refused it is called again, and may report that instead of asking for the write. */
+  decide(inputs: Inputs, refusals?: Refusals): Decision<CommonStatus, Write>;
   /** Makes a decision's `write`, and gives the inputs with its outcome, for which `decide` must ask for no other. */
   write?(write: Write, inputs: Inputs): Promise<Inputs>;
 }

@@ -25,3 +25,6 @@ const withSortedKeys = (_key: string, value: unknown): unknown =>
 export const jsonFingerprint = (value: unknown): string => fingerprintOf(JSON.stringify(value, withSortedKeys));
 
 export const sameJson = (a: unknown, b: unknown): boolean => jsonFingerprint(a ?? null) === jsonFingerprint(b ?? null);
+
+/** Which key made a digest. It is empty for a text that is not one. */
+export const keyIdOf = (digest: string): string => /^hmac:(\w+):/.exec(digest)?.[1] ?? '';

@@ -1,98 +1,93 @@
-import { hash } from 'node:crypto';
 import pLimit from 'p-limit';
-import { isFault } from '../../api/fault.ts';
-import { readyOf, timestampOf } from '../../api/kinds/kind.ts';
-import type { Manifest } from '../../api/kube/object.ts';
-import { EVENTS, type Resource } from '../../api/kube/resource.ts';
-import { keyOf } from '../../api/names.ts';
+import { z } from 'zod';
+import { Fault } from '../../api/fault.ts';
+import { KubeObject, type Manifest } from '../../api/kube/object.ts';
+import { pathOf } from '../../api/kube/resource.ts';
+import { CONTROLLER_UID_LABEL, ENGINE_MANAGER, keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { logFault } from '../../platform/log.ts';
-import type { Effect, Parent } from './controller.ts';
+import { covers } from './children.ts';
+import type { Patch, WriteEffect } from './controller.ts';
 
-type EventEffect = Extract<Effect, { effect: 'event' }>;
+export type EffectApi = Pick<Kube, 'request' | 'create' | 'patch' | 'delete'>;
+type Rewrite = Extract<WriteEffect, { effect: 'patch' | 'replace' }>;
 
-export type EffectApi = Pick<Kube, 'create' | 'patch' | 'delete'>;
+const CONCURRENCY = 8;
 
-export const normal = (reason: string, message: string): EventEffect => ({
-  effect: 'event',
-  type: 'Normal',
-  reason,
-  message,
+/** `Kind/namespace/name` of the object that is written. */
+export function subjectOf(effect: WriteEffect): string {
+  const { namespace = '', name } = 'target' in effect ? effect.target : effect.manifest.metadata;
+  return `${effect.resource.kind}/${keyOf({ namespace, name })}`;
+}
+
+const guarded = (patch: Patch, resourceVersion: string): Patch => ({
+  ...patch,
+  metadata: { ...patch.metadata, resourceVersion },
 });
-export const warning = (reason: string, message: string): EventEffect => ({
-  ...normal(reason, message),
-  type: 'Warning',
-});
 
-/** The Event for a change of `Ready`. A change to Unknown gets none. */
-export function transitionOf(before: Parent['status'], after: Parent['status']): EventEffect[] {
-  const [was, is] = [readyOf(before), readyOf(after)];
-  if (!is || is.status === 'Unknown' || (was?.status === is.status && was.reason === is.reason)) return [];
-  return [(is.status === 'True' ? normal : warning)(is.reason, is.message)];
+/** Whether some field is as a merge patch wants it in `after`, and is not in `before`. */
+function corrects(patch: unknown, before: unknown, after: unknown): boolean {
+  const field = (object: unknown, name: string): unknown => Reflect.get(Object(object), name);
+  if (patch instanceof Object && !Array.isArray(patch))
+    return Object.entries(patch).some(([name, value]) => corrects(value, field(before, name), field(after, name)));
+  const agrees = (value: unknown): boolean => (patch === null ? value === undefined : covers(value, patch));
+  return agrees(after) && !agrees(before);
 }
 
-function eventOf({ type, reason, message }: EventEffect, about: Resource, parent: Parent, now: Date): Manifest {
-  const { name, namespace, uid } = parent.metadata;
-  // A hook can be called twice with one cached status. The Event then has the same name, and is created once.
-  const id = hash('sha256', JSON.stringify([uid, parent.status, reason, message])).slice(0, 16);
-  return {
-    apiVersion: 'v1',
-    kind: 'Event',
-    metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}`, namespace: namespace || 'default' },
-    involvedObject: { apiVersion: about.apiVersion, kind: about.kind, name, namespace, uid },
-    type,
-    reason,
-    message: message.slice(0, 1000),
-    source: { component: 'hsm-secrets' },
-    firstTimestamp: timestampOf(now),
-    lastTimestamp: timestampOf(now),
-    count: 1,
-  };
+/** What admission would make of a manifest. Under another name, since one that is taken gives no object back. */
+function previewOf(kube: EffectApi, { resource, target }: Rewrite, manifest: Manifest): Promise<unknown> {
+  const metadata = { ...manifest.metadata, name: undefined, generateName: target.name };
+  return kube.request('POST', `${pathOf(resource, { namespace: target.namespace })}?dryRun=All`, z.unknown(), {
+    ...manifest,
+    metadata,
+  });
 }
 
-async function runEffect(kube: EffectApi, effect: Effect, about: Resource, parent: Parent, now: Date): Promise<void> {
-  if (effect.effect === 'event') {
-    await kube.create(EVENTS, eventOf(effect, about, parent, now)).catch((error: unknown) => {
-      // A namespace that is being deleted takes no new Events.
-      if (!isFault(error, 'NotFound')) throw error;
-    });
-  } else if (effect.effect === 'create') {
-    await kube.create(effect.resource, effect.manifest);
-  } else if (effect.effect === 'delete') {
-    await kube.delete(effect.resource, effect.target, effect.target.resourceVersion);
-  } else {
-    const { resource, target, patch } = effect;
-    await kube.patch(resource, target, {
-      ...patch,
-      metadata: { ...patch.metadata, resourceVersion: target.resourceVersion },
-    });
-  }
+/** Without this, an admission webhook that changes what we write would have it written again without end. */
+async function requireRepairable(kube: EffectApi, effect: Rewrite): Promise<void> {
+  const { resource, target, repair } = effect;
+  const [path, what] = [pathOf(resource, target), `${resource.kind} ${keyOf(target)}`];
+  const before = await kube.request('GET', path, KubeObject);
+  if (before.metadata.resourceVersion !== target.resourceVersion) throw new Fault('Conflict', `${what} has changed`);
+  const after = await (effect.effect === 'patch'
+    ? kube.request('MERGE', `${path}?dryRun=All`, z.unknown(), guarded(effect.patch, target.resourceVersion))
+    : previewOf(kube, effect, effect.manifest));
+  if (corrects(repair, before, after)) return;
+  throw new Fault('Mutated', `an admission webhook or policy changes ${what} whenever it is written; exempt it there`);
 }
 
-/** Runs the writes, and the Events only if those all went through. It resolves to whether everything did. */
-export async function runEffects(
-  kube: EffectApi,
-  effects: Effect[],
-  about: Resource,
-  parent: Parent,
-  now: Date,
-): Promise<boolean> {
-  if (effects.length === 0) return true;
-  let refusal: string | undefined;
-  const attempt = (effect: Effect): Promise<boolean> =>
-    runEffect(kube, effect, about, parent, now).then(
-      () => true,
-      (error: unknown) => {
-        if (!isFault(error, 'Conflict', 'NotFound'))
-          refusal ??= logFault(error, 'an effect failed', { [about.kind]: keyOf(parent.metadata) }).message;
-        return false;
-      },
-    );
-  const limit = pLimit(8);
-  const all = async (some: Effect[]): Promise<boolean> =>
-    (await Promise.all(some.map((effect) => limit(attempt, effect)))).every(Boolean);
-  const events = effects.filter(({ effect }) => effect === 'event');
-  if (await all(effects.filter((effect) => !events.includes(effect)))) return all(events);
-  if (refusal) await attempt(warning('WriteFailed', refusal));
-  return false;
+async function apply(kube: EffectApi, { resource }: WriteEffect, manifest: Manifest): Promise<void> {
+  await kube.request(
+    'APPLY',
+    `${pathOf(resource, manifest.metadata)}?fieldManager=${ENGINE_MANAGER}`,
+    z.unknown(),
+    manifest,
+  );
+}
+
+async function replace(kube: EffectApi, effect: Rewrite, manifest: Manifest): Promise<void> {
+  const { resource, target } = effect;
+  // Validation, quotas and webhooks all come before the API server finds that the name is taken.
+  await kube.create(resource, manifest, 'dryRun');
+  await kube.delete(resource, target, target.resourceVersion);
+  if (manifest.metadata.labels?.[CONTROLLER_UID_LABEL]) await apply(kube, effect, manifest);
+  else await kube.create(resource, manifest);
+}
+
+async function run(kube: EffectApi, effect: WriteEffect): Promise<unknown> {
+  if ('repair' in effect && effect.repair) await requireRepairable(kube, effect);
+  if (effect.effect === 'create') return kube.create(effect.resource, effect.manifest);
+  if (effect.effect === 'apply') return apply(kube, effect, effect.manifest);
+  if (effect.effect === 'replace') return replace(kube, effect, effect.manifest);
+  const { resource, target } = effect;
+  if (effect.effect === 'delete') return kube.delete(resource, target, target.resourceVersion);
+  return kube.patch(resource, target, guarded(effect.patch, target.resourceVersion));
+}
+
+/** Resolves to the faults of those that failed, by subject. */
+export async function runWrites(kube: EffectApi, effects: WriteEffect[]): Promise<Map<string, Fault>> {
+  const [failures, limit] = [new Map<string, Fault>(), pLimit(CONCURRENCY)];
+  const attempt = (effect: WriteEffect): Promise<unknown> =>
+    run(kube, effect).catch((error: unknown) => failures.set(subjectOf(effect), Fault.from(error)));
+  await Promise.all(effects.map((effect) => limit(attempt, effect)));
+  return failures;
 }

@@ -1,16 +1,18 @@
 import { LRUCache } from 'lru-cache';
-import { Fault, isFault, parse } from '../../api/fault.ts';
-import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
-import { KubeObject } from '../../api/kube/object.ts';
-import { LAST_APPLIED } from '../../api/names.ts';
+import { isFault, parse } from '../../api/fault.ts';
+import { isNew, readyOf } from '../../api/kinds/kind.ts';
+import { keyOf } from '../../api/names.ts';
 import { type CustomizeAnswer, type SyncAnswer, SyncRequest } from '../../api/wire/hook.ts';
-import { renderOnThread, withTemplates } from '../template/offload.ts';
-import { covers, findChild, guard } from './children.ts';
-import type { Controller, Decision, Parent } from './controller.ts';
+import { isOvertaken } from '../../platform/kube/compare-and-set.ts';
+import { logFault } from '../../platform/log.ts';
+import { covers, findChild } from './children.ts';
+import type { Controller, Parent } from './controller.ts';
 import { sameJson } from './digest.ts';
-import { type EffectApi, runEffects, transitionOf } from './effects.ts';
+import type { EffectApi } from './effects.ts';
+import { recordEvents, transitionOf, warning } from './events.ts';
 import { NoChangeCache } from './no-change-cache.ts';
 import { tokenBuckets } from './rate.ts';
+import { type SyncCall, syncParent } from './sync.ts';
 import { WorkerShare } from './worker-share.ts';
 
 /** Every change requeues its parents, so this only bounds how long a lost requeue could matter. */
@@ -21,22 +23,16 @@ export const EVENT_LIMIT = { perSecond: 2, burst: 200 };
 /** Parents that were rate-limited come back at about this rate, and each within this time. */
 export const RETURNS = { perSecond: 10, seconds: 30 };
 
-type IsWaiting = () => Promise<boolean>;
+type IsWaiting = SyncCall<unknown>['isWaiting'];
 type HookAnswer = { code: 200; body: SyncAnswer } | { code: 429; retryAfter: number };
 
 export interface Hook {
   name: string;
-  /** `isWaiting` is false once Metacontroller has given up on this call. */
   sync(body: unknown, isWaiting?: IsWaiting): Promise<HookAnswer>;
   customize(body: unknown): CustomizeAnswer;
 }
 
-const objectsIn = (byKind: Record<string, Record<string, unknown>> | null | undefined): KubeObject[] =>
-  Object.values(byKind ?? {})
-    .flatMap((byName) => Object.values(byName))
-    .map((object) => parse(KubeObject, object, 'an object of the request'));
-
-/** Answers Metacontroller for one controller: validate, fetch, decide, run the effects, and guard the answer. */
+/** Answers Metacontroller for one controller: validates the request, syncs the parent, and records Events. */
 export function hookOf<P extends Parent, Inputs, Write>(
   controller: Controller<P, Inputs, Write>,
   kube: EffectApi,
@@ -64,7 +60,7 @@ export function hookOf<P extends Parent, Inputs, Write>(
     if (parent.metadata.deletionTimestamp) return { code: 429, retryAfter: IDLE_SECONDS };
     try {
       share.requireRoom(parent.metadata.namespace);
-      return await answer(request, parent, isWaiting);
+      return await answer({ request, parent, now: new Date(), isWaiting });
     } catch (error) {
       if (!isFault(error, 'RateLimited')) throw error;
       rateLimited.purgeStale();
@@ -76,57 +72,29 @@ export function hookOf<P extends Parent, Inputs, Write>(
     }
   }
 
-  async function decide(
-    inputs: Inputs,
-    namespace: string,
-    isWaiting?: IsWaiting,
-  ): Promise<Decision<CommonStatus, Write>> {
-    const slowly = <T>(work: () => Promise<T>): Promise<T> =>
-      share.hold(namespace, async () => {
-        // An abandoned call may be older than one that has been answered since.
-        if ((await isWaiting?.()) === false) throw new Fault('RateLimited', 'Metacontroller has given up on the call');
-        return work();
-      });
-    const decideOn = (given: Inputs): Promise<Decision<CommonStatus, Write>> =>
-      withTemplates(
-        () => controller.decide(given),
-        (task) => slowly(() => renderOnThread(namespace, task)),
-      );
-    const first = await decideOn(inputs);
-    const { write } = first;
-    if (write === undefined) return first;
-    const written = await slowly(async () => controller.write?.(write, inputs));
-    const second = written === undefined ? undefined : await decideOn(written);
-    if (second && second.write === undefined) return second;
-    throw new Fault('Internal', `the ${name} controller asked for a write that it did not make`);
-  }
-
-  async function answer(request: SyncRequest, parent: P, isWaiting?: IsWaiting): Promise<HookAnswer> {
-    const observed = objectsIn(request.children);
-
-    const now = new Date();
-    const inputs = await controller.fetch(parent, observed, now, objectsIn(request.related));
-    const decision = await decide(inputs, parent.metadata.namespace, isWaiting);
+  async function answer(call: SyncCall<P>): Promise<HookAnswer> {
+    const { request, parent, now } = call;
+    const { decision, observed, failures } = await syncParent(controller, kube, share, call);
     const status = { ...decision.status, observedGeneration: parent.metadata.generation };
     const [written, kept] = [decision.children ?? [], decision.kept ?? []];
-    const children = guard(
-      [...written, ...kept],
-      childKinds ?? [],
-      controller.childNamespace ?? parent.metadata.namespace,
-    );
+    const children = [...written, ...kept];
 
     const { effects = [], leave } = decision;
     const { uid } = parent.metadata;
     const { reason, message } = readyOf(status) ?? {};
     const verdict = `${reason} ${message}`;
     const events = leave || announced.get(uid) === verdict ? [] : transitionOf(parent.status, status);
-    const done = await runEffects(
-      kube,
-      [...effects, ...events.filter(({ type }) => takeEvent(type))],
-      controller.resourceOf?.(parent) ?? resource,
-      parent,
-      now,
-    );
+    const refusal = failures.find((fault) => !isOvertaken(fault));
+    if (refusal) logFault(refusal, 'an effect failed', { [resource.kind]: keyOf(parent.metadata) });
+    // An Event tells of what was done, so it waits for the writes.
+    const told =
+      failures.length === 0
+        ? [...effects.filter((each) => each.effect === 'event'), ...events.filter(({ type }) => takeEvent(type))]
+        : [];
+    if (refusal) told.push(warning('WriteFailed', refusal.message));
+    const done =
+      (await recordEvents(kube, told, controller.resourceOf?.(parent) ?? resource, parent, now)) &&
+      failures.length === 0;
     if (done && events.length > 0) announced.set(uid, verdict);
     // A create does nothing if the object exists, and no watch of ours may see that object, so sync again.
     const again = leave || !done || effects.some(({ effect }) => effect === 'create');
@@ -136,8 +104,6 @@ export function hookOf<P extends Parent, Inputs, Write>(
 
     const childrenMatch =
       observed.length === children.length &&
-      // Once the engine has changed to server-side apply, it removes this copy only when it is given the child.
-      !observed.some(({ metadata }) => LAST_APPLIED in metadata.annotations) &&
       kept.every((child) => findChild(observed, child)) &&
       written.every((child) => covers(findChild(observed, child), child));
     // A 429 is Metacontroller's only way to hear "change nothing". Without a whole number of seconds it retries in a loop.

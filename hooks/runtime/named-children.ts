@@ -4,8 +4,9 @@ import { controllerOf, KubeObject, type Manifest, type Stored } from '../../api/
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
-import { findChild, holderOf } from './children.ts';
+import { adoptionOf, findChild, holderOf, ownerOf } from './children.ts';
 import type { Verdict } from './conditions.ts';
+import type { Effect } from './controller.ts';
 
 export interface NamedChild {
   resource: Resource;
@@ -36,10 +37,36 @@ export const taken = (kind: string, object: Stored, parent: Resource): Fault =>
     `${kind} ${keyOf(object.metadata)} belongs to ${holderOf(object)}; delete it, or give this ${parent.kind} another name`,
   );
 
+/** What an earlier parent of this name left behind, as `kubectl delete --cascade=orphan` does. */
+const isLeftBy = (occupant: Stored, resource: Resource, parent: Stored): boolean =>
+  !controllerOf(occupant) && occupant.metadata.annotations[ANNOTATION.owner] === ownerOf(resource, parent);
+
 export function conflictIn(occupants: KubeObject[], resource: Resource, parent: Stored): Fault | undefined {
-  const foreign = occupants.find((occupant) => controllerOf(occupant)?.uid !== parent.metadata.uid);
+  const foreign = occupants.find(
+    (each) => controllerOf(each)?.uid !== parent.metadata.uid && !isLeftBy(each, resource, parent),
+  );
   return foreign && taken(String(foreign['kind']), foreign, resource);
 }
+
+/** Takes back the children of an earlier parent of this name. */
+export const adoptionsOf = (
+  occupants: KubeObject[],
+  named: NamedChild[],
+  resource: Resource,
+  parent: Stored,
+): Effect[] =>
+  occupants.flatMap((occupant): Effect[] => {
+    const child = named.find((each) => each.resource.kind === occupant['kind']);
+    if (!child || !isLeftBy(occupant, resource, parent)) return [];
+    return [
+      {
+        effect: 'patch',
+        resource: child.resource,
+        target: occupant.metadata,
+        patch: adoptionOf(resource, parent, occupant),
+      },
+    ];
+  });
 
 export const deploying = (message: string): Verdict => ({ status: 'Unknown', reason: 'Deploying', message });
 

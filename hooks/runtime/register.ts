@@ -4,16 +4,24 @@ import { parse as parseYaml } from 'yaml';
 import { z } from 'zod';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import { KubeObject } from '../../api/kube/object.ts';
-import { CLUSTER_ROLES, COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS, pathOf } from '../../api/kube/resource.ts';
+import {
+  CLUSTER_ROLES,
+  COMPOSITE_CONTROLLERS,
+  DECORATOR_CONTROLLERS,
+  pathOf,
+  SECRETS,
+} from '../../api/kube/resource.ts';
 import { ENGINE_LABEL, OPERATOR_ACCOUNT } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { packagePath, version } from '../../platform/package.ts';
 import { Job } from '../../platform/jobs/job.ts';
+import { NO_UPDATES } from './shared-engine.ts';
 
 const Shipped = z.looseObject({
   kind: z.enum(['CompositeController', 'DecoratorController']),
   metadata: z.object({ name: z.string() }),
   spec: z.looseObject({
+    childResources: z.array(z.looseObject({ resource: z.string() })).optional(),
     hooks: z.record(
       z.string(),
       z.looseObject({
@@ -53,6 +61,8 @@ export function controllersOf({
         webhook.authorization.secretRef['namespace'] = namespace;
         if (certificate) webhook['caBundle'] = { inline: certificate };
       }
+      const secrets = controller.spec.childResources?.find(({ resource }) => resource === SECRETS.plural);
+      if (certificate && secrets) secrets['updateStrategy'] = { method: NO_UPDATES };
       return {
         ...controller,
         metadata: { ...controller.metadata, labels: { [ENGINE_LABEL]: certificate ? 'shared' : 'hsm-secrets' } },

@@ -22,6 +22,7 @@ const CONTENT_TYPES = {
   APPLY: 'application/apply-patch+yaml',
 };
 type Verb = keyof typeof CONTENT_TYPES;
+const ACCEPT = 'application/json, */*';
 
 type Selection = Partial<Record<'namespace' | 'labelSelector' | 'fieldSelector', string>>;
 
@@ -54,12 +55,12 @@ export class Kube {
   }
 
   /** Fails with NotFound, Conflict, Forbidden or KubernetesFailed. */
-  async request<T>(verb: Verb, path: string, schema: z.ZodType<T>, body?: unknown): Promise<T> {
-    return resultOf(await this.#exchange(verb, path, body), `${methodOf(verb)} ${path}`, schema);
+  async request<T>(verb: Verb, path: string, schema: z.ZodType<T>, body?: unknown, accept = ACCEPT): Promise<T> {
+    return resultOf(await this.#exchange(verb, path, body, accept), `${methodOf(verb)} ${path}`, schema);
   }
 
-  stream(path: string, signal: AbortSignal): Promise<IncomingMessage> {
-    return this.#reach(path, '', (url, options) => send(url, { ...options, signal }));
+  stream(path: string, signal: AbortSignal, accept = ACCEPT): Promise<IncomingMessage> {
+    return this.#reach(path, { accept }, (url, options) => send(url, { ...options, signal }));
   }
 
   /** Whatever silenced one connection, such as a load balancer that lost its server, has silenced the idle ones too. */
@@ -89,9 +90,10 @@ export class Kube {
   }
 
   /** Never replaces anything. Resolves to false if the object exists. */
-  async create(resource: Resource, manifest: Manifest): Promise<boolean> {
+  async create(resource: Resource, manifest: Manifest, dryRun?: 'dryRun'): Promise<boolean> {
+    const path = pathOf(resource, { namespace: manifest.metadata.namespace });
     try {
-      await this.request('POST', pathOf(resource, { namespace: manifest.metadata.namespace }), z.unknown(), manifest);
+      await this.request('POST', dryRun ? `${path}?dryRun=All` : path, z.unknown(), manifest);
       return true;
     } catch (error) {
       if (error instanceof Fault && error.reason === 'Conflict') return false;
@@ -135,19 +137,23 @@ export class Kube {
     if (typeof channel !== 'function') channel.on('close', () => socket.end());
   }
 
-  #exchange(verb: Verb, path: string, body?: unknown): Promise<Reply> {
-    return this.#reach(path, CONTENT_TYPES[verb], (url, options) => {
-      if (verb !== 'GET' && verb !== 'DELETE') url.searchParams.set('fieldManager', this.#fieldManager);
+  #exchange(verb: Verb, path: string, body?: unknown, accept = ACCEPT): Promise<Reply> {
+    return this.#reach(path, { accept, 'content-type': CONTENT_TYPES[verb] }, (url, options) => {
+      if (verb !== 'GET' && verb !== 'DELETE' && !url.searchParams.has('fieldManager'))
+        url.searchParams.set('fieldManager', this.#fieldManager);
       if (verb === 'APPLY') url.searchParams.set('force', 'true');
       const text = body === undefined ? undefined : JSON.stringify(body);
       return exchange(url, { ...options, method: methodOf(verb), body: text }, TIMEOUT_MS);
     });
   }
 
-  async #reach<T>(path: string, contentType: string, ask: (url: URL, options: Exchange) => Promise<T>): Promise<T> {
+  async #reach<T>(
+    path: string,
+    headers: Record<string, string>,
+    ask: (url: URL, options: Exchange) => Promise<T>,
+  ): Promise<T> {
     const access = await this.access();
     try {
-      const headers = { accept: 'application/json, */*', 'content-type': contentType };
       return await ask(new URL(access.server + path), await access.optionsWith(headers));
     } catch (error) {
       throw new NoAnswer(access.server, error);

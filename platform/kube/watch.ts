@@ -35,12 +35,15 @@ export const WATCH_TIMING: WatchTiming = {
 };
 
 const SHORT_WATCH_MS = 1000;
+/** A page is parsed whole. Of the largest objects that etcd takes, 500 would not fit in a string. */
+const PAGE_SIZE = '100';
 const Status = z.object({ code: z.number() });
 const Versioned = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const WatchEvent = z.object({ type: z.string(), object: z.unknown() });
 const Page = z.object({
   metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
-  items: z.array(z.unknown()),
+  // An empty list of metadata has null here.
+  items: z.array(z.unknown()).nullable(),
 });
 
 export interface WatchOptions<T> {
@@ -49,6 +52,8 @@ export interface WatchOptions<T> {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** The server sends nothing of an object but its metadata. */
+  metadataOnly?: boolean;
   onChange?: (current: T | undefined, previous: T | undefined) => void;
 }
 
@@ -111,11 +116,23 @@ export class Watch<T extends Stored> {
     return `${pathOf(resource, { namespace })}?${search.toString()}`;
   }
 
+  #accept(list: 'List' | ''): string | undefined {
+    return this.#options.metadataOnly
+      ? `application/json;as=PartialObjectMetadata${list};g=meta.k8s.io;v=v1`
+      : undefined;
+  }
+
   async #list(): Promise<string> {
     const gone = new Set(this.items.keys());
     for (let next = ''; ;) {
-      const page = await this.#kube.request('GET', this.#path({ limit: '500', continue: next }), Page);
-      for (const item of page.items) gone.delete(this.#take(item, false) ?? '');
+      const page = await this.#kube.request(
+        'GET',
+        this.#path({ limit: PAGE_SIZE, continue: next }),
+        Page,
+        undefined,
+        this.#accept('List'),
+      );
+      for (const item of page.items ?? []) gone.delete(this.#take(item, false) ?? '');
       next = page.metadata.continue ?? '';
       if (next) continue;
       for (const key of gone) this.#set(key, undefined);
@@ -135,7 +152,7 @@ export class Watch<T extends Stored> {
     this.#stop.signal.addEventListener('abort', abort);
     try {
       this.#stop.signal.throwIfAborted();
-      await this.#read(await this.#kube.stream(this.#path(query), cancel.signal));
+      await this.#read(await this.#kube.stream(this.#path(query), cancel.signal, this.#accept('')));
     } catch (error) {
       // A connection that is cut loses no event: the next watch resumes after the last one that arrived.
       if (error instanceof Fault && !cancel.signal.aborted) throw error;

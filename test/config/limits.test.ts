@@ -60,6 +60,7 @@ const FIGURES = {
   'A path': [LIMITS.pathLength],
   'A key': [LIMITS.keyLength],
   'Keys in a secret': [LIMITS.keys],
+  'Key names of a secret, in all': [LIMITS.keyBytes],
   'Values of a secret, in all': [LIMITS.valueBytes],
   'Metadata of a secret, as JSON': [LIMITS.metadataBytes],
   "Paths that an object's sources match": [MAX_PATHS],

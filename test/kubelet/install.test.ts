@@ -208,8 +208,6 @@ test('the shared overlay works over TLS under dynamic apply, and warns until the
       spec: { serviceAccountName: 'metacontroller', containers: [container] },
     });
   };
-  const warned = async (key, reason, resource) =>
-    (await cluster.reaches(key, reason, resource)).conditions.some(({ type }) => type === 'ValuesExposed');
   await cluster.kubectl('-n kube-system create serviceaccount metacontroller');
   await cluster.kubectl(
     'create clusterrolebinding metacontroller --clusterrole=cluster-admin --serviceaccount=kube-system:metacontroller',
@@ -220,10 +218,7 @@ test('the shared overlay works over TLS under dynamic apply, and warns until the
   assert.match((await cluster.list(COMPOSITE_CONTROLLERS))[0].spec.hooks.sync.webhook.url, /^https:/);
   await change('shared');
   await appSees('shared');
-  assert.equal(
-    [await warned('default/app', 'InSync'), await warned('hsm-secrets/soft', 'Serving', HSM_DEVICES)],
-    [true, true],
-  );
+  assert.not.match(JSON.stringify((await cluster.get(SECRETS, 'default/app')).metadata), 'last-applied');
 
   await cluster.patch(SECRETS, 'default/app', { data: encoded({ password: 'edited', foreign: '' }) });
   await cluster.holds('default/app', { password: 'shared' });
@@ -234,9 +229,6 @@ test('the shared overlay works over TLS under dynamic apply, and warns until the
 
   await cluster.kubectl('-n kube-system delete pod dynamic');
   await cluster.apply(engine('server-side', '--apply-strategy=server-side-apply'));
-  await soon(
-    async () => !(await warned('default/app', 'InSync')) && !(await warned('hsm-secrets/soft', 'Serving', HSM_DEVICES)),
-  );
   await change('server-side');
 });
 

@@ -102,6 +102,7 @@ rules:
       - list
       - watch
       - update
+      - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -9,7 +9,7 @@ import {
   sameKey,
 } from '../../../api/wire/encryption-rules.ts';
 import type { Effect } from '../../runtime/controller.ts';
-import { normal } from '../../runtime/effects.ts';
+import { normal } from '../../runtime/events.ts';
 import type { StoredKey } from './key-secret.ts';
 
 /** With encryption off, the key that turned it off stands for the write key. */

@@ -7,10 +7,9 @@ import { byResource } from '../../../api/wire/encryption-providers.ts';
 import { encrypts, labelOf } from '../../../api/wire/encryption-rules.ts';
 import type { AgentInstall } from '../../runtime/install.ts';
 import { stamped } from '../../runtime/children.ts';
-import { exposure } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
-import { normal, warning } from '../../runtime/effects.ts';
+import { normal, warning } from '../../runtime/events.ts';
 import { agentsOf, configSecretOf, stateSecretOf } from './children.ts';
 import type { PoolFacts } from './cold-start.ts';
 import { conditionsOf } from './conditions.ts';
@@ -102,7 +101,7 @@ export function syncEncryption(inputs: EncryptionInputs): Decision<ClusterEncryp
     ...pruneEffects(inputs),
     ...(plan.next && plan.loaded ? eventsOf(plan.loaded, plan.next, world.keys) : []),
   ];
-  const conditions = [...conditionsOf({ ...inputs, keyFault }), ...exposure(parent, inputs.children, world.now)];
+  const conditions = conditionsOf({ ...inputs, keyFault });
   const children = [configSecretOf(plan, namespace) ?? [], agentsOf(parent, install)].flat();
   const untilRotation = ((plan.rotationDue?.getTime() ?? Infinity) - world.now.getTime()) / 1000;
   return {

@@ -1,22 +1,22 @@
-import { Fault } from '../../../api/fault.ts';
+import { Fault, isFault } from '../../../api/fault.ts';
 import type { ClusterHSMSecretStatus } from '../../../api/kinds/cluster-hsm-secret.ts';
 import { deliver, type Targets } from '../../delivery/deliver.ts';
-import { prepare, removesTargets, type SourceInputs } from '../../delivery/prepare.ts';
+import { prepare, removesTargets, rollbackOf, type SourceInputs } from '../../delivery/prepare.ts';
 import { deliveredFields, report, type Report, reportFailure, reportProgress } from '../../delivery/status.ts';
 import type { Decision } from '../../runtime/controller.ts';
 
 const LISTED_FAILURES = 20;
 
 export function syncClusterSecret(inputs: SourceInputs & Targets): Decision<ClusterHSMSecretStatus> {
-  const { parent, targets } = inputs;
-  const prepared = prepare(inputs, parent.status?.revision, 'create this object again');
-  const matched = new Set(targets.map(({ at }) => at.namespace));
+  const { owner, targets } = inputs;
+  const prepared = prepare(inputs);
+  const indexOf = new Map(targets.map(({ at }, index) => [at.namespace, index]));
   const { states, writes } = deliver(
     inputs,
-    () => (removesTargets(inputs) ? 'remove' : prepared),
-    // A namespace that leaves the selector loses its copy even in an outage. After a rename, the old copies stay
-    // until the new ones have been written.
-    (all, orphan) => !matched.has(orphan.metadata.namespace) || !(prepared instanceof Fault || all.includes('writing')),
+    (target) => (removesTargets(inputs) ? 'remove' : (rollbackOf(inputs, owner, target) ?? prepared)),
+    // A namespace that leaves the selector loses its copy even in an outage. After a rename, an old copy stays until
+    // its own namespace has the new one.
+    (all, { metadata }) => (all[indexOf.get(metadata.namespace) ?? -1] ?? 'delivered') === 'delivered',
   );
   const decision = (
     { status, recheckSeconds }: Report,
@@ -26,7 +26,8 @@ export function syncClusterSecret(inputs: SourceInputs & Targets): Decision<Clus
     status: { ...status, matchedNamespaces: targets.length, ...counts },
     recheckSeconds,
   });
-  if (prepared instanceof Fault) return decision(reportFailure(inputs, prepared));
+  const fault = states.find((state) => state instanceof Fault);
+  if (prepared instanceof Fault) return decision(reportFailure(inputs, fault ?? prepared));
 
   const failures = targets.flatMap(({ at }, index) => {
     const state = states[index];
@@ -40,8 +41,8 @@ export function syncClusterSecret(inputs: SourceInputs & Targets): Decision<Clus
   if (writing > 0)
     return decision(reportProgress(inputs, prepared, `The copy in ${writing} of ${targets.length} namespaces`), counts);
   const message = `${counts.syncedNamespaces} of ${targets.length} namespaces hold ${prepared.description}`;
-  const fields = deliveredFields(inputs, prepared);
-  if (failures[0])
-    return decision(reportFailure(inputs, new Fault('Conflict', `${message}; ${failures[0].message}`), fields), counts);
+  const fields = states.some((state) => isFault(state, 'SourceBehind')) ? {} : deliveredFields(inputs, prepared);
+  if (fault)
+    return decision(reportFailure(inputs, new Fault(fault.reason, `${message}; ${fault.message}`), fields), counts);
   return decision(report(inputs, { status: 'True', reason: 'InSync', message }, fields), counts);
 }

@@ -7,12 +7,12 @@ import { HSM_DEVICES, HSM_POOLS, SECRETS } from '../../../api/kube/resource.ts';
 import { appLabels, poolName, stateSecretName } from '../../../api/names.ts';
 import { settingsOf } from '../../../api/wire/agent-settings.ts';
 import { echoOf, findChild, stamped } from '../../runtime/children.ts';
-import { exposure, failing, readiness, recheckFor, type Verdict } from '../../runtime/conditions.ts';
+import { failing, readiness, recheckFor, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
-import { beingWritten, conflictIn, unwrittenOf } from '../../runtime/named-children.ts';
+import { adoptionsOf, beingWritten, conflictIn, unwrittenOf } from '../../runtime/named-children.ts';
 import type { AgentInstall } from '../../runtime/install.ts';
-import { childrenOf } from './children.ts';
+import { CHILDREN, childrenOf } from './children.ts';
 import type { RegistryLogins } from './pull-secret.ts';
 
 /** No watch reports that the state Secret was deleted, or that a pull secret has changed. */
@@ -53,7 +53,7 @@ function verdictOf({ device, children }: DeviceInputs, wanted: Manifest[]): Verd
 export function syncDevice(inputs: DeviceInputs): Decision<HSMDeviceStatus> {
   const { device, children, namespaces, now } = inputs;
   const statusOf = (verdict: Verdict): HSMDeviceStatus => ({
-    conditions: [...readiness(device, verdict, now), ...exposure(device, children, now)],
+    conditions: readiness(device, verdict, now),
   });
   if (!namespaces.includes(device.metadata.namespace)) {
     const message = `an HSMDevice starts privileged Pods, so it works only in ${namespaces.join(', ')}; move it there, or list its namespace in the operator's --device-namespaces`;
@@ -68,6 +68,8 @@ export function syncDevice(inputs: DeviceInputs): Decision<HSMDeviceStatus> {
       recheckSeconds: recheckFor(wanted, device, now),
     };
   }
+  const adoptions = adoptionsOf(inputs.occupants, CHILDREN, HSM_DEVICES, device);
+  if (adoptions.length > 0) return { leave: true, effects: adoptions };
   const effects = inputs.hasStateSecret ? [] : [stateSecretOf(device)];
   return { status: statusOf(verdictOf(inputs, wanted)), children: wanted, effects, recheckSeconds: RECHECK_SECONDS };
 }

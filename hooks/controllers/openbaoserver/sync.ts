@@ -5,8 +5,8 @@ import { echoOf, stamped } from '../../runtime/children.ts';
 import { backoff, failing, readiness, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
-import { conflictIn, deploying, unwrittenOf } from '../../runtime/named-children.ts';
-import { childrenOf } from './children.ts';
+import { adoptionsOf, conflictIn, deploying, unwrittenOf } from '../../runtime/named-children.ts';
+import { CHILDREN, childrenOf } from './children.ts';
 import { statusOf } from './status.ts';
 import type { Findings } from './reconciler.ts';
 
@@ -38,6 +38,8 @@ export function syncServer(inputs: ServerInputs): Decision<OpenBaoServerStatus> 
   const kept = children.map(echoOf);
   const conflict = conflictIn(occupants, OPENBAO_SERVERS, server);
   if (conflict) return { status: status(failing(conflict)), kept, recheckSeconds: backoff(server, now) };
+  const adoptions = adoptionsOf(occupants, CHILDREN, OPENBAO_SERVERS, server);
+  if (adoptions.length > 0) return { leave: true, effects: adoptions };
   // The Pods would mount whatever Secret has the certificate's name.
   if (!certificate) return { status: status(), kept };
 

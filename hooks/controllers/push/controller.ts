@@ -4,7 +4,7 @@ import { SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import { Path } from '../../../api/secret.ts';
-import { writersOf } from '../../delivery/written.ts';
+import { writersOf } from '../../delivery/ownership.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { deviceRefOf } from '../../providers/hsm/access.ts';
@@ -30,15 +30,12 @@ function requestFor(secret: Secret): PathRequest {
   };
 }
 
-export function pushController({ hsm, informers }: Dependencies): Controller<Secret, PushInputs, TokenWrite> {
-  /** A writer is `Kind/namespace/name`. */
-  function exists(writer: string): boolean {
-    const [kind = '', ...key] = writer.split('/');
-    return informers.ofKind(kind)?.has(key.join('/')) ?? false;
-  }
-
+export function pushController({ hsm, written }: Dependencies): Controller<Secret, PushInputs, TokenWrite> {
   async function fetchStored(secret: Secret): Promise<SecretRecord | undefined> {
-    const refusal = pushRefusal(secret, writersOf(secret).find(exists));
+    const refusal = pushRefusal(
+      secret,
+      writersOf(secret).find((writer) => written.exists(writer)),
+    );
     if (refusal) throw refusal;
     const request = requestFor(secret);
     // Without the right to write, even "it is the same" would tell something of a value.

@@ -3,11 +3,11 @@ import { Fault } from '../../../api/fault.ts';
 import { REFUSED_TYPES } from '../../../api/kinds/delivery.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
-import { ANNOTATION, keyOf } from '../../../api/names.ts';
+import { ANNOTATION, GROUP, keyOf } from '../../../api/names.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import type { Change } from '../../../api/wire/agent.ts';
 import type { Decision } from '../../runtime/controller.ts';
-import { normal, warning } from '../../runtime/effects.ts';
+import { normal, warning } from '../../runtime/events.ts';
 
 /** Pushed Secrets are not cached, so nothing requeues one when a token or a grant arrives. */
 const RETRY_SECONDS = 10;
@@ -28,10 +28,21 @@ export function pushRefusal(secret: Secret, deliverer: string | undefined): Faul
     : undefined;
 }
 
-/** The write that brings the token up to date, if one is needed. A record names the one Secret that may replace it. */
+/** In a pushed record's labels: the id of the version that the push replaced. */
+const PUSHED_OVER = `${GROUP}/pushed-over`;
+
+const versionName = (secret: Secret, version: number): string => `version ${version} of "${pushPath(secret)}"`;
+
+/** An update or a rollback by a person keeps the record's `source`, so that alone does not say who wrote this version. */
+const isPushed = (secret: Secret, { head, metadata }: SecretRecord): boolean =>
+  (metadata.labels?.[PUSHED_OVER] ?? '') === (head.replaces[0] ?? '') ||
+  secret.metadata.annotations[ANNOTATION.pushStatus] === `Pushed: ${versionName(secret, head.version)}`;
+
+/** The write that brings the token up to date, if one is needed. A Secret replaces only a version that it pushed. */
 function pushChange(secret: Secret, stored: SecretRecord | undefined): Change | Fault | undefined {
   const source = `Secret/${keyOf(secret.metadata)}/${secret.metadata.uid}`;
-  const [same, ours] = [isDeepStrictEqual(stored?.data, secret.data), stored?.metadata.source === source];
+  const same = isDeepStrictEqual(stored?.data, secret.data);
+  const ours = stored?.metadata.source === source && isPushed(secret, stored);
   // Two Secrets with equal data must not take a path from each other without end.
   const anothers =
     stored?.metadata.source?.startsWith('Secret/') &&
@@ -40,9 +51,10 @@ function pushChange(secret: Secret, stored: SecretRecord | undefined): Change | 
   if (stored && !same && !ours)
     return new Fault(
       'Conflict',
-      `"${stored.head.path}" holds other data, which this Secret did not push; choose another path, or delete that one`,
+      `${versionName(secret, stored.head.version)} has other data, which this Secret did not push; give the Secret that data, choose another path, or delete that one`,
     );
-  return { kind: 'replace', data: secret.data, metadata: { ...stored?.metadata, source } };
+  const labels = stored && { labels: { ...stored.metadata.labels, [PUSHED_OVER]: stored.head.id } };
+  return { kind: 'replace', data: secret.data, metadata: { ...stored?.metadata, ...labels, source } };
 }
 
 export interface TokenWrite {
@@ -70,7 +82,7 @@ export function syncPush({ secret, stored, written }: PushInputs): Decision<neve
 /** A Secret has no status, so the outcome goes into an annotation. A number is the version that holds its data. */
 function report(secret: Secret, outcome: number | Fault): Decision<never> {
   const { reason, message } =
-    outcome instanceof Fault ? outcome : { reason: 'Pushed', message: `version ${outcome} of "${pushPath(secret)}"` };
+    outcome instanceof Fault ? outcome : { reason: 'Pushed', message: versionName(secret, outcome) };
   const recheckSeconds = outcome instanceof Fault && outcome.outcome !== 'invalid' ? RETRY_SECONDS : undefined;
   const said = `${reason}: ${message}`;
   if (secret.metadata.annotations[ANNOTATION.pushStatus] === said) return { recheckSeconds };

@@ -22,7 +22,7 @@ export function restartController(dependencies: Dependencies): Controller<Worklo
     schema: Workload,
     parents: workloads.informers,
     watches: [(changed) => deliveries.on('change', (places) => changed(workloads.using(places)))],
-    fingerprint: (workload) => jsonFingerprint(currentOf(deliveredTo(workload))),
+    fingerprint: (workload) => jsonFingerprint(currentOf(workload, deliveredTo(workload))),
     recordedFingerprint: (workload) => (awaitsChanges(workload) ? jsonFingerprint(baselineOf(workload)) : undefined),
     fetch: async (workload, _children, now) => ({
       workload,

@@ -5,9 +5,9 @@ import { jsonAnnotation } from '../../../api/kube/object.ts';
 import type { Resource } from '../../../api/kube/resource.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import type { Decision, Effect, Patch } from '../../runtime/controller.ts';
-import { sameJson } from '../../runtime/digest.ts';
-import { normal } from '../../runtime/effects.ts';
-import type { Delivered } from '../../delivery/receipts.ts';
+import { keyIdOf, sameJson } from '../../runtime/digest.ts';
+import { normal } from '../../runtime/events.ts';
+import { type Delivered, receiptPrefix } from '../../delivery/receipts.ts';
 import type { Workload } from '../../delivery/workload.ts';
 
 /** A restart waits until the data has been still this long, so a burst of changes gives one. */
@@ -28,15 +28,19 @@ type Baseline = z.infer<typeof Baseline>;
 export const baselineOf = (workload: Workload): Baseline =>
   jsonAnnotation(workload, ANNOTATION.reloadBaseline, Baseline) ?? {};
 
-export const currentOf = (delivered: Delivered[]): Baseline =>
-  Object.fromEntries(delivered.map(({ name, checksum }) => [name, checksum]));
-
-const keyIdOf = (checksum: string): string => checksum.slice(0, checksum.lastIndexOf(':'));
+/** A target that nothing delivers just now keeps its entries, since its Pods still have the data that they started with. */
+export function currentOf(workload: Workload, delivered: Delivered[]): Baseline {
+  const quiet = workload.uses
+    .map(receiptPrefix)
+    .filter((prefix) => !delivered.some(({ name }) => name.startsWith(prefix)));
+  const kept = Object.entries(baselineOf(workload)).filter(([name]) => quiet.some((prefix) => name.startsWith(prefix)));
+  return Object.fromEntries([...kept, ...delivered.map(({ name, checksum }) => [name, checksum])]);
+}
 
 /** The baseline is what the Pods started with. A new source, or a new digest key, updates it and restarts nothing. */
 export function syncRestart({ workload, resource, delivered, now }: RestartInputs): Decision<never> {
   const { metadata } = workload;
-  const [baseline, current] = [baselineOf(workload), currentOf(delivered)];
+  const [baseline, current] = [baselineOf(workload), currentOf(workload, delivered)];
   const changed = delivered.filter(({ name, checksum }) => {
     const before = baseline[name];
     return before !== undefined && before !== checksum && keyIdOf(before) === keyIdOf(checksum);

@@ -151,6 +151,7 @@ export class ServerAccess {
 
   async valuesOnToken(subscription: Subscription, request: PathRequest): Promise<Values> {
     for (const topic of ['pools', `path ${request.path}`]) this.topics.join(subscription, topic);
+    subscription.releases.push(() => this.#hsm.forget(request));
     const { result } = await this.#hsm.fetch(request);
     if (isFault(result, 'PathNotFound')) throw new Fault('CredentialMissing', result.message);
     if (result instanceof Fault) throw result;

@@ -19,7 +19,7 @@ import type { Dependencies } from '../../dependencies.ts';
 import { ownerOf } from '../../runtime/children.ts';
 import { isGranted } from './access.ts';
 import type { PoolClient } from './pool-client.ts';
-import { sourcesNaming } from './succession.ts';
+import { isAhead, sourcesNaming } from './succession.ts';
 
 const CONCURRENT_READS = 8;
 
@@ -47,9 +47,16 @@ export async function fetchRecipients(readers: Readers, device: HSMDevice): Prom
     return { name: `HSMSecret ${keyOf(parent.metadata)}`, parent, fetchTarget: () => kube.get(resource, at, schema) };
   });
   const wide = (await kube.list(CLUSTER_HSM_SECRETS, ClusterHSMSecret)).map((parent) => {
-    const copies = written.by(ownerOf(CLUSTER_HSM_SECRETS, parent));
-    const copy = copies.find((each) => isIntact(each, digest)) ?? copies[0];
-    return { name: `ClusterHSMSecret ${parent.metadata.name}`, parent, fetchTarget: async () => copy };
+    async function fetchTarget(): Promise<Target | undefined> {
+      let edited: Target | undefined;
+      for (const { kind, metadata } of written.by(ownerOf(CLUSTER_HSM_SECRETS, parent))) {
+        const copy = await kube.get(TARGETS[kind].resource, metadata, TARGETS[kind].schema);
+        if (copy && isIntact(copy, digest)) return copy;
+        edited ??= copy;
+      }
+      return edited;
+    }
+    return { name: `ClusterHSMSecret ${parent.metadata.name}`, parent, fetchTarget };
   });
 
   async function withVersions(recipient: Omit<Recipient, 'delivered'>): Promise<Recipient> {
@@ -107,12 +114,10 @@ export async function findLastCopies(
     return read;
   }
 
-  function mayBeLost({ store, path, version }: Delivered): boolean {
-    const head = headOf(view, path);
-    if (store !== view.roster?.pool) return restoredFrom.includes(store) && !head?.deleted;
-    // At or below the floor, an absent path may have been deleted, and its tombstone collected.
-    return version > (head?.version ?? Math.max(...view.members.map(({ membership }) => membership.floor)));
-  }
+  const mayBeLost = (each: Delivered): boolean =>
+    each.store === view.roster?.pool
+      ? isAhead(view, each)
+      : restoredFrom.includes(each.store) && !headOf(view, each.path)?.deleted;
 
   async function lastCopiesOf({ name, parent, delivered, fetchTarget }: Recipient): Promise<LastCopy[]> {
     const copies: LastCopy[] = [];

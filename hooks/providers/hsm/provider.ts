@@ -5,6 +5,7 @@ import { MAX_PATHS, pendingForceSync, sourcesOf } from '../../../api/kinds/deliv
 import { ANNOTATION } from '../../../api/names.ts';
 import { parseDelivered } from '../../delivery/revision.ts';
 import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
+import { sameJson } from '../../runtime/digest.ts';
 import type { Informer } from '../../runtime/informers.ts';
 import type { Observation, Provider } from '../provider.ts';
 import { type ChangeDependencies, watchPools } from './changes.ts';
@@ -74,11 +75,22 @@ async function storeGenerated({ hsm, parent, acquire }: ReadContext, missing: Mi
   }
 }
 
+function forgetSources(hsm: HsmSource, parent: HsmParent): void {
+  for (const [index, { path, glob = path }] of sourcesOf(parent).entries()) {
+    if (glob === undefined) hsm.forgetOpened(parent.metadata, index);
+    else hsm.forget(requestFor(parent, glob));
+  }
+}
+
 export function hsmProvider<P extends HsmParent>(
   dependencies: ChangeDependencies & { hsm: HsmSource },
   parents: Informer<P>,
 ): Provider<P, Reading, MissingKeys[]> {
   const { hsm, pools } = dependencies;
+  // A value stays in memory only while an object asks for it.
+  parents.subscribe((_key, current, previous) => {
+    if (previous && !(current && sameJson(sourcesOf(current), sourcesOf(previous)))) forgetSources(hsm, previous);
+  });
   return {
     fingerprint: (parent) => fingerprintOf(pools, hsm, parent),
     watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { attempt, Fault, isFault, parse } from '../../../api/fault.ts';
 import { matcherOf } from '../../../api/glob.ts';
-import type { ObjectName } from '../../../api/names.ts';
+import { keyOf, type ObjectName } from '../../../api/names.ts';
 import { compareHeads, type Head, type SecretRecord } from '../../../api/record.ts';
 import { Path, type SecretData, sizeOf } from '../../../api/secret.ts';
 import { type Change, Write, type Written } from '../../../api/wire/agent.ts';
@@ -160,6 +160,18 @@ export class HsmSource {
     waiting = false;
     if (written instanceof Fault) throw written;
     return written;
+  }
+
+  /** Drops from memory the values of a path or a glob. Whoever else needs them reads them again. */
+  forget({ deviceRef, path }: PathRequest): void {
+    const client = this.#pools.find(deviceRef)?.client;
+    if (!client) return this.#records.clear();
+    for (const each of path.includes('*') ? [...allPaths(client)].filter(matcherOf(path)) : [path])
+      this.#records.forget(recordKey(poolOf(client), each));
+  }
+
+  forgetOpened(object: ObjectName, index: number): void {
+    this.#opened.forget(`${keyOf(object)}:${index}`);
   }
 
   async rescan(deviceRef: DeviceRef | undefined): Promise<void> {

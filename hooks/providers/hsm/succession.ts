@@ -2,6 +2,7 @@
 import { Fault } from '../../../api/fault.ts';
 import { matcherOf } from '../../../api/glob.ts';
 import { type Source, sourcesOf } from '../../../api/kinds/delivery.ts';
+import { headOf, type PoolView } from '../../../platform/pool/view.ts';
 import { type Delivered, parseDelivered, type Succession } from '../../delivery/revision.ts';
 import { lineageOf, poolChanged } from './lineage.ts';
 import type { Pools } from './pools.ts';
@@ -15,11 +16,15 @@ export const sourcesNaming = (parent: HsmParent, { path, version, pinned }: Deli
       (source.glob === undefined ? source.path === path : matcherOf(source.glob)(path)),
   );
 
+/** Whether the pool has never had this version. At or below the floor, an absent path may have been deleted, and its tombstone collected. */
+export const isAhead = (view: PoolView, { path, version }: Delivered): boolean =>
+  version > (headOf(view, path)?.version ?? Math.max(...view.members.map(({ membership }) => membership.floor)));
+
 /** Nothing, while there is no pool: every read fails then. */
 export function successionOf(pools: Pools, { hsm, parent }: ReadContext): Succession | undefined {
   const { device, client } = pools.find(parent.spec.deviceRef) ?? {};
   const pool = client?.state.view.roster?.pool;
-  if (!device || !pool) return undefined;
+  if (!device || !client || !pool) return undefined;
   const lineage = lineageOf(pools.objectOf(device), pool);
   const isAnotherDevices = (store: string): boolean =>
     pools.active.some((other) => other !== device && pools.objectOf(other)?.status?.followedPool === store);
@@ -27,7 +32,9 @@ export function successionOf(pools: Pools, { hsm, parent }: ReadContext): Succes
   return {
     verdictOn(delivered) {
       const { store, path } = delivered;
-      if (store === pool || store === '' || sourcesNaming(parent, delivered).length === 0) return 'follow';
+      if (store === '' || sourcesNaming(parent, delivered).length === 0) return 'follow';
+      // Upstream's layout has no epoch, and another program deletes from it without a tombstone.
+      if (store === pool) return delivered.epoch > 0 && isAhead(client.state.view, delivered) ? 'ahead' : 'follow';
       if (lineage?.restoredFrom.includes(store)) return hsm.isDeleted(requestFor(parent, path)) ? 'follow' : 'restored';
       // Editing `deviceRef` is a person's choice of the other pool.
       if (lineage?.accepted || (isEdited && isAnotherDevices(store))) return 'follow';

@@ -17,6 +17,10 @@ export class VersionCache<T> {
     this.#held.set(key, { version, value });
   }
 
+  clear(): void {
+    this.#held.clear();
+  }
+
   forget(key: string): void {
     this.#held.delete(key);
   }

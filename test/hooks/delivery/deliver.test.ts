@@ -3,6 +3,8 @@ import { HSM_SECRETS } from '../../../api/kube/resource.ts';
 import { deliver } from '../../../hooks/delivery/deliver.ts';
 import { fetchTargets } from '../../../hooks/delivery/fetch-targets.ts';
 import { shapeOf } from '../../../hooks/delivery/shape.ts';
+import { withHashes } from '../../../hooks/delivery/target.ts';
+import { seeded } from '../../seeded.ts';
 import { suite } from '../../suite.ts';
 import { digest, meta, outage, ownedBy } from '../objects.ts';
 
@@ -18,10 +20,10 @@ const object = (name, more, data = {}) => ({
   data,
 });
 
-function run(targets, desired, { owner = OWNER, formerChildren = [], orphanedTargets = [], mayPrune } = {}) {
+function run(targets, desired, { owner = OWNER, formerChildren = [], orphanedTargets = [], mayPrune, refusals } = {}) {
   const observed = targets.map((target) => ({ observed: true, ...target }));
   const { states, writes } = deliver(
-    { owner, targets: observed, formerChildren, orphanedTargets },
+    { owner, targets: observed, formerChildren, orphanedTargets, refusals },
     () => desired,
     mayPrune,
   );
@@ -101,8 +103,11 @@ for (const policy of ['Owned', 'Kept']) {
   });
 }
 
-test('a Kept target that the spec no longer names is not pruned', () => {
-  assert.equal(run([], ONE, { orphanedTargets: [written(spec('old', 'Kept'), ONE).found] }).done, []);
+test('a Kept target that the spec no longer names keeps its data, and loses only our mark', () => {
+  const { found } = written(spec('old', 'Kept'), ONE);
+  const { data, metadata } = patched(found, run([], ONE, { orphanedTargets: [found] }).effects[0].patch);
+  assert.equal([data, metadata.labels], [ONE.data, ONE.labels]);
+  assert.equal(run([], ONE, { orphanedTargets: [{ ...found, metadata }] }).done, []);
 });
 
 test('a child that becomes Kept is released by a patch, while Metacontroller is told to change nothing', () => {
@@ -132,6 +137,121 @@ test("a merge needs consent, and adds and removes only the parent's own keys", (
   assert.equal(written(second, 'remove').found.data, theirs);
 });
 
+const ownerNamed = (name) => ({
+  ...OWNER,
+  hasChildren: false,
+  parent: { metadata: meta(`shop/${name}`) },
+  exists: () => true,
+});
+
+test('any two or three parents of one object end in a state that none of them writes again', () => {
+  const random = seeded(20);
+  const pick = (...choices) => choices[Math.floor(random() * choices.length)];
+  for (let round = 0; round < 500; round++) {
+    const consent = () => pick('true', 'a', 'b', 'a,b', '');
+    let found = object('app', { annotations: { 'hsm.j5t.io/merge': consent(), 'hsm.j5t.io/adopt': consent() } });
+    const anySpec = (name) => {
+      const target = {
+        policy: pick('Owned', 'Kept', 'Merged'),
+        labels: { team: pick('x', 'z') },
+        annotations: { note: pick('x', 'z') },
+      };
+      return {
+        owner: ownerNamed(name),
+        policy: target.policy,
+        shape: shapeOf({ target }, { [pick(name, 'shared')]: btoa(name) }, ''),
+      };
+    };
+    // The second time, every spec has been edited.
+    for (const parents of [1, 2].map(() => ['a', 'b', 'c'].map(anySpec))) {
+      const sync = ({ owner, policy, shape }) => run([{ ...spec('app', policy), found }], shape, { owner });
+      for (let writes = 0, due; (due = parents.filter((each) => sync(each).effects.length > 0)).length > 0; writes++) {
+        assert.ok(writes < 12, `round ${round} never settles`);
+        found = patched(found, sync(pick(...due)).effects[0].patch);
+      }
+      for (const parent of parents) {
+        const [state] = sync(parent).states;
+        if (state === 'delivered') assert.equal(found.data, { ...found.data, ...parent.shape.data });
+        else assert.is(state, 'Conflict');
+      }
+    }
+  }
+});
+
+test('two parents that merge one label can change it, one after the other', () => {
+  let target = { ...spec('app', 'Merged'), found: object('app', { annotations: { 'hsm.j5t.io/merge': 'true' } }) };
+  const shape = (name, team) => shapeOf({ target: { policy: 'Merged', labels: { team } } }, { [name]: '' }, '');
+  const sync = (name, team) => {
+    target = written(target, shape(name, team), { owner: ownerNamed(name) });
+    return [target.found.metadata.labels.team, ...run([target], shape(name, team), { owner: ownerNamed(name) }).states];
+  };
+  assert.equal([sync('a', 'x'), sync('b', 'x'), sync('a', 'z'), sync('b', 'z'), sync('a', 'z')].map(String), [
+    'x,delivered',
+    'x,delivered',
+    'x,Conflict',
+    'z,delivered',
+    'z,delivered',
+  ]);
+});
+
+test('a copy of a target, under another name or in another namespace, is not ours', () => {
+  const merged = { ...spec('app', 'Merged'), found: object('app', { annotations: { 'hsm.j5t.io/merge': 'true' } }) };
+  for (const target of [merged, spec('app', 'Kept'), spec('app', 'Owned', 'ConfigMap')]) {
+    const { found } = written(target, ONE);
+    for (const elsewhere of [{ name: 'copy' }, { namespace: 'other' }])
+      assert.equal(
+        run([], ONE, { orphanedTargets: [{ ...found, metadata: { ...found.metadata, ...elsewhere } }] }).done,
+        [],
+      );
+  }
+  const { found: child } = written(spec('db', 'Owned'), ONE);
+  const copy = { ...child, metadata: { ...child.metadata, name: 'copy', uid: 'uid-copy' } };
+  const { leave, effects } = run([], ONE, { formerChildren: [copy] });
+  const { data, metadata } = patched(copy, effects[0].patch);
+  assert.equal(
+    [leave, data, metadata.ownerReferences, metadata.labels['controller-uid']],
+    [true, ONE.data, [], undefined],
+  );
+});
+
+for (const policy of ['Owned', 'Kept']) {
+  test(`an immutable target that is ${policy} is replaced in one effect, and stays if that is refused`, () => {
+    const target = written(spec('db', policy), { ...ONE, immutable: true });
+    const next = { ...TWO, immutable: true };
+    assert.equal(
+      run([target], next).effects.map(({ effect, manifest }) => [effect, manifest.data]),
+      [['replace', TWO.data]],
+    );
+    const { states, done, leave } = run([target], next, {
+      refusals: new Map([['Secret/shop/db', outage('Forbidden')]]),
+    });
+    assert.equal([states, done, leave], [['WriteFailed'], policy === 'Owned' ? ['keep db'] : [], false]);
+  });
+
+  test(`a target that is ${policy}, and that admission changes, is delivered only if it has all of its values`, () => {
+    const target = written(spec('db', policy), ONE);
+    const refusals = new Map([['Secret/shop/db', outage('Mutated')]]);
+    for (const [data, state] of [
+      [{ added: '' }, 'delivered'],
+      [{ a: '' }, 'Mutated'],
+    ]) {
+      const changed = { ...target, found: patched(target.found, { data }) };
+      assert.ok(run([changed], ONE).effects[0].repair);
+      assert.equal(
+        [run([changed], ONE, { refusals }).states, run([changed], ONE, { refusals }).effects],
+        [[state], []],
+      );
+    }
+  });
+}
+
+test('the hashes of its values are enough to tell what a target needs', () => {
+  const target = written(spec('db', 'Kept'), ONE);
+  const summary = { ...target, found: { ...target.found, data: withHashes(target.found.data) } };
+  assert.equal(run([summary], ONE).states, ['delivered']);
+  assert.equal(run([summary], TWO).effects[0].patch.data, { a: null, ...TWO.data });
+});
+
 test('one sync writes at most 250 targets', () => {
   const { effects, states } = run(
     Array.from({ length: 300 }, (_, at) => spec(`copy-${at}`, 'Kept')),
@@ -143,7 +263,15 @@ test('one sync writes at most 250 targets', () => {
 async function fetched(specs, lookup, { live = {}, cached = {} } = {}) {
   const reads = [];
   const kube = { get: async (_resource, { name }) => (reads.push(name), live[name]) };
-  const readers = { kube, written: { at: ({ name }) => cached[name], orphanedTargets: () => [] } };
+  const readers = {
+    kube,
+    written: {
+      summaryAt: ({ name }) => cached[name],
+      at() {},
+      summarise: (target) => target,
+      orphanedTargets: () => [],
+    },
+  };
   return { ...(await fetchTargets(readers, OWNER, specs, lookup)), reads };
 }
 

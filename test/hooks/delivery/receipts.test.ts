@@ -23,15 +23,18 @@ function deliveredBy(checksums) {
   return deliveries.to(place);
 }
 
+const workloadWith = (annotations = {}) => ({ metadata: meta('shop/app', { annotations }), uses: [place] });
+const baselineFor = (delivered) => currentOf(workloadWith(), delivered);
+
 function restarts(before, delivered) {
-  const annotations = { 'hsm.j5t.io/reload-baseline': JSON.stringify(currentOf(before)) };
-  const workload = { metadata: meta('shop/app', { annotations }), uses: [place] };
+  const annotations = { 'hsm.j5t.io/reload-baseline': JSON.stringify(baselineFor(before)) };
+  const workload = workloadWith(annotations);
   const { effects = [] } = syncRestart({ workload, resource: DEPLOYMENTS, delivered, now: NOW });
   return effects.some(({ patch }) => patch?.spec);
 }
 
 test('a baseline names the target and its parent', () => {
-  assert.equal(currentOf(deliveredBy({ HSMSecret: 'hmac:k:a' })), { 'Secret app from shop/db': 'hmac:k:a' });
+  assert.equal(baselineFor(deliveredBy({ HSMSecret: 'hmac:k:a' })), { 'Secret app from shop/db': 'hmac:k:a' });
 });
 
 test('two parents of one name that merge into one Secret restart on a change of either, and only then', () => {
@@ -42,12 +45,31 @@ test('two parents of one name that merge into one Secret restart on a change of 
 });
 
 test('the names in a baseline do not depend on the order in which the controllers start', () => {
-  assert.equal(currentOf(deliveredBy({ NewSecret: 'd', KMSSecret: 'c', VaultSecret: 'b', HSMSecret: 'a' })), {
+  assert.equal(baselineFor(deliveredBy({ NewSecret: 'd', KMSSecret: 'c', VaultSecret: 'b', HSMSecret: 'a' })), {
     'Secret app from shop/db': 'a',
     'Secret app from shop/db #2': 'b',
     'Secret app from shop/db #3': 'c',
     'Secret app from shop/db #4': 'd',
   });
+});
+
+test('a baseline outlives its parent, so that one made again with other data restarts the workload', () => {
+  const baseline = baselineFor(deliveredBy({ HSMSecret: 'hmac:k:a' }));
+  const workload = workloadWith({ 'hsm.j5t.io/reload-baseline': JSON.stringify(baseline) });
+  assert.equal([currentOf(workload, []), currentOf({ ...workload, uses: [] }, [])], [baseline, {}]);
+});
+
+test('a copy that did not get a delivery has no receipt for it', () => {
+  const parent = { metadata: meta('/all'), status: { secretChecksum: 'new', lastSyncTime: '2026-01-01T00:00:00Z' } };
+  const receiptsWith = (checksum) => {
+    const mark = { keys: [], labels: [], annotations: [], at: 'shop/app', checksum };
+    const annotations = { 'hsm.j5t.io/written': JSON.stringify({ 'ClusterHSMSecret//all': mark }) };
+    const deliveries = new Deliveries();
+    const parents = { resource: { kind: 'ClusterHSMSecret' }, items: new Map([['/all', parent]]), subscribe() {} };
+    deliveries.followClusterWide(parents, { at: () => workloadWith(annotations) });
+    return deliveries.to(place).length;
+  };
+  assert.equal(['new', 'old', undefined].map(receiptsWith), [1, 0, 1]);
 });
 
 test.run();

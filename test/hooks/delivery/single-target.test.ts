@@ -2,8 +2,9 @@ import * as assert from 'uvu/assert';
 import { HSM_SECRETS } from '../../../api/kube/resource.ts';
 import { syncSingleTarget } from '../../../hooks/delivery/single-target.ts';
 import { HSM_ROLLBACK, metadataOf, secretOf } from '../../../hooks/providers/hsm/snapshot.ts';
+import { digestWith } from '../../../hooks/runtime/digest.ts';
 import { suite } from '../../suite.ts';
-import { digest, meta, NOW, outage, ownedBy, readyOf } from '../objects.ts';
+import { digest as usualDigest, meta, NOW, outage, ownedBy, readyOf } from '../objects.ts';
 
 const test = suite('a parent with one target');
 
@@ -12,7 +13,7 @@ function fetched(version, data, { quorate = true, metadata = {}, path = 'shop/db
   return { record: { head, data, metadata }, pool: 'pool', quorate };
 }
 
-function sync(result, { target, spec = {}, status, former = [], now = NOW } = {}) {
+function sync(result, { target, spec = {}, status, former = [], now = NOW, digest = usualDigest } = {}) {
   const parent = { metadata: meta('shop/db'), spec, status };
   const at = { kind: 'Secret', namespace: 'shop', name: 'db' };
   const reads = [{ source: { path: 'shop/db' }, secrets: result instanceof Error ? [] : [secretOf(result, false)] }];
@@ -86,6 +87,33 @@ test('deleting the Secret accepts an older version from a majority alone', () =>
   const { status } = delivered(TWO);
   assert.equal(returned(sync(ONE, { status })), [ONE.record.data]);
   assert.equal(returned(sync({ ...ONE, quorate: false }, { status })), []);
+});
+
+const PAUSED = { spec: { autoSync: false } };
+
+test('a pause outlasts a new digest key, and an edit is still noticed afterwards', () => {
+  const state = { ...delivered(ONE), ...PAUSED, digest: digestWith('another key') };
+  const { effects, children = [] } = sync(TWO, state);
+  assert.equal([effects.map(({ patch }) => Object.keys(patch)), children], [[['metadata']], []]);
+  const annotations = { ...state.target.metadata.annotations, ...effects[0].patch.metadata.annotations };
+  const target = { ...state.target, metadata: { ...state.target.metadata, annotations } };
+  assert.equal(
+    [readyOf(sync(TWO, { ...state, target })).reason, returned(sync(TWO, { ...state, target }))],
+    ['Paused', [ONE.record.data]],
+  );
+  assert.is(readyOf(sync(TWO, { ...state, target: { ...target, data: { key: '' } } })).reason, 'Delivering');
+});
+
+test('a paused parent whose Secret was repaired says what that Secret holds', () => {
+  const decision = sync(TWO, { ...PAUSED, status: delivered(ONE).status, target: delivered(TWO).target });
+  assert.equal([readyOf(decision).reason, decision.status.version], ['InSync', 2]);
+});
+
+test('a Secret that is ahead of the status is not turned back, even under a new digest key', () => {
+  for (const digest of [usualDigest, digestWith('another key')]) {
+    const decision = sync(ONE, { status: delivered(ONE).status, target: delivered(TWO).target, digest });
+    assert.equal([readyOf(decision).reason, returned(decision)], ['SourceBehind', [TWO.record.data]]);
+  }
 });
 
 const foreign = (more) => ({

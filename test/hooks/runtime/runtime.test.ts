@@ -153,7 +153,7 @@ test("a job's new result requeues its parent, and ends the wait of a hook", asyn
 });
 
 test("a replica leads while its own Pod holds the engine's Lease", async () => {
-  const own = followEngineLease(informers, { namespace: 'hsm', name: 'lease' }, 'pod-1');
+  const own = followEngineLease(server, informers, { namespace: 'hsm', name: 'lease' }, 'pod-1');
   const changes = [];
   own.on('change', () => changes.push(own.leads));
   await eventually(() => server.watches.size > 0);
@@ -162,6 +162,20 @@ test("a replica leads while its own Pod holds the engine's Lease", async () => {
   server.send('DELETED', 'hsm/lease', { spec: { holderIdentity: 'pod-1_id' } });
   await eventually(() => changes.length >= 4);
   assert.equal(changes, [true, false, true, false]);
+});
+
+test('a Lease whose version goes back shows that etcd was restored, and is taken from the engine', async () => {
+  const own = followEngineLease(server, informers, { namespace: 'hsm', name: 'lease' }, 'pod-1');
+  await eventually(() => server.watches.size > 0);
+  for (const [resourceVersion, holderIdentity] of [
+    ['99', 'a'],
+    ['100', 'a'],
+    ['7', 'a'],
+    ['8', 'pod-1_id'],
+  ])
+    server.send('MODIFIED', 'hsm/lease', { metadata: { resourceVersion }, spec: { holderIdentity } });
+  await eventually(() => own.leads);
+  assert.equal(server.patched, ['Lease/hsm/lease']);
 });
 
 test('values that the API server stores alike have one fingerprint, and others do not', () => {

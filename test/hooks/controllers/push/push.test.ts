@@ -13,8 +13,12 @@ const SECRET = {
   data: { key: 'bmV3' },
 };
 const ABSENT = new Fault('PathNotFound', 'nothing is there');
-const stored = (key, source = 'Secret/shop/db/uid-db') => ({
-  record: { head: { path: 'shop/db', version: 4 }, data: { key }, metadata: { source } },
+const stored = (key, source = 'Secret/shop/db/uid-db', over = 'id-3') => ({
+  record: {
+    head: { path: 'shop/db', version: 4, id: 'id-4', replaces: ['id-3'] },
+    data: { key },
+    metadata: { source, labels: over ? { 'hsm.j5t.io/pushed-over': over } : undefined },
+  },
 });
 
 /** The controller on a stand-in for the pool, which holds `result` and answers a write with `outcome`. */
@@ -33,7 +37,7 @@ function onPool(result, outcome = { version: 5 }) {
   const controller = pushController({ hsm });
   const patch = async (_resource, _at, { metadata }) => said.push(metadata.annotations[ANNOTATION.pushStatus]);
   const hook = hookOf(controller, { patch, create: async () => true });
-  return { controller, writes, said, sync: () => hook.sync({ object: SECRET }) };
+  return { controller, writes, said, sync: (object = SECRET) => hook.sync({ object }) };
 }
 
 test('fetching and deciding write nothing to a token', async () => {
@@ -56,6 +60,25 @@ test('one sync makes the write that is needed, against the version that it read,
     await sync();
     assert.equal([writes, said.length], [expected, 1]);
     assert.match(said[0], status);
+  }
+});
+
+test('a version that a person wrote is never replaced, though it has the metadata of the push before', async () => {
+  const saying = (status) => ({
+    ...SECRET,
+    metadata: meta('shop/db', { annotations: { ...SECRET.metadata.annotations, [ANNOTATION.pushStatus]: status } }),
+  });
+  const cases = [
+    ['id-2', 'Pushed: version 3 of "shop/db"', []],
+    [null, 'Pushed: version 3 of "shop/db"', []],
+    [null, 'Pushed: version 4 of "shop/db"', [4]],
+    ['id-3', 'NoToken: plug it in', [4]],
+  ];
+  for (const [over, status, expected] of cases) {
+    const { sync, writes, said } = onPool(stored('b2xk', undefined, over));
+    await sync(saying(status));
+    assert.equal(writes, expected);
+    assert.match(said[0], expected.length > 0 ? /^Pushed/ : /^Conflict: version 4 /);
   }
 });
 

@@ -26,7 +26,7 @@ function providerOf(onWrite) {
     }),
     write: async (_request, { set }, ifVersion) => onWrite(set, ifVersion, (stored) => (data = stored)),
   };
-  return hsmProvider({ hsm, pools: { find: () => undefined } });
+  return hsmProvider({ hsm, pools: { find: () => undefined } }, { subscribe() {} });
 }
 
 async function generated(onWrite) {

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import * as assert from 'uvu/assert';
 import { HsmSource } from '../../../../hooks/providers/hsm/source.ts';
+import { hsmProvider } from '../../../../hooks/providers/hsm/provider.ts';
 import { suite } from '../../../suite.ts';
 
 const test = suite('what the hooks remember of a pool, which is a fake');
@@ -21,10 +22,12 @@ function pool() {
     holdOf: () => undefined,
     clientOf: () => client,
     choose: () => ({ device, client }),
+    find: () => ({ device, client }),
   });
   const source = new HsmSource(pools, { agentReads: { inc() {} } });
   return {
     calls,
+    source,
     announce(path, version, deleted) {
       heads.set(path, { ...headAt(path, version), deleted });
       pools.emit('change', [path]);
@@ -81,6 +84,29 @@ test('each sealed source is opened once, and forgotten when it is sealed anew', 
     await open('two', 0, 'other');
   }
   assert.equal(calls, ['old', 'beside', 'other', 'new', 'old']);
+});
+
+test('values are forgotten with the object that asked for them, or once it asks for others', async () => {
+  const sources = [{ path: 'a' }, { glob: 'g/*' }, { sealed: {} }];
+  const parent = (spec) => ({ metadata: { namespace: 'ns', name: 'one' }, spec });
+  const cases = [
+    [undefined, ['a@1', 'g/1@1', 'sealed']],
+    [parent({ hsmPath: 'b' }), ['a@1', 'g/1@1', 'sealed']],
+    [parent({ sources, secretName: 'renamed' }), []],
+  ];
+  for (const [current, readAgain] of cases) {
+    const { calls, source, read, open } = pool();
+    let tell;
+    hsmProvider({ hsm: source }, { subscribe: (listener) => (tell = listener) });
+    const readAll = async () => {
+      for (const path of ['a', 'g/1', 'b']) await read(path, 1);
+      await open('one', 2, 'sealed');
+    };
+    await readAll();
+    tell('ns/one', current, parent({ sources }));
+    await readAll();
+    assert.equal(calls.slice(4), readAgain);
+  }
 });
 
 test.run();

@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
 import * as assert from 'uvu/assert';
 import { Fault } from '../../../../api/fault.ts';
-import { prepare, removesTargets } from '../../../../hooks/delivery/prepare.ts';
+import { HSM_SECRETS } from '../../../../api/kube/resource.ts';
+import { prepare, removesTargets, rollbackOf } from '../../../../hooks/delivery/prepare.ts';
 import { parseDelivered } from '../../../../hooks/delivery/revision.ts';
 import { isRecorded } from '../../../../hooks/delivery/status.ts';
 import { findLastCopies } from '../../../../hooks/providers/hsm/last-copies.ts';
@@ -47,14 +48,16 @@ function poolOf(id, paths, { followed, lineage, otherDevice } = {}) {
     client,
     object,
     view,
-    provider: hsmProvider({ pools, hsm: new HsmSource(pools, { agentReads: { inc() {} } }) }),
+    provider: hsmProvider({ pools, hsm: new HsmSource(pools, { agentReads: { inc() {} } }) }, { subscribe() {} }),
   };
 }
 
 async function sync({ provider }, parent) {
   const { value: reading, write } = await provider.read(parent);
   const inputs = { parent, reading, digest, now: NOW };
-  return { prepared: prepare(inputs, parent.status?.revision, 'delete it'), write, removes: removesTargets(inputs) };
+  const target = { at: { kind: 'Secret' }, found: { metadata: meta('shop/db') } };
+  const prepared = rollbackOf(inputs, { resource: HSM_SECRETS, parent }, target) ?? prepare(inputs);
+  return { prepared, write, removes: removesTargets(inputs) };
 }
 
 const OLD = {
@@ -87,6 +90,23 @@ for (const [what, sources] of Object.entries({ PATH, PINNED, OPTIONAL, GLOB, GEN
         assert.equal([prepared.reason, write, removes], ['PoolChanged', undefined, false]);
       }
   });
+
+test('a key that the same pool has lost stays in its target, and one that it has deleted goes', async () => {
+  const reasonOf = async (sources, paths, floor = 0) => {
+    const pool = poolOf('old', paths);
+    pool.view.members[0].membership.floor = floor;
+    return (await sync(pool, await delivered(sources))).prepared.reason;
+  };
+  const [a, deleted] = [{ 'flags/a': OLD['flags/a'] }, [...OLD['flags/b'], null]];
+  assert.equal(
+    [await reasonOf(GLOB, a), await reasonOf(OPTIONAL, {}), await reasonOf(OPTIONAL, { db: [null] })],
+    ['SourceBehind', 'SourceBehind', 'SourceBehind'],
+  );
+  assert.equal(
+    [await reasonOf(GLOB, { ...a, 'flags/b': deleted }), await reasonOf(GLOB, a, 2)],
+    [undefined, undefined],
+  );
+});
 
 test('a new object generates nothing on a pool that awaits its restore, and does on a first pool', async () => {
   const parent = { metadata: meta('shop/db'), spec: { sources: GENERATING } };

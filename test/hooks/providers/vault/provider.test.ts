@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { prepare } from '../../../../hooks/delivery/prepare.ts';
+import { prepare, rollbackOf } from '../../../../hooks/delivery/prepare.ts';
 import { readingOf } from '../../../../hooks/providers/vault/provider.ts';
 import { suite } from '../../../suite.ts';
 import { digest, meta, outage } from '../../objects.ts';
@@ -10,7 +10,12 @@ const secret = (version, createdMs, path = PATH) => ({ path, data: { key: btoa('
 
 function prepared(source, secrets, delivered) {
   const reading = readingOf([{ source, result: secrets }], 'server');
-  return prepare({ parent: { metadata: meta('shop/db'), spec: {} }, reading, digest }, delivered, 'delete it');
+  const parent = { metadata: meta('shop/db'), spec: {}, status: { revision: delivered } };
+  const [inputs, target] = [
+    { parent, reading, digest },
+    { at: { kind: 'Secret' }, found: { metadata: meta('shop/db') } },
+  ];
+  return rollbackOf(inputs, { resource: { kind: 'VaultSecret' }, parent }, target) ?? prepare(inputs);
 }
 
 test('a lower version is refused, unless it was written later or is pinned', () => {
