@@ -101,7 +101,9 @@ export class JointLedger implements Ledger {
   /** The ledger holds digests of PINs, so a node that was not given the PIN gets none of it. */
   #store(key: string, logins: Logins, shared: boolean): void {
     const { pinFile, node } = this.#options;
-    if (!shared || existsSync(pinFile) || existsSync(loginsPath(pinFile, key)))
-      write(pinFile, key, { shared, logins: renamed(logins, node, THIS_NODE) });
+    if (shared && !existsSync(pinFile) && !existsSync(loginsPath(pinFile, key))) return;
+    // A cluster that has lost its ledger must not make the token a stranger, to which the plugin offers only one PIN.
+    const accepted = logins.accepted ?? read(pinFile, key).logins.accepted;
+    write(pinFile, key, { shared, logins: { ...renamed(logins, node, THIS_NODE), ...(accepted && { accepted }) } });
   }
 }

@@ -132,12 +132,26 @@ test('rotate-pin changes every token, and finishes on one that was away', async 
   const { output, errors } = await stack.hsm('rotate-pin', { input: `${DEV_PIN}\n${NEW_PIN}\n${NEW_PIN}\ny\n` });
   assert.match(output, '2 of 3 tokens have the new PIN');
   assert.match(errors, `${away.serialNumber} is away`);
+  await eventually.passes(async () => assert.equal((await stack.pool()).oldPin, { neededBy: [away.serialNumber] }));
   plug(stack.dir, away.serialNumber);
   await healthy(3);
+  await stack.holds('hsm-secrets/hsm-pin', { pin: NEW_PIN });
   await pull(away);
   await stack.direct(away.serialNumber, NEW_PIN)('list');
   plug(stack.dir, away.serialNumber);
   await healthy(3);
+});
+
+test('a PIN Secret that goes back, or is deleted, shows while the pool still serves', async () => {
+  const pinSecret = 'hsm-secrets/hsm-pin';
+  await stack.patch(SECRETS, pinSecret, { data: encoded({ pin: DEV_PIN }) });
+  await stack.reaches('hsm-secrets/dev', 'PinMismatch', HSM_DEVICES);
+  await stack.hsm.refused('doctor', 5, 'holds a PIN that a rotation replaced');
+  await stack.kubectl('-n hsm-secrets delete secret hsm-pin');
+  await stack.reaches('hsm-secrets/dev', 'PinMissing', HSM_DEVICES);
+  await stack.store('default/contested', { key: 'with no PIN Secret' });
+  await stack.kube.create(SECRETS, manifest(SECRETS, pinSecret, { data: encoded({ pin: NEW_PIN }) }));
+  await stack.reaches('hsm-secrets/dev', 'Serving', HSM_DEVICES);
 });
 
 test("two pools share nothing, and one's agent cannot call the other's", async () => {
