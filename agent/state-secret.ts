@@ -57,6 +57,11 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
     });
   }
 
+  keys(): string[] {
+    const prefix = loginsKey('');
+    return Object.keys(this.#data() ?? {}).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
+  }
+
   peek(token: string): Logins {
     return documentIn(this.#data(), loginsKey(token), Logins, { attempts: [] });
   }

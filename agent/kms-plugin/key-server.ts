@@ -72,12 +72,7 @@ export class PluginKeyServer {
           discovery.tokens.map((token) => [token.opened?.tokenReplica.membership.id, pluginLoginOf(pinFile, token)]),
         );
       }
-      // Any member may be plugged in here at the next cold start.
-      const keys = [
-        ...discovery.tokens.map(({ ledgerKey }) => ledgerKey),
-        ...(this.#options.poolPins?.ledgerKeys ?? []),
-      ];
-      for (const key of new Set(keys)) await this.#ledger.share(key);
+      await this.#ledger.share(discovery.tokens.map(({ ledgerKey }) => ledgerKey));
     });
     this.#running = { discovery, loop };
     return discovery;

@@ -80,8 +80,12 @@ export class JointLedger implements Ledger {
     });
   }
 
-  /** Tells the cluster what the plugin did, and the plugin what other nodes did. */
-  share(key: string): Promise<void> {
+  /** Tells the cluster what the plugin did, and the plugin what other nodes did: any token may be here at a cold start. */
+  async share(present: string[]): Promise<void> {
+    for (const key of new Set([...present, ...(this.#options.cluster.keys?.() ?? [])])) await this.#share(key);
+  }
+
+  #share(key: string): Promise<void> {
     const { cluster, pinFile } = this.#options;
     if (!read(pinFile, key).shared) return this.update(key, (logins) => Promise.resolve(logins));
     return this.#queue(() => {

@@ -31,6 +31,8 @@ export const Logins = z.object({
 export type Logins = z.infer<typeof Logins>;
 
 export interface Ledger {
+  /** The tokens that it knows of, if it can list them. */
+  keys?(): string[];
   /** As last seen. */
   peek(key: string): Logins;
   /** Atomic: `change` is given the newest state, and may be called again. */
@@ -118,5 +120,9 @@ export function memoryLedger(initial = (_key: string): Logins => ({ attempts: []
   const entries = new Map<string, Logins>();
   const peek = (key: string): Logins => entries.get(key) ?? initial(key);
   const queue = pLimit(1);
-  return { peek, update: (key, change) => queue(async () => void entries.set(key, await change(peek(key)))) };
+  return {
+    keys: () => [...entries.keys()],
+    peek,
+    update: (key, change) => queue(async () => void entries.set(key, await change(peek(key)))),
+  };
 }

@@ -62,11 +62,6 @@ export class PoolPins {
     this.#ledger = ledger;
   }
 
-  /** The ledger keys of the members. */
-  get ledgerKeys(): string[] {
-    return this.#memberRecords().map(({ ledgerKey }) => ledgerKey);
-  }
-
   /** The token's own roster counts too, since the cluster's may be from a backup. */
   isMember(membership: Membership): boolean {
     const roster = newestRoster(this.#store.current().roster, [membership]) ?? membership.roster;

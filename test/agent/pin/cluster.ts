@@ -57,6 +57,7 @@ export class Cluster {
         return { current: pinOf(this.pin), previous: this.previous, source: 'the Secret' };
       },
       ledger: {
+        keys: () => this.ledger.keys(),
         peek: (key) => this.ledger.peek(key),
         update: writing((key, change) => this.ledger.update(key, change)),
       },
@@ -90,11 +91,13 @@ export class Cluster {
   /** Gives the function that restores both Secrets, as a restore of etcd would. */
   snapshot() {
     const { pin, previous, records, members } = this;
-    const logins = new Map(records?.tokens.map(({ ledgerKey }) => [ledgerKey, this.ledger.peek(ledgerKey)]));
+    const logins = new Map(this.ledger.keys().map((key) => [key, this.ledger.peek(key)]));
     const kept = [...members];
     return () => {
       Object.assign(this, { pin, previous, records, members: [...kept] });
       this.ledger = memoryLedger((key) => logins.get(key) ?? { attempts: [] });
+      const { keys } = this.ledger;
+      this.ledger.keys = () => [...new Set([...logins.keys(), ...keys()])];
     };
   }
 

@@ -18,7 +18,7 @@ import { Cluster, tended } from './cluster.ts';
 
 const test = suite('PINs, in seeded schedules');
 const PINS = ['pin-1', 'pin-2', 'pin-3', 'pin-4'];
-const SCHEDULES = Number(process.env.PIN_SCHEDULES ?? 40);
+const SCHEDULES = Number(process.env.PIN_SCHEDULES ?? 100);
 const FIRST = Number(process.env.PIN_SEED ?? 1);
 
 /** It has one port. The first node is a control-plane node, with PIN files. */
@@ -31,6 +31,11 @@ class Node {
   }
 
   files = () => (this.pinFile ? pinsOf(pinsOnNode(this.pinFile)) : []);
+
+  ledger() {
+    const { world, pinFile, name: node } = this;
+    return new JointLedger({ cluster: world.cluster.context().ledger, pinFile, node, isUrgent: () => false });
+  }
 
   async find(context) {
     this.library = new FakeLibrary([this.card], { maker: this.card.showsTries ? 'SoftHSM' : 'Unknown' });
@@ -45,15 +50,12 @@ class Node {
     const context = this.world.cluster.context(node);
     const tokens = () => (this.token ? [this.token] : []);
     const pins = pinFile && new NodePins({ ...context, pinFile, tokens, isSettled: () => true });
-    const ledger = pinFile && new JointLedger({ cluster: context.ledger, pinFile, node, isUrgent: () => false });
     pins?.update();
     if (this.card) {
-      this.token ??= await this.find(pinFile ? { ...context, ...pins.context, ledger } : context);
+      this.token ??= await this.find(pinFile ? { ...context, ...pins.context, ledger: this.ledger() } : context);
       await tended(this.token, 1);
     }
-    if (!pinFile || this.library?.halted) return;
-    pins.update();
-    for (const key of context.poolPins.ledgerKeys) await ledger.share(key);
+    if (!this.library?.halted) pins?.update();
   }
 
   /** Whether the KMS plugin opens the card by itself. */
@@ -206,6 +208,8 @@ async function runSchedules(events, finish) {
         const [{ card, files }] = nodes;
         const fitted = card && files().includes(card.pin) ? card : undefined;
         await events[name](world, node);
+        // The agent does this every second.
+        await nodes[0].ledger().share([]);
         cluster.now += 200_000;
         const cards = nodes.map((each) => `${each.card?.serial}=${each.card?.pin}`);
         story.push(`${name} ${node.name}: Secret ${cluster.pin}/${cluster.previous}, ${cards}, files ${files()}`);
