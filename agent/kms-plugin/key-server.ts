@@ -72,7 +72,7 @@ export class PluginKeyServer {
           discovery.tokens.map((token) => [token.opened?.tokenReplica.membership.id, pluginLoginOf(pinFile, token)]),
         );
       }
-      await this.#ledger.share(discovery.tokens.map(({ ledgerKey }) => ledgerKey));
+      await this.#ledger.share();
     });
     this.#running = { discovery, loop };
     return discovery;

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { isFault, parseJson } from '../../api/fault.ts';
 import { readWhole, writeWhole } from '../../platform/whole-file.ts';
 import { type Ledger, Logins, withAttempt } from '../pin/ledger.ts';
-import { loginsPath } from './token-folder.ts';
+import { ledgerKeysIn, loginsPath } from './token-folder.ts';
 
 /** What the node's files call their node, whose name the plugin does not know. No node's name has a space. */
 export const THIS_NODE = 'this node';
@@ -81,33 +81,37 @@ export class JointLedger implements Ledger {
   }
 
   /** Tells the cluster what the plugin did, and the plugin what other nodes did: any token may be here at a cold start. */
-  async share(present: string[]): Promise<void> {
-    for (const key of new Set([...present, ...(this.#options.cluster.keys?.() ?? [])])) await this.#share(key);
+  async share(): Promise<void> {
+    const { cluster, pinFile } = this.#options;
+    const keys = new Set([...ledgerKeysIn(pinFile), ...(cluster.keys?.() ?? [])]);
+    // One damaged file holds up no other token.
+    const outcomes = await Promise.allSettled([...keys].map(async (key) => this.#share(key)));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
   #share(key: string): Promise<void> {
-    const { cluster, pinFile } = this.#options;
+    const { pinFile } = this.#options;
     if (!read(pinFile, key).shared) return this.update(key, (logins) => Promise.resolve(logins));
     return this.#queue(() => {
-      if (read(pinFile, key).shared) this.#store(key, cluster.peek(key), true);
+      if (read(pinFile, key).shared) this.#store(key, this.peek(key), true);
     });
   }
 
   #joined(key: string, inCluster: Logins): Logins {
     const { pinFile, node } = this.#options;
     const { shared, logins } = read(pinFile, key);
-    if (shared) return inCluster;
+    // A cluster that has lost its ledger must not make the token a stranger, which is offered only one PIN.
+    const accepted = shared ? (inCluster.accepted ?? logins.accepted) : (logins.accepted ?? inCluster.accepted);
+    const joined = { ...inCluster, ...(accepted && { accepted }) };
+    if (shared) return joined;
     const own = renamed(logins, THIS_NODE, node).attempts.filter(({ place }) => place.startsWith(`${node}|`));
-    const { accepted } = logins;
-    return own.reduce(withAttempt, { ...inCluster, ...(accepted && { accepted }) });
+    return own.reduce(withAttempt, joined);
   }
 
   /** The ledger holds digests of PINs, so a node that was not given the PIN gets none of it. */
   #store(key: string, logins: Logins, shared: boolean): void {
     const { pinFile, node } = this.#options;
-    if (shared && !existsSync(pinFile) && !existsSync(loginsPath(pinFile, key))) return;
-    // A cluster that has lost its ledger must not make the token a stranger, to which the plugin offers only one PIN.
-    const accepted = logins.accepted ?? read(pinFile, key).logins.accepted;
-    write(pinFile, key, { shared, logins: { ...renamed(logins, node, THIS_NODE), ...(accepted && { accepted }) } });
+    if (!shared || existsSync(pinFile) || existsSync(loginsPath(pinFile, key)))
+      write(pinFile, key, { shared, logins: renamed(logins, node, THIS_NODE) });
   }
 }

@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
 // The PIN file's folder is where the plugin and the agent meet. Each listens on a socket of its own before it looks at
@@ -10,3 +11,5 @@ export const pluginSocket = (pinFile: string): string => join(dirname(pinFile), 
 
 export const oldPinPath = (pinFile: string): string => `${pinFile}.old`;
 export const loginsPath = (pinFile: string, key: string): string => join(dirname(pinFile), `logins.v1.${key}.json`);
+export const ledgerKeysIn = (pinFile: string): string[] =>
+  readdirSync(dirname(pinFile)).flatMap((name) => /^logins\.v1\.(\w+)\.json$/.exec(name)?.[1] ?? []);

@@ -29,11 +29,12 @@ export function candidatesOf(sources: PinSources, token: TokenKnowledge): string
   // A member with no record was last seen by an earlier release, or in another cluster.
   const mayStillHave = (pin: string | undefined): boolean =>
     pin !== undefined && (pool ? members.some(({ id }) => pool.has(id, pin) !== false || tookLast(pin)) : wasOpened);
+  const mayBeMember = pool?.knowsMembers ? members.length > 0 : wasOpened;
 
   function mayOffer(pin: string | undefined): pin is string {
     if (pin === undefined) return false;
     // The node's files outlive a restore of etcd, so they may be right where the records are wrong.
-    if (pin === remembered || (onNode.includes(pin) && members.length > 0)) return true;
+    if (pin === remembered || (onNode.includes(pin) && mayBeMember)) return true;
     // A crash can hide a rotation, even one back to a retired PIN.
     if (pin === current) return !pool?.isRetired(pin) || mayStillHave(pin) || mayStillHave(previous);
     if (pin === previous || pool?.isRetired(pin)) return mayStillHave(pin);

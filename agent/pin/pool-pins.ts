@@ -62,6 +62,11 @@ export class PoolPins {
     this.#ledger = ledger;
   }
 
+  /** Not so in a new cluster, or after the state Secret was lost, until a token opens. */
+  get knowsMembers(): boolean {
+    return this.#members().length > 0;
+  }
+
   /** The token's own roster counts too, since the cluster's may be from a backup. */
   isMember(membership: Membership): boolean {
     const roster = newestRoster(this.#store.current().roster, [membership]) ?? membership.roster;

@@ -206,11 +206,11 @@ for (const how of ['Git', 'a restore of etcd']) {
   });
 }
 
-test("an agent with no PIN Secret opens the token with the node's PIN, and says what is missing", async () => {
+test("an agent that has lost both Secrets opens the token with the node's PIN, and says what is missing", async () => {
   await startAgent();
   await agentShows('Accepted');
   await stopAgent();
-  cluster.pin = undefined;
+  cluster = new Cluster(undefined);
   await startAgent();
   await node.start();
   await node.serves(1);

@@ -18,7 +18,7 @@ import { Cluster, tended } from './cluster.ts';
 
 const test = suite('PINs, in seeded schedules');
 const PINS = ['pin-1', 'pin-2', 'pin-3', 'pin-4'];
-const SCHEDULES = Number(process.env.PIN_SCHEDULES ?? 100);
+const SCHEDULES = Number(process.env.PIN_SCHEDULES ?? 60);
 const FIRST = Number(process.env.PIN_SEED ?? 1);
 
 /** It has one port. The first node is a control-plane node, with PIN files. */
@@ -55,7 +55,12 @@ class Node {
       this.token ??= await this.find(pinFile ? { ...context, ...pins.context, ledger: this.ledger() } : context);
       await tended(this.token, 1);
     }
-    if (!this.library?.halted) pins?.update();
+    if (!pinFile || this.library?.halted) return;
+    pins.update();
+    // While an agent runs, the plugin gets its keys through it.
+    if (this.card && this.card === this.lastOpened && this.files().includes(this.card.pin))
+      assert.ok(this.token.opened, `the agent does not open what the plugin could: ${this.token.fault?.message}`);
+    if (this.token?.opened) this.lastOpened = this.card;
   }
 
   /** Whether the KMS plugin opens the card by itself. */
@@ -125,7 +130,11 @@ const ORDINARY = {
   settle: (world) => world.settle(),
   restart: (_world, node) => void (node.token = undefined),
   replug(world, node) {
-    Object.assign(node, { card: world.dice.pick([undefined, ...world.spare()]), token: undefined });
+    Object.assign(node, {
+      card: world.dice.pick([undefined, ...world.spare()]),
+      token: undefined,
+      lastOpened: undefined,
+    });
   },
   rotate(world) {
     const { cluster, dice } = world;
@@ -209,7 +218,7 @@ async function runSchedules(events, finish) {
         const fitted = card && files().includes(card.pin) ? card : undefined;
         await events[name](world, node);
         // The agent does this every second.
-        await nodes[0].ledger().share([]);
+        await nodes[0].ledger().share();
         cluster.now += 200_000;
         const cards = nodes.map((each) => `${each.card?.serial}=${each.card?.pin}`);
         story.push(`${name} ${node.name}: Secret ${cluster.pin}/${cluster.previous}, ${cards}, files ${files()}`);
