@@ -9,13 +9,13 @@ const test = suite('changing the PIN');
 const roster = { pool: 'p', members: [...'abc'].map((id) => ({ id, serial: id.toUpperCase() })), stamp: [0, 0, 0] };
 const encoded = (data) => Object.fromEntries(Object.entries(data).map(([key, pin]) => [key, btoa(pin)]));
 
-/** Member C is away. `then` is what someone else writes to the Secret straight afterwards. */
-function change(data, [from, to], { holders, metadata, then = {} } = {}) {
+/** Member C is away. `reverted` is what someone else writes to the Secret straight afterwards. */
+function change(data, [from, to], { holders, metadata, reverted = {} } = {}) {
   const secret = { metadata: meta('hsm/pin', { resourceVersion: '9', ...metadata }), data: encoded(data) };
   const kube = {
     get: async () => secret,
     async request(_method, _path, _schema, patch) {
-      secret.data = { ...patch.data, ...encoded(then) };
+      secret.data = { ...patch.data, ...encoded(reverted) };
       return secret;
     },
   };
@@ -40,7 +40,7 @@ test('can be repeated once the old PIN is gone, and after Git has put the old on
 });
 
 test('claims no success if the Secret is changed back meanwhile', () =>
-  fails(change({ pin: 'first' }, ['first', 'second'], { then: { pin: 'first' } }), 'Conflict', 'was changed back'));
+  fails(change({ pin: 'first' }, ['first', 'second'], { reverted: { pin: 'first' } }), 'Conflict', 'was changed back'));
 
 test('says what will put the old PIN back', async () => {
   for (const [metadata, manager] of [

@@ -91,9 +91,9 @@ test('the agent and the plugin say when the node could not log in alone', async 
   rmSync(node.pinFile);
   await shows('PinFileMissing');
   assert.is((await node.state()).fault.reason, 'PinMissing');
-  // The agent would correct the file, but cannot save the PIN that it replaces.
+  // The agent would correct the file, but a rotation must first save the token's PIN beside it, and cannot.
   mkdirSync(oldPinPath(node.pinFile));
-  cluster.previous = 'an older PIN';
+  cluster.rotateTo('the second PIN');
   writeFileSync(node.pinFile, 'a wrong PIN');
   await shows('PinFileWrong');
   rmSync(oldPinPath(node.pinFile), { recursive: true });
