@@ -1,12 +1,17 @@
 import { Counter, Gauge, Histogram } from 'prom-client';
 import { newRegistry } from '../../platform/metrics.ts';
 
+/** The code of a call whose caller left before the answer, as proxies log it. */
+export const GAVE_UP = 499;
+/** Metacontroller's default, which our controllers keep. */
+const WEBHOOK_TIMEOUT_MS = 10_000;
+
 /** What the hooks count as it happens. */
 export class Metrics {
   readonly registry = newRegistry();
   readonly #hooks = new Histogram({
     name: 'hsm_secrets_hook_duration_seconds',
-    help: 'Time to answer Metacontroller, by controller and status code. 429 means that nothing needed changing.',
+    help: 'Time to answer Metacontroller, by controller and status code. 429 means that nothing needed changing, and 499 that it stopped waiting.',
     labelNames: ['controller', 'code'],
     buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10],
     registers: [this.registry],
@@ -36,9 +41,12 @@ export class Metrics {
   });
 
   timeHook(controller: string): (code: number) => void {
-    const stop = this.#hooks.startTimer({ controller });
-    return (code) => {
-      stop({ code });
+    const started = performance.now();
+    return (answered) => {
+      const ms = performance.now() - started;
+      // A process that was busy or frozen answers before it notices that the caller has left.
+      const code = ms < WEBHOOK_TIMEOUT_MS ? answered : GAVE_UP;
+      this.#hooks.observe({ controller, code }, ms / 1000);
       if (code === 200 || code === 429) this.#lastSuccess.setToCurrentTime({ controller });
     };
   }

@@ -3,7 +3,7 @@ import express, { type Express } from 'express';
 import { Fault, HTTP_STATUS } from '../../api/fault.ts';
 import { answerFaults, bearerOf, isConnected, newApp, sendJson } from '../../platform/http/server.ts';
 import { logFault } from '../../platform/log.ts';
-import type { Metrics } from '../metrics/metrics.ts';
+import { GAVE_UP, type Metrics } from '../metrics/metrics.ts';
 import type { Hook } from './hook.ts';
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
@@ -16,7 +16,7 @@ export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'ti
   // Before the token is checked, so that an engine with an outdated one counts as failing.
   app.post('/hooks/:name/sync', (request, response, next) => {
     const stop = byName.has(request.params.name) ? metrics.timeHook(request.params.name) : undefined;
-    response.on('close', () => stop?.(response.statusCode));
+    response.on('close', () => stop?.(response.writableEnded ? response.statusCode : GAVE_UP));
     next();
   });
   app.use((request, _response, next) => {

@@ -1,25 +1,47 @@
+import { once } from 'node:events';
 import * as assert from 'uvu/assert';
-import { freeAddress } from '../../../dev/ports.ts';
+import { Metrics } from '../../../hooks/metrics/metrics.ts';
 import { hookApp } from '../../../hooks/runtime/server.ts';
-import { exchange } from '../../../platform/http/client.ts';
-import { close, listen, serverOf } from '../../../platform/http/server.ts';
-import { eventually, suite } from '../../suite.ts';
+import { suite } from '../../suite.ts';
 
-const test = suite("the hooks' server");
+const test = suite("the hooks' metrics");
 
-test('a call with an outdated token is refused and counted, but makes no series of its own', async () => {
-  const [counted, address] = [[], await freeAddress()];
-  const hook = { name: 'known', sync: async () => ({ code: 200, body: {} }) };
-  const metrics = { timeHook: (name) => (code) => counted.push(`${name} ${code}`) };
-  const server = await listen(serverOf(hookApp([hook], 'present', metrics)), address);
-  const call = async (name, token) => {
-    const options = { method: 'POST', agent: false, headers: { authorization: `Bearer ${token}` } };
-    return (await exchange(new URL(`http://${address}/hooks/${name}/sync`), options)).status;
-  };
-  const codes = [await call('made-up', 'outdated'), await call('known', 'outdated'), await call('known', 'present')];
-  await close(server);
-  assert.equal(codes, [401, 401, 200]);
-  await eventually.passes(() => assert.equal(counted, ['known 401', 'known 200']));
+/** Makes one call, and gives the codes that were counted and whether a success was. */
+async function counted(sync, { token = 'token', name = 'test', body = '{}' } = {}) {
+  const [metrics, caller] = [new Metrics(), new AbortController()];
+  const server = hookApp([{ name: 'test', sync: () => sync(caller) }], 'token', metrics).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const closed = new Promise((resolve) => server.on('request', (_request, response) => response.on('close', resolve)));
+  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
+  const url = `http://127.0.0.1:${server.address().port}/hooks/${name}/sync`;
+  await fetch(url, { method: 'POST', body, headers, signal: caller.signal }).catch(String);
+  await closed;
+  server.close().closeAllConnections();
+  const text = await metrics.registry.metrics();
+  return [text.match(/(?<=hook_duration_seconds_count.*code=")\d+/g) ?? [], text.includes('timestamp_seconds{')];
+}
+
+const answer = async () => ({ code: 200, body: {} });
+
+test('an answer is a success, and so is "nothing to change"', async () => {
+  assert.equal(await counted(answer), [['200'], true]);
+  assert.equal(await counted(async () => ({ code: 429, retryAfter: 1 })), [['429'], true]);
+});
+
+test('a call that the engine gave up on is a failure', async () => {
+  assert.equal(await counted((caller) => (caller.abort(), new Promise(() => undefined))), [['499'], false]);
+});
+
+test("so is an answer after the engine's deadline, from a process that was frozen", async () => {
+  const now = performance.now.bind(performance);
+  const thawed = () => ((performance.now = () => now() + 10_000), answer());
+  assert.equal(await counted(thawed).finally(() => delete performance.now), [['499'], false]);
+});
+
+test('a wrong token and a bad request are failures, and a made-up name adds no series', async () => {
+  assert.equal(await counted(answer, { token: 'old' }), [['401'], false]);
+  assert.equal(await counted(answer, { body: '{' }), [['400'], false]);
+  assert.equal(await counted(answer, { token: 'old', name: 'other' }), [[], false]);
 });
 
 test.run();
