@@ -12,6 +12,10 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
 deviceNamespaces: []
 engine:
   mode: dedicated

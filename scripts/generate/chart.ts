@@ -8,31 +8,39 @@ import { version } from '../../platform/package.ts';
 import { rendered } from './manifests.ts';
 
 const Anything = z.looseObject({});
+const Names = z.record(z.string(), z.string());
+// Helm removes a value that is set to null, so whatever may be empty may be missing.
 const Values = z.strictObject({
+  enabled: z.boolean().nullish().describe('For the `condition` of a chart that depends on this one.'),
   image: z.strictObject({
     repository: z.string().min(1).describe('No image is published: build one, and name it here.'),
-    tag: z.string().describe("Empty means the chart's appVersion."),
-    pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
+    tag: z.union([z.string(), z.number()]).nullish().describe("Empty means the chart's appVersion."),
+    pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).nullish(),
   }),
-  imagePullSecrets: z.array(z.strictObject({ name: z.string() })),
-  replicas: z.int().min(1),
-  resources: Anything.describe("Of the hooks' container."),
-  nodeSelector: z.record(z.string(), z.string()),
-  tolerations: z.array(Anything),
+  imagePullSecrets: z.array(z.strictObject({ name: z.string() })).nullish(),
+  replicas: z.int().min(1).nullish(),
+  resources: Anything.nullish().describe("Of the hooks' container."),
+  nodeSelector: Names.nullish(),
+  tolerations: z.array(Anything).nullish(),
+  affinity: Anything.nullish(),
+  priorityClassName: z.string().nullish(),
+  podAnnotations: Names.nullish(),
+  podLabels: Names.nullish(),
   deviceNamespaces: z
     .array(z.string().regex(/^[a-z0-9-]+$/))
+    .nullish()
     .describe('Further namespaces in which an HSMDevice works.'),
   engine: z.strictObject({
     mode: z.enum(['dedicated', 'shared']).describe('Whether the operator brings its own Metacontroller.'),
     image: z.string(),
-    resources: Anything,
+    resources: Anything.nullish(),
   }),
   networkPolicy: z.strictObject({ enabled: z.boolean() }),
   monitoring: z.strictObject({
     enabled: z.boolean().describe("Needs the Prometheus Operator's CRDs."),
-    labels: z.record(z.string(), z.string()).describe('For the PodMonitor and the PrometheusRule.'),
+    labels: Names.nullish().describe('For the PodMonitor and the PrometheusRule.'),
   }),
-  global: Anything.optional(),
+  global: Anything.nullish(),
 });
 
 const Container = z.looseObject({
@@ -45,6 +53,7 @@ const Deployment = z.looseObject({
   spec: z.looseObject({
     replicas: z.unknown(),
     template: z.looseObject({
+      metadata: z.object({ labels: Names, annotations: Names.optional() }),
       spec: z.looseObject({ containers: z.array(Container), initContainers: z.array(Container).optional() }),
     }),
   }),
@@ -62,14 +71,33 @@ const MONITORING_LABELS = `{{- define "hsm-secrets.monitoringLabels" }}
 {{- $selected = $selected | default (dig "spec" $selector "matchLabels" dict .) }}
 {{- end }}
 {{- end }}
-{{- merge (dict) $root.Values.monitoring.labels $selected (index . 2) | toJson }}
+{{- merge (dict) ($root.Values.monitoring.labels | default dict) $selected (index . 2) | toJson }}
 {{- end }}
 `;
 
+/** YAML reads an unquoted tag as a number, which keeps the digits of 20261231 but makes 1.1 of 1.10. */
+const IMAGE = `{{- define "hsm-secrets.image" }}
+{{- $tag := .Values.image.tag }}
+{{- if kindIs "invalid" $tag }}{{ $tag = "" }}{{ end }}
+{{- if not (kindIs "string" $tag) }}
+{{- $tag = toJson $tag }}
+{{- if not (regexMatch "^[0-9]{1,15}$" $tag) }}{{ fail "image.tag was read as a number, which may have changed it; put it in quotes" }}{{ end }}
+{{- end }}
+{{- printf "%s:%s" .Values.image.repository ($tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+`;
+
+const dict = (map: Record<string, string> = {}): string =>
+  `(dict ${Object.entries(map)
+    .flatMap((pair) => pair.map((text) => `\`${text}\``))
+    .join(' ')})`;
+/** Ours win, since selectors depend on them. */
+const merged = (ours: Record<string, string> | undefined, path: string): string =>
+  action(`merge ${dict(ours)} ($.Values.${path} | default dict) | toJson`);
+
 function monitoringLabels({ kind, metadata }: Manifest): string {
   const selector = kind === 'PodMonitor' ? 'podMonitorSelector' : 'ruleSelector';
-  const ours = Object.entries(metadata.labels ?? {}).flatMap((pair) => pair.map((text) => `\`${text}\``));
-  return action(`include \`hsm-secrets.monitoringLabels\` (list $ \`${selector}\` (dict ${ours.join(' ')}))`);
+  return action(`include \`hsm-secrets.monitoringLabels\` (list $ \`${selector}\` ${dict(metadata.labels)})`);
 }
 
 function openDeployment(manifest: Manifest): object {
@@ -84,9 +112,7 @@ function openDeployment(manifest: Manifest): object {
         }
       : {
           ...container,
-          image: action(
-            'printf `%s:%s` $.Values.image.repository (default $.Chart.AppVersion $.Values.image.tag) | quote',
-          ),
+          image: action('include `hsm-secrets.image` $'),
           imagePullPolicy: value('image.pullPolicy'),
           resources: value('resources'),
           args: container.args.map((flag) =>
@@ -97,15 +123,20 @@ function openDeployment(manifest: Manifest): object {
         };
   const pod = spec.template.spec;
   const settings = Object.fromEntries(
-    ['imagePullSecrets', 'nodeSelector', 'tolerations'].map((name) => [name, value(name)]),
+    ['imagePullSecrets', 'nodeSelector', 'tolerations', 'affinity', 'priorityClassName'].map((name) => [
+      name,
+      value(name),
+    ]),
   );
+  const { labels, annotations } = spec.template.metadata;
+  const metadata = { labels: merged(labels, 'podLabels'), annotations: merged(annotations, 'podAnnotations') };
   const containers = { containers: pod.containers.map(open), initContainers: pod.initContainers?.map(open) };
   return {
     ...rest,
     spec: {
       ...spec,
       replicas: value('replicas'),
-      template: { ...spec.template, spec: { ...pod, ...settings, ...containers } },
+      template: { metadata, spec: { ...pod, ...settings, ...containers } },
     },
   };
 }
@@ -121,7 +152,7 @@ function templateOf(manifest: Manifest): string {
     .replaceAll(/"?<<(.*?)>>"?/g, '{{ $1 }}');
   if (kind === 'NetworkPolicy') return `{{- if $.Values.networkPolicy.enabled }}\n---\n${text}{{- end }}\n`;
   const inEachDeviceNamespace = (part: string): string =>
-    `{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}\n${part}{{- end }}\n`;
+    `{{- range prepend ($.Values.deviceNamespaces | default list) $.Release.Namespace | uniq }}\n${part}{{- end }}\n`;
   if (kind === 'ClusterRoleBinding' && metadata.name === 'hsm-secrets-token-review') {
     const [head, subject = ''] = text.split(/(?<=\nsubjects:\n)/);
     return `---\n${head}${inEachDeviceNamespace(subject.replace(OPERATOR_NAMESPACE, '{{ . }}'))}`;
@@ -144,6 +175,10 @@ function defaultsIn(manifests: Manifest[]): z.infer<typeof Values> {
     resources: hooks?.resources,
     nodeSelector: template.spec['nodeSelector'],
     tolerations: [],
+    affinity: {},
+    priorityClassName: '',
+    podAnnotations: {},
+    podLabels: {},
     deviceNamespaces: [],
     engine: { mode: 'dedicated', image: engine?.image, resources: engine?.resources },
     networkPolicy: { enabled: true },
@@ -176,6 +211,7 @@ export function chartFiles(): [path: string, content: string | object][] {
     ['templates/common.yaml', file(common)],
     ['templates/dedicated.yaml', file(only(dedicated), 'eq .Values.engine.mode "dedicated"')],
     ['templates/shared.yaml', file(only(shared), 'eq .Values.engine.mode "shared"')],
+    ['templates/_image.tpl', IMAGE],
     ['templates/_monitoring.tpl', MONITORING_LABELS],
     ['templates/monitoring.yaml', file(rendered('monitoring'), '.Values.monitoring.enabled')],
   ];

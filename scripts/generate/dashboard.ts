@@ -31,7 +31,7 @@ const PANELS: Panel[] = [
   ['PKCS#11 calls, 99th percentile', 's', p99('pkcs11_duration_seconds', 'node, operation'), '{{node}} {{operation}}'],
   ['PKCS#11 calls', 'ops', `sum by (node, outcome) (${rate('pkcs11_duration_seconds_count')})`, '{{node}} {{outcome}}'],
   [
-    'Hook calls (429: nothing to change)',
+    'Hook calls (429: nothing to change, 499: timed out)',
     'reqps',
     `sum by (controller, code) (${rate('hook_duration_seconds_count')})`,
     '{{controller}} {{code}}',
@@ -47,7 +47,8 @@ const PANELS: Panel[] = [
 
 /** The Grafana dashboard, three panels to a row. */
 export function dashboard(): object {
-  const datasource = { type: 'prometheus', uid: '${datasource}' };
+  // With braces, Flux would take it for a variable of its own, and substitute it.
+  const datasource = { type: 'prometheus', uid: '$datasource' };
   return {
     uid: 'hsm-secrets',
     title: 'hsm-secrets',

@@ -1,10 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { controllersOf } from '../../hooks/runtime/register.ts';
 import { packagePath, version } from '../../platform/package.ts';
 import { manifestsIn, rendered } from '../../scripts/generate/manifests.ts';
 import { execute, succeed } from '../command.ts';
-import { suite } from '../suite.ts';
+import { scratch, suite } from '../suite.ts';
 import { helmPath } from '../tools.ts';
 
 const helm = helmPath();
@@ -24,7 +25,8 @@ const named = (manifests, kind, name) => manifests.filter((each) => each.kind ==
 /** By kind and name, without the empty settings that the chart spells out. */
 function comparable(manifests) {
   const isEmpty = (key, value) =>
-    ['imagePullSecrets', 'tolerations', 'labels'].includes(key) && Object.keys(value).length === 0;
+    ['imagePullSecrets', 'tolerations', 'labels', 'annotations', 'affinity', 'priorityClassName'].includes(key) &&
+    Object.keys(value).length === 0;
   const entries = manifests
     .filter(({ kind }) => kind !== 'Namespace')
     .map((each) => [`${each.kind} ${each.metadata.name}`, each]);
@@ -81,6 +83,75 @@ chart('its schema refuses a misspelt or impossible value', async () => {
     assert.match((await execute(helm, argsOf([value], 'keys'))).errors, 'schema');
 });
 
+const podOf = (manifests) => named(manifests, 'Deployment', 'hsm-secrets')[0].spec.template;
+
+/** Renders the chart as a dependency of another, which has these values for it. */
+async function asDependency(values) {
+  const parent = scratch();
+  cpSync(CHART, join(parent, 'charts/hsm-secrets'), { recursive: true });
+  const dependencies = [{ name: 'hsm-secrets', version: '*', condition: 'hsm-secrets.enabled' }];
+  writeFileSync(
+    join(parent, 'Chart.yaml'),
+    JSON.stringify({ apiVersion: 'v2', name: 'all', version: '1.0.0', dependencies }),
+  );
+  writeFileSync(join(parent, 'values.yaml'), `hsm-secrets: ${values}`);
+  const { output, errors } = await execute(helm, ['template', 'all', parent, '--kube-version=1.34.0']);
+  return { manifests: manifestsIn(output), errors };
+}
+
+chart('as a dependency, it is turned on and off by `enabled`', async () => {
+  assert.is(podOf((await asDependency('{ enabled: true }')).manifests).spec.serviceAccountName, 'hsm-secrets');
+  assert.equal(await asDependency('{ enabled: false }'), { manifests: [], errors: '' });
+});
+
+chart('whatever may be empty may be null', async () => {
+  const top = 'imagePullSecrets resources nodeSelector tolerations affinity podAnnotations podLabels deviceNamespaces';
+  const paths = [...top.split(' '), 'image.tag', 'engine.resources', 'monitoring.labels'];
+  const inParent = `{ ${top.replaceAll(' ', ': null, ')}: null, image: { tag: null }, monitoring: { enabled: true, labels: null } }`;
+  for (const manifests of [
+    await template([...paths.map((path) => `${path}=null`), 'monitoring.enabled=true']),
+    (await asDependency(inParent)).manifests,
+  ]) {
+    const { metadata, spec } = podOf(manifests);
+    const [{ image, args }] = spec.initContainers;
+    assert.equal([image, args[1]], [`hsm-secrets:${version()}`, '--device-namespaces=']);
+    assert.equal(metadata, podOf(rendered('default')).metadata);
+    assert.is(named(manifests, 'RoleBinding', 'hsm-secrets-devices').length, 1);
+    assert.equal(named(manifests, 'PodMonitor', 'hsm-secrets')[0].metadata.labels, {
+      release: 'kube-prometheus-stack',
+    });
+  }
+});
+
+chart('a numeric tag keeps its digits, or is refused where YAML may have changed them', async () => {
+  for (const manifests of [
+    await template(['image.tag=20261231']),
+    (await asDependency('{ image: { tag: 20261231 } }')).manifests,
+  ])
+    assert.is(podOf(manifests).spec.initContainers[0].image, 'hsm-secrets:20261231');
+  for (const tag of ['1.10', '1234e56'])
+    assert.match((await asDependency(`{ image: { tag: ${tag} } }`)).errors, 'put it in quotes');
+});
+
+chart("the Pods take an affinity, a priority class, annotations and labels, but keep the selector's", async () => {
+  const { metadata, spec } = podOf(
+    await template([
+      'affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].weight=1',
+      'priorityClassName=system-cluster-critical',
+      'podAnnotations.team=till',
+      'podLabels.team=till',
+      'podLabels.control-plane=other',
+    ]),
+  );
+  const ours = podOf(rendered('default')).metadata;
+  assert.equal(metadata, {
+    labels: { ...ours.labels, team: 'till' },
+    annotations: { ...ours.annotations, team: 'till' },
+  });
+  assert.equal(spec.affinity, { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1 }] } });
+  assert.is(spec.priorityClassName, 'system-cluster-critical');
+});
+
 chart.run(helm ? undefined : 'helm is not on PATH, and there is no micromamba to install it');
 
 const test = suite('the manifests');
@@ -104,6 +175,11 @@ test("a new token changes a controller's spec, without showing in it", () => {
   );
   assert.is.not(one, other);
   assert.not.match(one, 'first-token');
+});
+
+test("nothing in them is changed by Flux's substitution of variables", () => {
+  for (const folder of ['default', 'shared', 'monitoring'])
+    assert.not.match(JSON.stringify(rendered(folder)), /\$[{$]/);
 });
 
 test('no role has a wildcard, or the right to escalate', () => {

@@ -5,5 +5,5 @@
 {{- $selected = $selected | default (dig "spec" $selector "matchLabels" dict .) }}
 {{- end }}
 {{- end }}
-{{- merge (dict) $root.Values.monitoring.labels $selected (index . 2) | toJson }}
+{{- merge (dict) ($root.Values.monitoring.labels | default dict) $selected (index . 2) | toJson }}
 {{- end }}

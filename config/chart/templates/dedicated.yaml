@@ -207,6 +207,9 @@ metadata:
 spec:
   replicas: {{ toJson $.Values.replicas }}
   template:
+    metadata:
+      labels: {{ merge (dict `app.kubernetes.io/name` `hsm-secrets-operator` `control-plane` `controller-manager`) ($.Values.podLabels | default dict) | toJson }}
+      annotations: {{ merge (dict `kubectl.kubernetes.io/default-container` `hooks`) ($.Values.podAnnotations | default dict) | toJson }}
     spec:
       containers:
         - name: metacontroller
@@ -243,7 +246,7 @@ spec:
             readOnlyRootFilesystem: true
       initContainers:
         - name: hooks
-          image: {{ printf `%s:%s` $.Values.image.repository (default $.Chart.AppVersion $.Values.image.tag) | quote }}
+          image: {{ include `hsm-secrets.image` $ }}
           args:
             - hooks
             - {{ print `--device-namespaces=` (join `,` $.Values.deviceNamespaces) | quote }}
@@ -313,12 +316,8 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       tolerations: {{ toJson $.Values.tolerations }}
-    metadata:
-      annotations:
-        kubectl.kubernetes.io/default-container: hooks
-      labels:
-        app.kubernetes.io/name: hsm-secrets-operator
-        control-plane: controller-manager
+      affinity: {{ toJson $.Values.affinity }}
+      priorityClassName: {{ toJson $.Values.priorityClassName }}
   selector:
     matchLabels:
       app.kubernetes.io/name: hsm-secrets-operator

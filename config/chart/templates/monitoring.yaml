@@ -36,7 +36,7 @@ data:
           "title": "Objects by state",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 0,
@@ -56,7 +56,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (kind, reason) (hsm_secrets_resources)",
               "legendFormat": "{{ "{{" }}kind}} {{ "{{" }}reason}}"
@@ -69,7 +69,7 @@ data:
           "title": "Not Ready",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 8,
@@ -89,7 +89,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (kind, object, reason) (hsm_secrets_resource_not_ready)",
               "legendFormat": "{{ "{{" }}kind}} {{ "{{" }}object}}: {{ "{{" }}reason}}"
@@ -102,7 +102,7 @@ data:
           "title": "Change to delivery, 99th percentile",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 16,
@@ -122,7 +122,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "histogram_quantile(0.99, sum by (le) (rate(hsm_secrets_delivery_delay_seconds_bucket[5m])))",
               "legendFormat": "delay"
@@ -135,7 +135,7 @@ data:
           "title": "Pool takes writes",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 0,
@@ -155,7 +155,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device) (hsm_secrets_pool_writable)",
               "legendFormat": "{{ "{{" }}device}}"
@@ -168,7 +168,7 @@ data:
           "title": "Members present",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 8,
@@ -188,7 +188,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device, serial) (hsm_secrets_token_present)",
               "legendFormat": "{{ "{{" }}device}} {{ "{{" }}serial}}"
@@ -201,7 +201,7 @@ data:
           "title": "Paths behind",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 16,
@@ -221,7 +221,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device, serial) (hsm_secrets_token_lag_paths)",
               "legendFormat": "{{ "{{" }}device}} {{ "{{" }}serial}}"
@@ -234,7 +234,7 @@ data:
           "title": "Secrets",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 0,
@@ -254,7 +254,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device, serial) (hsm_secrets_token_secrets)",
               "legendFormat": "{{ "{{" }}device}} {{ "{{" }}serial}}"
@@ -267,7 +267,7 @@ data:
           "title": "Capacity used",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 8,
@@ -287,7 +287,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device, serial) (hsm_secrets_token_used_ratio)",
               "legendFormat": "{{ "{{" }}device}} {{ "{{" }}serial}}"
@@ -300,7 +300,7 @@ data:
           "title": "PIN tries (1 spent, 2 last, 3 locked)",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 16,
@@ -320,7 +320,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "max by (device, serial) (hsm_secrets_token_pin_tries_level)",
               "legendFormat": "{{ "{{" }}device}} {{ "{{" }}serial}}"
@@ -333,7 +333,7 @@ data:
           "title": "Age of the last backup",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 0,
@@ -353,7 +353,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "time() - max by (device) (hsm_secrets_pool_last_backup_timestamp_seconds > 0)",
               "legendFormat": "{{ "{{" }}device}}"
@@ -366,7 +366,7 @@ data:
           "title": "PKCS#11 calls, 99th percentile",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 8,
@@ -386,7 +386,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "histogram_quantile(0.99, sum by (le, node, operation) (rate(hsm_secrets_pkcs11_duration_seconds_bucket[5m])))",
               "legendFormat": "{{ "{{" }}node}} {{ "{{" }}operation}}"
@@ -399,7 +399,7 @@ data:
           "title": "PKCS#11 calls",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 16,
@@ -419,7 +419,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "sum by (node, outcome) (rate(hsm_secrets_pkcs11_duration_seconds_count[5m]))",
               "legendFormat": "{{ "{{" }}node}} {{ "{{" }}outcome}}"
@@ -429,10 +429,10 @@ data:
         {
           "id": 13,
           "type": "timeseries",
-          "title": "Hook calls (429: nothing to change)",
+          "title": "Hook calls (429: nothing to change, 499: timed out)",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 0,
@@ -452,7 +452,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "sum by (controller, code) (rate(hsm_secrets_hook_duration_seconds_count[5m]))",
               "legendFormat": "{{ "{{" }}controller}} {{ "{{" }}code}}"
@@ -465,7 +465,7 @@ data:
           "title": "Hook time, 99th percentile",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 8,
@@ -485,7 +485,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "histogram_quantile(0.99, sum by (le, controller) (rate(hsm_secrets_hook_duration_seconds_bucket[5m])))",
               "legendFormat": "{{ "{{" }}controller}}"
@@ -498,7 +498,7 @@ data:
           "title": "Since a hook last answered",
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "gridPos": {
             "x": 16,
@@ -518,7 +518,7 @@ data:
               "refId": "A",
               "datasource": {
                 "type": "prometheus",
-                "uid": "${datasource}"
+                "uid": "$datasource"
               },
               "expr": "time() - max by (controller) (hsm_secrets_hook_last_success_timestamp_seconds)",
               "legendFormat": "{{ "{{" }}controller}}"

@@ -23,10 +23,13 @@ metadata:
 spec:
   replicas: {{ toJson $.Values.replicas }}
   template:
+    metadata:
+      labels: {{ merge (dict `app.kubernetes.io/name` `hsm-secrets-operator` `control-plane` `controller-manager`) ($.Values.podLabels | default dict) | toJson }}
+      annotations: {{ merge (dict ) ($.Values.podAnnotations | default dict) | toJson }}
     spec:
       containers:
         - name: hooks
-          image: {{ printf `%s:%s` $.Values.image.repository (default $.Chart.AppVersion $.Values.image.tag) | quote }}
+          image: {{ include `hsm-secrets.image` $ }}
           args:
             - hooks
             - {{ print `--device-namespaces=` (join `,` $.Values.deviceNamespaces) | quote }}
@@ -96,10 +99,8 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       tolerations: {{ toJson $.Values.tolerations }}
-    metadata:
-      labels:
-        app.kubernetes.io/name: hsm-secrets-operator
-        control-plane: controller-manager
+      affinity: {{ toJson $.Values.affinity }}
+      priorityClassName: {{ toJson $.Values.priorityClassName }}
   selector:
     matchLabels:
       app.kubernetes.io/name: hsm-secrets-operator
