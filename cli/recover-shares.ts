@@ -8,15 +8,13 @@ import { backupIn } from '../platform/backup.ts';
 import { SHARES_KEY, sharesName, sharesPath } from '../api/wire/openbao-names.ts';
 import { openFor } from '../platform/envelope.ts';
 import { readManifests, SecretManifest } from './input/document.ts';
-import { readBytes } from './input/file.ts';
+import { isAgeFile, readAgeFile } from './input/age-file.ts';
 import { identitiesIn } from './input/identities.ts';
 import { withPool } from './backend/with-pool.ts';
 import type { Globals } from './plugin.ts';
 import { type Pool, readIfPresent } from './backend/pool.ts';
 
 export type Sources = { filename?: string; identity?: string };
-
-const AGE_HEADER = 'age-encryption.org/';
 
 /** The pool's identities leave a token only sealed, here to a key that ends with this process. */
 async function keysOf(pool: Pool): Promise<string[]> {
@@ -31,8 +29,8 @@ const absent = (where: string, what: string): Fault =>
 
 async function sealedIn(file: string, server: ObjectName, keys: string[]): Promise<string> {
   // Standard input can be read only once, and a manifest is what is piped.
-  const bytes = file === '-' ? undefined : await readBytes(file, MAX_BACKUP_BYTES);
-  if (bytes?.toString('latin1', 0, AGE_HEADER.length) !== AGE_HEADER) {
+  const bytes = file === '-' ? undefined : await readAgeFile(file, MAX_BACKUP_BYTES);
+  if (!bytes || !isAgeFile(bytes)) {
     const secrets = (await readManifests(file)).flatMap((each) => SecretManifest.safeParse(each).data ?? []);
     const secret = secrets.find(
       ({ metadata: { name, namespace = server.namespace } }) =>

@@ -3,10 +3,12 @@ import { Fault, parse } from '../api/fault.ts';
 import { HSMDevice } from '../api/kinds/hsm-device.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS } from '../api/kube/resource.ts';
+import { isAmong, TRACKING } from '../api/kube/tracking.ts';
 import { GROUP, keyOf, poolName } from '../api/names.ts';
 import { chooseDevice, deviceRefOf } from '../hooks/entry/devices.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
+import { checkRecipients } from './input/recipients.ts';
 import { dataOf } from './input/values.ts';
 import { printManifests } from './manifest.ts';
 import type { Globals } from './plugin.ts';
@@ -35,12 +37,12 @@ async function publishedRecipients(globals: Globals): Promise<string[]> {
   );
 }
 
-/** kubectl's copy of a manifest holds the values in clear, and the operator's own marks would be refused. */
+/** Leaves out copies of the manifest, which hold the values in clear, and the marks of whatever managed the Secret. */
 function carried(map: Record<string, string> | null | undefined): Record<string, string> | undefined {
   const entries = Object.entries(map ?? {}).filter(
     ([name]) =>
       !/last-applied|original-configuration|^kapp\.k14s\.io\/|^controller-uid$/.test(name) &&
-      !name.startsWith(`${GROUP}/`),
+      !isAmong([...TRACKING, `${GROUP}/`, 'app.kubernetes.io/managed-by', 'helm.sh/chart'], name),
   );
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
@@ -84,7 +86,7 @@ export async function sealManifests(globals: Globals, options: Sealing): Promise
   const secrets = (await readManifests(options.filename)).map((manifest) =>
     parse(SecretManifest, manifest, 'the Secret'),
   );
-  const recipients = options.recipient ?? (await publishedRecipients(globals));
+  const recipients = options.recipient ? checkRecipients(options.recipient) : await publishedRecipients(globals);
   await printManifests(
     globals,
     await Promise.all(secrets.map((secret) => sealed(secret, recipients, options, globals))),

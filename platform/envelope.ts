@@ -1,6 +1,7 @@
 import type { Decrypter, Identity } from 'age-encryption';
 import type { z } from 'zod';
 import { Fault, parseJson } from '../api/fault.ts';
+import { flawOf } from './recipients.ts';
 
 export type Purpose = 'identity' | 'identities' | 'backup' | 'value' | 'shares' | 'kek';
 
@@ -57,6 +58,8 @@ export async function seal(
   // age would make such a file, and nobody could ever open it.
   if (recipients.length === 0) throw new Fault('InvalidInput', `the ${purpose} has no recipient to be sealed to`);
   checkRecipients(purpose, new Set(recipients).size);
+  const flaw = recipients.map(flawOf).find(Boolean);
+  if (flaw) throw new Fault('InvalidInput', `a recipient ${flaw}`);
   const plaintext = Buffer.concat([firstLine(purpose, scope), Buffer.from(content)]);
   const encrypter = new (await age()).Encrypter();
   try {
@@ -64,7 +67,7 @@ export async function seal(
     return Buffer.from(await encrypter.encrypt(plaintext));
   } catch {
     // What was given is not quoted: it could be a private key.
-    throw new Fault('InvalidInput', 'a recipient is not a public age key; those start with "age1"');
+    throw new Fault('InvalidInput', 'a recipient is not a public age key; make another with `age-keygen`');
   }
 }
 

@@ -49,7 +49,7 @@ export function tokenDirOf(library: string): string | undefined {
   const file = configurationOf(library);
   if (file === undefined) return undefined;
   const text = explaining('read its configuration', file, () => readFileSync(file, 'utf8'), 'check SOFTHSM2_CONF');
-  const settings = [...text.matchAll(/^[ \t]*directories\.tokendir[ \t]*=[ \t]*([^\s#=][^\r\n#=]*)/gm)];
+  const settings = [...text.matchAll(/(?:^|\n)[ \t]*directories\.tokendir[ \t]*=[ \t]*([^\s#=][^\r\n#=]*)/g)];
   const tokenDir = settings.at(-1)?.[1]?.trim() ?? DEFAULT_TOKEN_DIR;
   const fix = `check that folder, and directories.tokendir in ${file}`;
   explaining('read its token folder', tokenDir, () => readdirSync(tokenDir), fix);

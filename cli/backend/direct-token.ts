@@ -16,6 +16,7 @@ import {
   type Slot,
   slotsByKey,
   Token,
+  tokenDirOf,
   usbSerialIn,
   WorkerChannel,
 } from '../../agent/entry/token.ts';
@@ -61,14 +62,18 @@ export async function countTokens(library: string): Promise<number> {
   }
 }
 
-function theOne(slots: ModuleSlot[], name: string | undefined, what: string): ModuleSlot {
+function theOne(slots: ModuleSlot[], name: string | undefined, what: string, library: string): ModuleSlot {
   const named = slots.filter(
     ({ slot }, at) => name === undefined || hasSerial(slot, name) || hasLabel(slot, name) || name === `#${at + 1}`,
   );
   const [only, another] = named;
   if (only && !another) return only;
   const listed = slots.map(({ slot: { serial, label } }, at) => `#${at + 1} ${serial} "${label}"`).join(', ');
-  if (slots.length === 0) throw new Fault('NoToken', `the module lists no ${what}; plug one in`);
+  if (slots.length === 0) {
+    const folder = isSoftHsm(library) ? tokenDirOf(library) : undefined;
+    const fix = folder ? `its token folder is ${folder}, so check SOFTHSM2_CONF` : 'plug one in';
+    throw new Fault('NoToken', `the module lists no ${what}; ${fix}`);
+  }
   throw new Fault(only ? 'InvalidInput' : 'NoToken', `choose one ${what} with --token: ${listed}`);
 }
 
@@ -93,7 +98,7 @@ export async function chooseSlot(
     // "Plug one in" is no help with a token that this machine's pcscd ignores, or whose files are another user's.
     if (slots.length === 0 && isOpenSc(library)) await checkLibccid();
     if (slots.length === 0 && isSoftHsm(library)) requireReadableTokens(library);
-    const chosen = theOne(slots, name, what);
+    const chosen = theOne(slots, name, what, library);
     await Promise.all(modules.filter((module) => module !== chosen.module).map((module) => module.close()));
     return { ...chosen, close };
   } catch (error) {

@@ -10,9 +10,15 @@ import type { Pool } from '../backend/pool.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Globals } from '../plugin.ts';
 import { readPool } from './read-pool.ts';
+import { recipientsFor } from './recipients.ts';
 
 function checkTarget(file: string, force: boolean): void {
-  if (!existsSync(file)) return;
+  if (file === '-' && process.stdout.isTTY)
+    throw new Fault(
+      'InvalidInput',
+      'a backup is binary, and standard output is a terminal; redirect it, or name a file',
+    );
+  if (file === '-' || !existsSync(file)) return;
   // The backup is renamed into place, which would replace a device, a pipe or a link such as /dev/stdout.
   if (!lstatSync(file).isFile())
     throw new Fault('InvalidInput', `${file} is not a regular file; name one, or - for standard output`);
@@ -56,10 +62,8 @@ interface BackingUp {
 
 export function backUp(globals: Globals, file: string, { recipient = [], force, partial }: BackingUp): Promise<void> {
   return withPool(globals, async (pool) => {
-    if (file !== '-') checkTarget(file, force);
-    // A private key given by mistake is refused here, before it is sent anywhere.
-    if (recipient.length > 0) await seal('backup', '', recipient);
-    const { recipients, sealed: identities, recoverable } = await pool.exportIdentities(recipient);
+    checkTarget(file, force);
+    const { recipients, sealed: identities, recoverable } = await recipientsFor(pool, recipient);
     if (recipients.length === 0)
       throw new Fault('InvalidInput', 'no token has a key to seal a backup to; give one with --recipient');
 

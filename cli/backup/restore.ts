@@ -3,7 +3,7 @@ import { Fault } from '../../api/fault.ts';
 import { type Backup, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
 import { openBackup, openBackupWith } from '../../platform/backup.ts';
 import { seal } from '../../platform/envelope.ts';
-import { readBytes } from '../input/file.ts';
+import { readAgeFile } from '../input/age-file.ts';
 import { identitiesIn } from '../input/identities.ts';
 import { counted, print, progress, warn } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
@@ -18,7 +18,12 @@ async function passIdentities(pool: Pool, sealed: string, keys: string[] | undef
   const { recipients } = await pool.exportIdentities([]);
   if (recipients.length === 0)
     return warn("no token has an envelope key, so the old pool's identities are not restored");
-  const again = await seal('identities', JSON.stringify(await openIdentities(sealed, keys)), recipients);
+  const identities = await openIdentities(sealed, keys).catch((error: unknown) => {
+    const what =
+      "the secrets are restored, but not the old pool's identities, which need one of the backup's first keys";
+    throw new Fault('InvalidInput', `${what}: ${Fault.from(error).message}`);
+  });
+  const again = await seal('identities', JSON.stringify(identities), recipients);
   return pool.adoptIdentities(again.toString('base64'));
 }
 
@@ -119,7 +124,7 @@ export async function restore(globals: Globals, file: string, options: Restoring
   const { identity, overwrite, dryRun } = options;
   if (options.storeNewer && globals.module)
     throw new Fault('InvalidInput', '--store-newer reads Secrets in a cluster; leave out --module');
-  const bytes = await readBytes(file, MAX_BACKUP_FILE_BYTES);
+  const bytes = await readAgeFile(file, MAX_BACKUP_FILE_BYTES);
   const keys = identity === undefined ? undefined : await identitiesIn(identity);
   await withPool(globals, async (pool) => {
     const backup = await (keys ? openBackup(bytes, keys) : openBackupWith(bytes, pool.backupKey));

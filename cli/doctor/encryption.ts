@@ -5,6 +5,7 @@ import type { Condition } from '../../api/kinds/kind.ts';
 import { CLUSTER_ENCRYPTIONS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
+import { usableOf } from '../../platform/recipients.ts';
 
 /** The ClusterEncryption's conditions, or why there are none. */
 async function fetchConditions(kube: Kube): Promise<Condition[] | string> {
@@ -35,7 +36,7 @@ export async function checkRecoveryKey(kube: Kube, devices: HSMDevice[]): Promis
   const recoverable =
     typeof conditions === 'string' ? undefined : conditions.find(({ type }) => type === 'Recoverable');
   if (recoverable?.status === 'False') throw faultOf(recoverable, 'NoRecoveryKey');
-  const without = devices.find(({ spec }) => !spec.recoveryRecipients?.length);
+  const without = devices.find(({ spec }) => usableOf(spec.recoveryRecipients).length === 0);
   if (!without) return 'each HSMDevice has a recovery key';
   return `HSMDevice ${keyOf(without.metadata)} has no recovery key, so only its tokens open its backups; see docs/backup.md`;
 }

@@ -3,6 +3,7 @@ import { HSM_POOLS } from '../../api/kube/resource.ts';
 import { ANNOTATION, poolName } from '../../api/names.ts';
 import { openBackupWith } from '../../platform/backup.ts';
 import { noQuorum } from '../../platform/pool/view.ts';
+import { usableOf } from '../../platform/recipients.ts';
 import { fetchRecipients, findLastCopies, type Readers } from '../providers/hsm/last-copies.ts';
 import { followedPool, type Lineage, lineageOf } from '../providers/hsm/lineage.ts';
 import type { Call, Handlers } from './call.ts';
@@ -38,7 +39,7 @@ export function backupHandlers(readers: Readers): Handlers<BackupRoute> {
 
   return {
     async exportIdentities({ pool, device, body }) {
-      const recipients = [...(device.spec.recoveryRecipients ?? []), ...body.recipients];
+      const recipients = [...usableOf(device.spec.recoveryRecipients), ...body.recipients];
       return { ...(await pool.call('exportIdentities', { recipients })), recoverable: recipients.length > 0 };
     },
     backupKey: ({ pool, body }) => pool.call('backupKey', body),

@@ -14,7 +14,7 @@ const test = suite('direct mode');
 
 test('a blank token is initialised, once, and its SO-PIN kept in a private file', async () => {
   const { hsm, cwd } = await directToken({ blank: true });
-  await hsm.refused('list', 5, 'no initialised token');
+  await hsm.refused('list', 5, /no initialised token; its token folder is .*store, so check SOFTHSM2_CONF/);
   const { serial } = await hsm.json('init --so-pin-file so-pin');
   assert.is(statSync(join(cwd, 'so-pin')).mode & 0o777, 0o600);
   await hsm('create kept --from-literal key=value');

@@ -5130,7 +5130,7 @@ rules:
       - get
       - update
       - delete
-{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}
+{{- range prepend ($.Values.deviceNamespaces | default list) $.Release.Namespace | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -5250,7 +5250,7 @@ roleRef:
   kind: ClusterRole
   name: hsm-secrets-token-review
 subjects:
-{{- range prepend $.Values.deviceNamespaces $.Release.Namespace | uniq }}
+{{- range prepend ($.Values.deviceNamespaces | default list) $.Release.Namespace | uniq }}
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: system:serviceaccounts:{{ . }}

@@ -9,6 +9,7 @@ import { keyOf, poolName } from '../../../api/names.ts';
 import { ENCRYPTION_LABEL } from '../../../api/wire/encryption.ts';
 import { KEK_BYTES } from '../../../api/wire/kms-node.ts';
 import { seal } from '../../../platform/envelope.ts';
+import { recoveryKeysOf } from '../../../platform/recipients.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { jsonFingerprint } from '../../runtime/digest.ts';
@@ -26,7 +27,7 @@ async function recipientsOf({ kube, pools }: Dependencies, { spec }: ClusterEncr
   if (device instanceof Fault) return device;
   const at = { namespace: device.metadata.namespace, name: poolName(device.metadata.name) };
   const { recipients = [] } = (await kube.get(HSM_POOLS, at, HSMPool))?.status ?? {};
-  if (recipients.length > 0) return [...recipients, ...(device.spec.recoveryRecipients ?? [])];
+  if (recipients.length > 0) return [...recipients, ...recoveryKeysOf(device.spec.recoveryRecipients)];
   return new Fault('NoToken', `HSMPool ${keyOf(at)} has no recipient to seal a key to; plug in a token`);
 }
 

@@ -6,6 +6,7 @@ import type { KubeObject, Manifest } from '../../../api/kube/object.ts';
 import { HSM_DEVICES, HSM_POOLS, SECRETS } from '../../../api/kube/resource.ts';
 import { appLabels, poolName, stateSecretName } from '../../../api/names.ts';
 import { settingsOf } from '../../../api/wire/agent-settings.ts';
+import { flawOf } from '../../../platform/recipients.ts';
 import { echoOf, findChild, stamped } from '../../runtime/children.ts';
 import { exposure, failing, readiness, recheckFor, type Verdict } from '../../runtime/conditions.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
@@ -43,11 +44,19 @@ function wantedChildren({ device, occupants, install, logins, digest }: DeviceIn
   );
 }
 
+/** The API server cannot check a key's checksum. */
+function badRecipientOf({ spec: { recoveryRecipients = [] } }: HSMDevice): Verdict | undefined {
+  const flaws = recoveryRecipients.map(flawOf);
+  const at = flaws.findIndex(Boolean);
+  return at < 0 ? undefined : failing(new Fault('InvalidInput', `spec.recoveryRecipients[${at}] ${flaws[at]}`));
+}
+
 function verdictOf({ device, children }: DeviceInputs, wanted: Manifest[]): Verdict {
   const pool = findChild(children, { kind: HSM_POOLS.kind, metadata: { name: poolName(device.metadata.name) } });
   const ready = readyOf(HSMPool.safeParse(pool).data?.status);
   const mirrored = ready && { status: ready.status, reason: ready.reason, message: ready.message };
-  return unwrittenOf(wanted, children) ?? mirrored ?? beingWritten("the pool's status");
+  const badRecipient = ready?.status === 'False' ? undefined : badRecipientOf(device);
+  return badRecipient ?? unwrittenOf(wanted, children) ?? mirrored ?? beingWritten("the pool's status");
 }
 
 export function syncDevice(inputs: DeviceInputs): Decision<HSMDeviceStatus> {

@@ -1,6 +1,7 @@
 import { Fault } from '../../../api/fault.ts';
 import type { KMSSecret, KmsTemplate } from '../../../api/kinds/kms-secret.ts';
 import type { Stored } from '../../../api/kube/object.ts';
+import { isAmong, TRACKING } from '../../../api/kube/tracking.ts';
 import { CONTROLLER_UID_LABEL, GROUP, KMS_GROUP } from '../../../api/names.ts';
 import { sortedEntries } from '../../../api/secret.ts';
 import { type Shape, shapeOf } from '../../delivery/shape.ts';
@@ -12,19 +13,8 @@ import type { Digest } from '../../runtime/digest.ts';
 export const VERSION = `${KMS_GROUP}/version`;
 const TRACKED = { labels: `${KMS_GROUP}/managed-labels`, annotations: `${KMS_GROUP}/managed-annotations` };
 const SYSTEM = ['kubectl.kubernetes.io/', 'kubernetes.io/', 'k8s.io/', 'helm.sh/'];
-/** A GitOps tool would take a target with these for its own, and prune it. */
-const TRACKING = [
-  'meta.helm.sh/',
-  'argocd.argoproj.io/',
-  'kustomize.toolkit.fluxcd.io/',
-  'helm.toolkit.fluxcd.io/',
-  'applyset.kubernetes.io/',
-  'app.kubernetes.io/instance',
-];
+const GITOPS = [...TRACKING, 'argocd.argoproj.io/'];
 const OURS = [`${GROUP}/`, 'metacontroller.k8s.io/', CONTROLLER_UID_LABEL, VERSION, ...Object.values(TRACKED)];
-
-const isAmong = (names: string[], name: string): boolean =>
-  names.some((each) => (each.endsWith('/') ? name.startsWith(each) : name === each));
 
 export interface KmsTarget extends TargetSpec {
   type: string | undefined;
@@ -65,7 +55,7 @@ export function parseTargets({ metadata, spec }: KMSSecret): KmsTarget[] | Fault
 function metadataOf({ metadata }: Stored, template: KmsTemplate | undefined): Pick<Shape, 'labels' | 'annotations'> {
   if (template?.metadata) return { labels: {}, annotations: {}, ...template.metadata };
   const copy = (map: Record<string, string>, left: string[]): Record<string, string> =>
-    Object.fromEntries(sortedEntries(map).filter(([name]) => !isAmong([...left, ...TRACKING, ...OURS], name)));
+    Object.fromEntries(sortedEntries(map).filter(([name]) => !isAmong([...left, ...GITOPS, ...OURS], name)));
   const [labels, annotations] = [copy(metadata.labels, []), copy(metadata.annotations, SYSTEM)];
   const tracked = {
     [TRACKED.labels]: Object.keys(labels).join(),

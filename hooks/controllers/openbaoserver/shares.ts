@@ -2,6 +2,7 @@ import { Fault } from '../../../api/fault.ts';
 import type { Secret } from '../../../api/kube/object.ts';
 import { keyOf, type ObjectName } from '../../../api/names.ts';
 import { SHARES_KEY, sharesName, tlsName } from '../../../api/wire/openbao-names.ts';
+import { recoveryKeysOf } from '../../../platform/recipients.ts';
 import { base64Of, cachedSecret, createSecret, liveSecret, ownSecret, textOf } from './secrets.ts';
 import { poolOf, type Round } from './round.ts';
 import { readCopy } from './token-copy.ts';
@@ -30,7 +31,7 @@ export const sharesKeyOf = ({ namespace, name }: ObjectName): string => keyOf({ 
 export const recoveryOf = (round: Round): string[] =>
   [
     ...new Set([
-      ...(poolOf(round).device.spec.recoveryRecipients ?? []),
+      ...recoveryKeysOf(poolOf(round).device.spec.recoveryRecipients),
       ...(round.server.spec.recoveryRecipients ?? []),
     ]),
   ].toSorted();

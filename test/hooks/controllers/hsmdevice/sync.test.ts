@@ -1,3 +1,5 @@
+import { bech32 } from '@scure/base';
+import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
 import { AgentSettings } from '../../../../api/wire/agent-settings.ts';
 import { syncDevice } from '../../../../hooks/controllers/hsmdevice/sync.ts';
@@ -72,6 +74,24 @@ test('grants and recovery keys do not restart the agents', () => {
     podOf({ access: [{ namespaces: ['a'], paths: ['b'] }], recoveryRecipients: [`age1${'q'.repeat(58)}`] }),
     podOf({}),
   );
+});
+
+test('a recovery key that cannot be used is named, without being shown, and the agents still run', async () => {
+  const good = await identityToRecipient(await generateIdentity());
+  const mistyped = good.slice(0, -1) + (good.endsWith('q') ? 'p' : 'q');
+  const plugin = bech32.encode('age1yubikey', bech32.toWords(Buffer.alloc(33, 2)), false);
+  for (const [bad, cause] of [
+    [mistyped, 'mistyped'],
+    [good.slice(0, -2), 'cut short'],
+    [plugin, 'plugin'],
+  ]) {
+    const decision = sync({ recoveryRecipients: [good, bad] });
+    const { status, reason, message } = readyOf(decision);
+    assert.equal([status, reason, decision.children], ['False', 'InvalidInput', sync({}).children]);
+    assert.match(message, new RegExp(`^spec.recoveryRecipients\\[1\\] .*${cause}`));
+    assert.not.match(message, bad);
+  }
+  assert.is(readyOf(sync({ recoveryRecipients: [good] })).reason, 'Deploying');
 });
 
 test('text in the spec is not expanded by the kubelet', () => {

@@ -158,6 +158,11 @@ test.onBench(
     await fails(opens, 'SharesUnreadable', 'sealed to other keys');
     const before = await bench.bundle();
     bench.device.spec.access = [{ namespaces: ['shop'], paths: ['shop/**'], write: true }];
+    // One entry that cannot be used does not keep the shares from the other.
+    bench.device.spec.recoveryRecipients = [
+      `age1${'q'.repeat(58)}`,
+      await identityToRecipient(await generateIdentity()),
+    ];
     bench.edit({ recoveryRecipients: [await identityToRecipient(key)] });
     assert.match((await bench.reaches('SharesOpen', 'Recoverable')).message, `on the tokens at "${path}"`);
     assert.equal(await opens(), before);
