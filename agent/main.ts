@@ -175,6 +175,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     notes: memory,
     pins: pinSecret.pins,
     poolPins,
+    screen: localReplicas,
     world: REAL_WORLD,
     onTokens: publishSoon,
     onChange(token, paths) {

@@ -34,6 +34,8 @@ export interface TokenContext extends PinContext {
   capacity: Capacity;
   history: number;
   world: World;
+  /** Has the open tokens' `TwinCheck` decide whether the pool may see them. Absent without a pool. */
+  screen?: () => void;
   /** Called when the token's state may have changed, with the paths that have. */
   onChange: (token: Token, paths: string[]) => void;
 }
@@ -167,7 +169,9 @@ export class Token {
       await this.#session.check();
       this.opened ??= await this.#open(identify);
       this.#id = this.opened.tokenReplica.membership.id;
-      await this.#pin.tend(this.opened.tokenReplica.membership);
+      this.#context.screen?.();
+      // PINs are on record by id, where a copy's would pass for the member's.
+      if (!this.opened.tokenReplica.twinCheck.isWithheld) await this.#pin.tend(this.opened.tokenReplica.membership);
       this.fault = undefined;
     } catch (error) {
       this.opened = undefined;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
-import { type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
+import { isForeignTo, type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
 import { digestOf, type Ledger } from './ledger.ts';
 
 const KEPT = 32;
@@ -73,9 +73,9 @@ export class PoolPins {
     return roster?.members.some(({ id }) => id === membership.id) ?? false;
   }
 
+  /** Until the cluster has a pool, a token that has one may be another cluster's. */
   isForeign({ roster }: Membership): boolean {
-    const ours = this.#store.current().roster;
-    return roster !== undefined && ours !== undefined && roster.pool !== ours.pool;
+    return isForeignTo(this.#store.current().roster, roster);
   }
 
   /** The members that a token may be, before it is logged in to. */

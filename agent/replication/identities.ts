@@ -22,7 +22,8 @@ export async function completeKeyring(view: PoolView, id: string, keyring: Keyri
   }
   const first = view.members.find(({ state }) => state.recipient);
   const none = keyring.identities.length === 0 && trustees.every(({ state }) => !state.identities?.length);
-  if (none && view.quorate && first && idOf(first) === id) await keyring.createIdentity();
+  // A token with an identity but no roster would pass for a blank one in another cluster.
+  if (none && view.quorate && first?.membership.roster && idOf(first) === id) await keyring.createIdentity();
 }
 
 /** The calls behind backup and restore. Identities leave a token only sealed. */

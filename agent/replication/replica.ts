@@ -1,6 +1,6 @@
 import { Fault } from '../../api/fault.ts';
-import type { Handlers, TokenCall, TokenState } from '../../api/wire/agent.ts';
-import type { Replica } from '../../platform/pool/view.ts';
+import type { Handlers, In, TokenCall, TokenState } from '../../api/wire/agent.ts';
+import { idOf, type Replica } from '../../platform/pool/view.ts';
 import type { Opened } from '../discovery/token.ts';
 
 /** A token of this node, which the pool sees while it is open and has passed its `TwinCheck`. */
@@ -52,4 +52,11 @@ export function localReplica(
     heads: tokenReplica.store.heads,
     calls,
   };
+}
+
+/** The token that a peer's call is for. */
+export function replicaFor(local: Replica[], { token, instance }: In<'catalog'>): Replica {
+  const replica = local.find((each) => idOf(each) === token && (!instance || each.state.instance === instance));
+  if (!replica) throw new Fault('NoToken', 'the token is no longer open on this node');
+  return replica;
 }

@@ -42,15 +42,19 @@ export class TwinCheck {
     return this.#standing === 'announced';
   }
 
-  get isDuplicate(): boolean {
+  get isWithheld(): boolean {
+    return this.#standing !== undefined && !this.isAnnounced;
+  }
+
+  get #isDuplicate(): boolean {
     return this.#standing === 'duplicate';
   }
 
   /** What it changes in the token's state. Without a membership, a token counts for no agent, of any release. */
   get state(): Partial<TokenState> {
-    if (!this.#standing || this.isAnnounced) return { instance: this.#instance };
+    if (!this.isWithheld) return { instance: this.#instance };
     const { id } = this.#membership();
-    if (!this.isDuplicate) {
+    if (!this.#isDuplicate) {
       const message = `another open token has the id ${id}, and the two are being compared`;
       return { membership: undefined, fault: { reason: 'LoginPending', message } };
     }
@@ -76,13 +80,15 @@ export class TwinCheck {
       if (this.#standing === 'unproven') this.#standing = 'announced';
       return;
     }
-    if (this.isDuplicate) {
+    if (this.#isDuplicate) {
       if (now < this.#recheck.at) return;
       this.#recheck.at = now + delayAfter(++this.#recheck.count, RECHECKS);
     }
     const token = idOf(twin);
+    // A token that has only been moved is still listed at its old place for a moment. That needs no write.
+    if (!this.#probe) await twin.calls.probe({ token });
     const probe = await this.#writeProbe();
-    const { nonce, heads } = await twin.calls.probe({ token });
+    const { nonce, heads, floor } = await twin.calls.probe({ token });
     await this.#store.rescan();
     const theirs = new Map(heads.map((head) => [head.path, head]));
     const own = [...this.#store.heads.values()];
@@ -94,21 +100,24 @@ export class TwinCheck {
       return;
     }
     // A third node's probe may have replaced this one before the twin looked.
-    if (this.isDuplicate || (probe && this.#record.value?.nonce !== probe.nonce)) return;
+    if (this.#isDuplicate || (probe && this.#record.value?.nonce !== probe.nonce)) return;
     if (this.isAnnounced && probe && now - probe.at < PROPAGATION_MS) return;
     // The twin stays the member only if it was there first, and lacks nothing that this token has.
     const isAhead = own.some(
-      (head) =>
-        isBehind(theirs.get(head.path), head) && (theirs.has(head.path) || head.version > twin.membership.floor),
+      (head) => isBehind(theirs.get(head.path), head) && (theirs.has(head.path) || head.version > floor),
     );
-    if (this.isAnnounced || isAhead) await twin.calls.probe({ token, duplicate: twin.state.instance });
+    if (this.isAnnounced || isAhead) await twin.calls.probe({ token, duplicate: true });
     await this.#markDuplicate();
   }
 
   async answer({ duplicate }: In<'probe'>): Promise<Out<'probe'>> {
-    if (duplicate !== undefined && duplicate === this.#instance) await this.#markDuplicate();
+    if (duplicate) await this.#markDuplicate();
     await this.#store.rescan();
-    return { nonce: this.#record.value?.nonce, heads: [...this.#store.heads.values()] };
+    return {
+      nonce: this.#record.value?.nonce,
+      heads: [...this.#store.heads.values()],
+      floor: this.#membership().floor,
+    };
   }
 
   /** Shows the token to the pool, as the one token of its id. */

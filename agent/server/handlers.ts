@@ -1,5 +1,5 @@
 import { Fault } from '../../api/fault.ts';
-import type { CallName, Handlers } from '../../api/wire/agent.ts';
+import type { CallName, Handlers, In } from '../../api/wire/agent.ts';
 import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { within } from '../../platform/schedule.ts';
 import type { Keyring } from '../envelope/keyring.ts';
@@ -8,6 +8,7 @@ import { envelopeCalls, trusteesOf } from '../replication/identities.ts';
 import { type Quorum, quorumOf } from '../replication/quorum.ts';
 import { history, list, read } from '../replication/reader.ts';
 import { restoreEarlier } from '../replication/restore.ts';
+import { replicaFor } from '../replication/replica.ts';
 import { type PoolCoordinator, theOne } from '../replication/coordinator.ts';
 import { type Token, tokensNamed } from '../discovery/token.ts';
 import { REAL_WORLD } from '../world.ts';
@@ -32,12 +33,7 @@ export function handlersOf({
 }: Parts): Handlers<CallName> {
   const quorum = (): Quorum => quorumOf(coordinator.view(), REAL_WORLD);
 
-  function on(id: string): Replica['calls'] {
-    const replica = localReplicas().find((local) => idOf(local) === id);
-    if (!replica) throw new Fault('NoToken', 'the token is no longer open on this node');
-    return replica.calls;
-  }
-
+  const on = (input: In<'catalog'>): Replica['calls'] => replicaFor(localReplicas(), input).calls;
   const closedToken = (serial: string): Token => theOne(tokensNamed(tokens(), serial), serial, 'token');
 
   async function memberKeyring(): Promise<Keyring> {
@@ -92,13 +88,13 @@ export function handlersOf({
     ...envelopeCalls(memberKeyring, tokenRecipients),
     ...openBaoCalls(memberKeyring, tokenRecipients),
 
-    inspect: async (input) => on(input.token).inspect(input),
-    catalog: async (input) => on(input.token).catalog(input),
-    fetch: async (input) => on(input.token).fetch(input),
-    put: async (input) => on(input.token).put(input),
-    advance: async (input) => on(input.token).advance(input),
-    purge: async (input) => on(input.token).purge(input),
-    probe: async (input) => on(input.token).probe(input),
-    shareIdentities: async (input) => on(input.token).shareIdentities(input),
+    inspect: async (input) => on(input).inspect(input),
+    catalog: async (input) => on(input).catalog(input),
+    fetch: async (input) => on(input).fetch(input),
+    put: async (input) => on(input).put(input),
+    advance: async (input) => on(input).advance(input),
+    purge: async (input) => on(input).purge(input),
+    probe: async (input) => on(input).probe(input),
+    shareIdentities: async (input) => on(input).shareIdentities(input),
   };
 }

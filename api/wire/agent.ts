@@ -129,7 +129,8 @@ export const NewestRestored = RestoredVersion.extend({
 const Nothing = z.object({});
 const Serial = z.string().min(1).max(256);
 const Ticket = z.string().max(64).optional();
-const onToken = { token: z.string() };
+/** `instance` is the one that the caller last heard of. */
+const onToken = { token: z.string(), instance: z.string().optional() };
 
 const SCHEMAS = {
   read: { input: z.object({ path: Path, version: z.int().optional() }), output: Reading },
@@ -192,9 +193,9 @@ const SCHEMAS = {
   },
   purge: { input: z.object({ ...onToken, tombstones: z.array(Head), epoch: z.int() }), output: Nothing },
   probe: {
-    /** `duplicate` tells the token with that instance that it is one of two. */
-    input: z.object({ ...onToken, duplicate: z.string().optional() }),
-    output: z.object({ nonce: z.string().optional(), heads: z.array(Head) }),
+    /** `duplicate` tells the token that it is one of two. */
+    input: z.object({ ...onToken, duplicate: z.boolean().optional() }),
+    output: z.object({ nonce: z.string().optional(), heads: z.array(Head), floor: z.int() }),
   },
   shareIdentities: {
     input: z.object({ ...onToken, withToken: z.string() }),

@@ -12,6 +12,8 @@ import {
   type In,
   type Out,
   PING_MS,
+  type TokenCall,
+  type TokenState,
   WATCH_ROUTE,
   WatchLine,
 } from '../../api/wire/agent.ts';
@@ -59,6 +61,27 @@ class PinnedAgent extends Agent {
   }
 }
 
+/** The calls of a peer's token. They fail once it has been replugged, since it may have changed while it was away. */
+export function callsTo(
+  { instance }: TokenState,
+  call: <N extends TokenCall>(name: N, input: In<N>) => Promise<Out<N>>,
+): Replica['calls'] {
+  const bound =
+    <N extends TokenCall>(name: N) =>
+    (input: In<N>): Promise<Out<N>> =>
+      call(name, { ...input, instance });
+  return {
+    inspect: bound('inspect'),
+    catalog: bound('catalog'),
+    fetch: bound('fetch'),
+    put: bound('put'),
+    advance: bound('advance'),
+    purge: bound('purge'),
+    probe: bound('probe'),
+    shareIdentities: bound('shareIdentities'),
+  };
+}
+
 /** The connection to one agent: its calls, and a live copy of what it streams. */
 export class Link {
   readonly endpoint: Endpoint;
@@ -90,16 +113,7 @@ export class Link {
     return (this.state?.tokens ?? []).flatMap((state): Replica[] => {
       const heads = state.membership && this.#heads.get(state.membership.id);
       if (!state.membership || !heads) return [];
-      const calls: Replica['calls'] = {
-        inspect: (input) => this.call('inspect', input),
-        catalog: (input) => this.call('catalog', input),
-        fetch: (input) => this.call('fetch', input),
-        put: (input) => this.call('put', input),
-        advance: (input) => this.call('advance', input),
-        purge: (input) => this.call('purge', input),
-        probe: (input) => this.call('probe', input),
-        shareIdentities: (input) => this.call('shareIdentities', input),
-      };
+      const calls = callsTo(state, (name, input) => this.call(name, input));
       return [{ node: this.endpoint.node, state, membership: state.membership, heads, calls }];
     });
   }

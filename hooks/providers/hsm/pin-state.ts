@@ -17,7 +17,7 @@ export function oldPinHolders({ view, tokens, oldPin }: PoolState): string[] | u
     ({ state }) => state.pin !== 'Accepted' || state.pinVersion !== oldPin.pinVersion,
   );
   // A token that is joining counts, and so does each node's session with a network HSM.
-  const rotating = tokens.filter(({ state }) => state.pin === 'Rotating');
+  const rotating = tokens.filter(({ state }) => state.pin === 'Rotating' && !state.duplicateOf);
   const away = view.missing.filter(({ id }) => oldPin.holders.includes(id));
   const serials = [...[...unchanged, ...rotating].map(({ state }) => state), ...away].map(({ serial }) => serial);
   return [...new Set(serials)].toSorted();

@@ -1,18 +1,18 @@
+import { Token } from '../../../../agent/discovery/token.ts';
+import { PoolPins } from '../../../../agent/pin/pool-pins.ts';
 import { Module } from '../../../../agent/pkcs11/module.ts';
 import { TokenError } from '../../../../agent/pkcs11/operation.ts';
-import { profileOf } from '../../../../agent/pkcs11/profile.ts';
-import { Session, slotKey } from '../../../../agent/pkcs11/session.ts';
-import { TokenReplica } from '../../../../agent/replication/token-replica.ts';
+import { slotKey } from '../../../../agent/pkcs11/session.ts';
 import { quorumOf } from '../../../../agent/replication/quorum.ts';
 import { PoolCoordinator } from '../../../../agent/replication/coordinator.ts';
 import { completeKeyring, trusteesOf } from '../../../../agent/replication/identities.ts';
-import { announcedReplicas } from '../../../../agent/replication/replica.ts';
-import { Store } from '../../../../agent/store/store.ts';
+import { announcedReplicas, replicaFor } from '../../../../agent/replication/replica.ts';
 import { Fault, isFault } from '../../../../api/fault.ts';
-import { FAKE_PIN, FakeLibrary } from '../../../fakes/token.ts';
+import { FakeLibrary } from '../../../fakes/token.ts';
 import { FakeKeyring } from './keyring.ts';
 
 const START = Date.UTC(2030, 0, 1);
+const changes = (call) => call === 'advance' || call === 'probe';
 export const NEVER = () => new Promise(() => undefined);
 
 /** Time and chance for one node. `clock.skew` is how wrong its clock is. */
@@ -30,11 +30,8 @@ export function worldOf(scheduler, clock) {
   };
 }
 
-/** The real session, store and replica on a fake token. `before` may delay or fail each call to it. */
-export async function openKeeper(
-  token,
-  { world, history, onChange = () => undefined, before = async () => undefined },
-) {
+/** The product's own Token, with its login guard, store and replica, on a fake. `before` may delay or fail each call. */
+export async function tokenOn(token, context, before = async () => undefined) {
   const library = new FakeLibrary([token]);
   const module = new Module('fake', () => {
     const channel = library.connect();
@@ -43,11 +40,9 @@ export async function openKeeper(
   });
   const [slot] = await module.exclusively(() => module.call('slots'));
   if (!slot) throw new Fault('NoToken', 'the token is gone');
-  const login = (_slot, handle) => module.call('login', handle, 'user', FAKE_PIN);
-  const session = new Session(module, slotKey(slot), slot, profileOf('SoftHSM', slot, token.capacity ?? {}), login);
-  const tokenReplica = new TokenReplica(new Store(session, { history, world, onChange }), world);
-  await tokenReplica.open();
-  return tokenReplica;
+  module.manufacturer = 'SoftHSM';
+  const found = { key: slotKey(slot), slot, devicePath: '' };
+  return new Token(module, found, { capacity: token.capacity ?? {}, onChange() {}, ...context });
 }
 
 /** One run of a node's agent: the product's pool code, wired as `runAgent` and `TokenMaintenance` wire it, in simulated time. */
@@ -90,14 +85,12 @@ export class Agent {
   }
 
   isOpening() {
-    return [...this.mounts.values()].some(({ opened }) => !opened);
+    return [...this.mounts.values()].some(({ opened, own }) => !opened && !own?.fault?.reason.startsWith('Pin'));
   }
 
-  /** The calls of the open token with this id. */
-  callsOf(id) {
-    const replica = this.#replicas().find(({ membership }) => membership.id === id);
-    if (!replica) throw new Fault('NoToken', 'the token is no longer open on this node');
-    return replica.calls;
+  /** The calls of the token that a request is for. */
+  callsFor(input) {
+    return replicaFor(this.#replicas(), input).calls;
   }
 
   mount(token) {
@@ -106,7 +99,7 @@ export class Agent {
     this.#publish();
     void this.#repeat(
       () => !mount.pulled,
-      () => (mount.tokenReplica ? this.#tend(mount) : this.#open(mount)),
+      async () => (await this.#open(mount)) && this.#tend(mount),
     );
   }
 
@@ -120,7 +113,7 @@ export class Agent {
     });
   }
 
-  async #open(mount) {
+  #tokenOf(mount) {
     const { cluster, scheduler, world } = this;
     const before = async (operation) => {
       const changes = operation === 'create' || operation === 'destroy';
@@ -130,10 +123,50 @@ export class Agent {
       if (mount.pulled && operation !== 'initialise') throw new TokenError(operation, 'CKR_DEVICE_REMOVED');
       if (changes) cluster.busyFor(0);
     };
-    const onChange = () => mount.tokenReplica && this.#publish();
-    const tokenReplica = await openKeeper(mount.token, { world, history: cluster.history, onChange, before });
-    await tokenReplica.identify(mount.token.serial);
-    const observed = ([name, call]) => [name, (input) => cluster.observe(mount.token, name, input, call(input))];
+    const { pins, ledger, store } = cluster.secrets.contextOf(
+      () => cluster.request(this),
+      () => this.remembered,
+    );
+    const poolPins = new PoolPins(store, ledger);
+    const onChange = (_token, paths) => paths.length > 0 && this.#publish();
+    const screen = () => this.#notice(mount);
+    const context = { node: this.node.name, world, history: cluster.history, pins, ledger, poolPins, onChange, screen };
+    return tokenOn(mount.token, context, before);
+  }
+
+  /** Opens the token, or checks that it is still open, and rotates its PIN. Resolves to whether it is open. */
+  async #open(mount) {
+    const { cluster } = this;
+    const own = (mount.own ??= await this.#tokenOf(mount));
+    const before = own.fault?.reason;
+    await own.tend(true).catch((error) => cluster.noteFailure(error));
+    this.#notice(mount);
+    if (own.fault?.reason !== before) this.#publish();
+    return !mount.pulled && own.opened !== undefined;
+  }
+
+  /** Tells the peers of a token that has been opened or closed. */
+  #notice(mount) {
+    const { tokenReplica } = mount.own.opened ?? {};
+    if (mount.pulled || tokenReplica === mount.tokenReplica) return;
+    const wired = tokenReplica ? this.#wire(mount, tokenReplica) : { opened: undefined, state: undefined };
+    Object.assign(mount, { tokenReplica }, wired);
+    this.cluster.busyFor(0);
+    this.#publish();
+  }
+
+  #wire(mount, tokenReplica) {
+    const { cluster, world } = this;
+    const observed = ([name, call]) => [
+      name,
+      (input) =>
+        cluster.observe(
+          mount.token,
+          name,
+          input,
+          call(input).finally(() => changes(name) && this.#publish()),
+        ),
+    ];
     tokenReplica.calls = Object.fromEntries(Object.entries(tokenReplica.calls).map(observed));
     const keyring = new FakeKeyring(mount.token, world, () => (cluster.busyFor(0), this.#publish()));
     const state = () => ({
@@ -143,13 +176,13 @@ export class Agent {
       identities: keyring.identities,
       ...tokenReplica.twinCheck.state,
     });
-    Object.assign(mount, { tokenReplica, opened: { tokenReplica, keyring }, state });
-    this.#publish();
+    return { opened: { tokenReplica, keyring }, state };
   }
 
   async #tend(mount) {
     const { twinCheck, membership, store } = mount.tokenReplica;
     const before = JSON.stringify(mount.state());
+    mount.busy = true;
     try {
       await twinCheck.compare(this.node.name, [...this.#replicas(), ...this.cluster.network.replicasSeenBy(this)]);
       if (!twinCheck.isAnnounced) return;
@@ -165,6 +198,7 @@ export class Agent {
       mount.syncError = error.message;
       throw error;
     } finally {
+      mount.busy = false;
       if (JSON.stringify(mount.state()) !== before) this.#publish();
     }
   }

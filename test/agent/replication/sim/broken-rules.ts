@@ -1,4 +1,6 @@
 const LOST = ['acknowledged write lost', 'delete undone', 'false absence'];
+const FOREIGN = ['foreign value served', 'foreign token changed', 'identity given away'];
+const CHOICE = 'agent/replication/pool-choice.ts';
 
 /** Rules of the protocol, how to break each in the source, and the violations that must then be found. */
 export const BROKEN_RULES = {
@@ -48,6 +50,56 @@ export const BROKEN_RULES = {
   'a returning token is believed over the pool': {
     edits: [['agent/replication/membership.ts', '!ours && missedCollection', 'false']],
     finds: ['delete undone'],
+  },
+  'a pool is taken on as soon as one of its tokens is seen': {
+    edits: [[CHOICE, ' || waited < wait', '']],
+    finds: FOREIGN,
+  },
+  'a pool that was taken on unasked cannot be contested': {
+    edits: [[CHOICE, ', provisional: true', '']],
+    finds: FOREIGN,
+  },
+  'agents believe a state Secret that went back': {
+    edits: [[CHOICE, 'if (follows ||', 'if (true ||']],
+    finds: [...FOREIGN, ...LOST, 'no recovery', 'no convergence'],
+  },
+  'a fork passes for the pool': {
+    edits: [['api/roster.ts', ' || held.stamp[0] > ours.stamp[0]', '']],
+    finds: ['foreign value served'],
+  },
+  'forks with as many forced changes are not told apart': {
+    edits: [['api/roster.ts', 'own !== theirs;', 'false;']],
+    finds: FOREIGN,
+  },
+  'a call reaches a token that has been replugged since': {
+    edits: [['platform/pool/link.ts', '{ ...input, instance }', 'input']],
+    finds: [...FOREIGN, 'a copy counted as the member'],
+  },
+  'identities are shared with any token in view': {
+    edits: [
+      [
+        'agent/replication/identities.ts',
+        '({ members, joining }: PoolView): Replica[] => [',
+        '({ members, joining, foreign }: PoolView): Replica[] => [...foreign,',
+      ],
+    ],
+    finds: ['identity given away'],
+  },
+  'two tokens with one id are taken for a network HSM': {
+    edits: [['agent/replication/twin-check.ts', 'probe ? nonce === probe.nonce : alike', 'true']],
+    finds: ['a copy counted as the member'],
+  },
+  "a tombstone's age is read from the wall clock": {
+    edits: [['agent/replication/tombstones.ts', 'this.#world.elapsed()', 'this.#world.now()']],
+    finds: ['history purged early'],
+  },
+  "another pool's token is given our new PIN": {
+    edits: [['agent/pin/token-pin.ts', 'context.poolPins?.isForeign(membership) ? undefined', 'false ? undefined']],
+    finds: ['foreign token changed'],
+  },
+  'a refused PIN is offered again': {
+    edits: [['agent/pin/login-guard.ts', 'if (blocker) throw', 'if (false) throw']],
+    finds: ['a PIN cost two tries'],
   },
   'a write with nothing to change is never stored': {
     edits: [['agent/replication/writer.ts', 'same && !unheard && !forgotten', 'same']],

@@ -1,10 +1,12 @@
+import { memoryLedger } from '../../../../agent/pin/ledger.ts';
 import { ADOPTION_DELAY_MS } from '../../../../agent/replication/pool-choice.ts';
 import { history, list, read } from '../../../../agent/replication/reader.ts';
 import { commit } from '../../../../agent/replication/writer.ts';
 import { Fault } from '../../../../api/fault.ts';
 import { FakeToken } from '../../../fakes/token.ts';
-import { Agent, NEVER, openKeeper, worldOf } from './agent.ts';
+import { Agent, NEVER, tokenOn, worldOf } from './agent.ts';
 import { Network } from './network.ts';
+import { PinSecrets } from './pin-secrets.ts';
 import { Scheduler } from './scheduler.ts';
 
 export const DAY_MS = 24 * 3600 * 1000;
@@ -28,6 +30,7 @@ export const tokensOf = (count, objects) =>
 /** Nodes, their agents and tokens, and the state Secret, in simulated time. */
 export class Cluster {
   memory = { revision: 0 };
+  secrets = new PinSecrets();
   /** The node of each token that is plugged in. */
   places = new Map();
   counts = {};
@@ -77,12 +80,18 @@ export class Cluster {
     return outcome;
   }
 
-  /** The state Secret is compare-and-set, and other agents learn of a change a little later. */
-  async remember(writer, from, next, to) {
+  /** An agent's request to the API server, up to the moment that it takes effect. */
+  async request(agent) {
     const { scheduler } = this;
     await scheduler.sleep(scheduler.between(1, 20));
-    if (!writer.alive) return NEVER();
+    if (!agent.alive) return NEVER();
     if (scheduler.chance(this.network.weather.loss)) throw new Fault('KubernetesFailed', 'the API server is away');
+    this.busyFor(0);
+  }
+
+  /** The state Secret is compare-and-set, and other agents learn of a change a little later. */
+  async remember(writer, from, next, to) {
+    await this.request(writer);
     if (this.memory.revision !== from) return;
     this.setMemory({ ...next, revision: to });
     writer.remembered = this.memory;
@@ -116,6 +125,10 @@ export class Cluster {
   unplug(token) {
     this.places.get(token)?.agent?.unmount(token);
     this.places.delete(token);
+  }
+
+  tokensOn(node, tokens) {
+    return tokens.filter((token) => this.places.get(token) === node).length;
   }
 
   mountOf(token) {
@@ -236,9 +249,10 @@ export class Cluster {
   /** Writes to an unplugged token as direct mode does, on a machine whose clock is off by `skew`. */
   async writeDirectly(token, path, change, skew = 0) {
     const world = worldOf(this.scheduler, { skew });
-    const tokenReplica = await openKeeper(token, { world, history: this.history });
-    await this.run(tokenReplica.identify(token.serial));
-    const { membership, store, calls } = tokenReplica;
+    const pins = () => ({ current: token.pin });
+    const own = await tokenOn(token, { world, history: this.history, pins, ledger: memoryLedger() });
+    await this.run(own.tend(true));
+    const { membership, store, calls } = own.opened.tokenReplica;
     const members = [{ node: '', state: { serial: token.serial }, membership, heads: store.heads, calls }];
     const quorum = { members, need: 1, roster: undefined, world };
     return commit({ quorum, epoch: membership.epoch, direct: true }, { path, change });

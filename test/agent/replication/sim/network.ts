@@ -1,7 +1,7 @@
 import { Fault } from '../../../../api/fault.ts';
+import { callsTo } from '../../../../platform/pool/link.ts';
 import { NEVER } from './agent.ts';
 
-const CALLS = ['inspect', 'catalog', 'fetch', 'put', 'advance', 'purge', 'probe', 'shareIdentities'];
 /** How long a link goes on believing a silent peer. */
 const SILENCE_MS = 1500;
 const LATEST_MS = 4000;
@@ -59,8 +59,10 @@ export class Network {
   }
 
   #remote(from, to, { replicas }) {
-    const calls = Object.fromEntries(CALLS.map((name) => [name, (input) => this.#call(from, to, name, input)]));
-    return replicas.map((replica) => Object.assign({}, replica, { calls }));
+    return replicas.map((replica) => {
+      const calls = callsTo(replica.state, (name, input) => this.#call(from, to, name, input));
+      return Object.assign({}, replica, { calls });
+    });
   }
 
   #delay(usual) {
@@ -97,7 +99,7 @@ export class Network {
         if (isLost('requests')) return;
         if (late) this.#cluster.count('requests that outlived their sender');
         to.onCrash.add(giveUp);
-        (async () => to.callsOf(input.token)[name](input))().then(reply(resolve), reply(reject));
+        (async () => to.callsFor(input)[name](input))().then(reply(resolve), reply(reject));
       });
     });
   }

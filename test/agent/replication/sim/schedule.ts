@@ -1,7 +1,10 @@
+import { STARTUP_WAIT_MS } from '../../../../agent/replication/pool-choice.ts';
 import { list, read } from '../../../../agent/replication/reader.ts';
 import { isFault } from '../../../../api/fault.ts';
 import { Cluster, DAY_MS, DELETE, merge, replace, tokenOf } from './cluster.ts';
+import { IdentityMishaps } from './identity-mishaps.ts';
 import { CALM } from './network.ts';
+import { PinMishaps } from './pin-mishaps.ts';
 import { ABSENT, Witness } from './witness.ts';
 
 /** Only merged into, each time with a new key, so that a lost update shows even under later writes. */
@@ -27,6 +30,10 @@ class Schedule {
   #stormy = true;
   /** Tokens that stay unplugged while a person gives them up. */
   #pinned = new Set();
+  /** A token that has left for another cluster. */
+  #forked;
+  /** When each tombstone first reached a token. */
+  #deletedAt = new Map();
 
   constructor(seed, trace) {
     this.cluster = new Cluster({ seed, nodes: 2 + (seed % 4), history: seed % 3 });
@@ -41,6 +48,14 @@ class Schedule {
     this.mishaps = ['crash', 'partition', 'unplug', 'unplug', 'skew', 'newcomer', 'forget', 'forget'].filter(() =>
       dice.chance(0.65),
     );
+    this.pins = new PinMishaps(this);
+    this.identity = new IdentityMishaps(this);
+    this.intrusions = [
+      () => this.identity.stranger(),
+      () => this.identity.clone(),
+      () => this.identity.loseState(),
+      () => this.pins.strike(),
+    ].filter(() => dice.chance(0.35));
     this.cluster.onCall = (token, name, input, error) => this.#observe(token, name, input, error);
   }
 
@@ -61,13 +76,21 @@ class Schedule {
     for (let each = 0; each < 2; each++) operations.push(this.#quietPath(`quiet/${each}`));
     await Promise.all([
       dice.chance(0.35) && this.#during(1500, () => this.age()),
+      ...this.intrusions.map((intrude) => this.#during(5000, () => operations.push(intrude()))),
       this.#during(900, () => operations.push(this.#write())),
       this.#during(700, () => operations.push(this.#read(dice.pick(this.#allPaths())))),
-      this.#during(dice.pick([1500, 3000, 6000]), () => operations.push(this[dice.pick(this.mishaps)]?.())),
+      this.#during(
+        dice.pick([1500, 3000, 6000]),
+        () => this.identity.holding || operations.push(this[dice.pick(this.mishaps)]?.()),
+      ),
     ]);
     this.#heal();
     await Promise.all(operations);
     await this.#judge();
+  }
+
+  get isGivingUp() {
+    return this.#pinned.size > 0;
   }
 
   crash() {
@@ -95,7 +118,7 @@ class Schedule {
     this.trace?.('unplug', token.serial);
     this.cluster.unplug(token);
     this.dice.after(awayMs, () => {
-      if (!this.#pinned.has(token) && this.#plug(token) !== from) this.count('moves between nodes');
+      if (!this.#pinned.has(token) && this.plug(token) !== from) this.count('moves between nodes');
     });
   }
 
@@ -111,9 +134,12 @@ class Schedule {
 
   newcomer() {
     if (this.tokens.length === MAX_TOKENS) return;
-    const token = tokenOf(`T${this.tokens.length}`, this.small ? this.dice.pick([8, 8, 9, 12]) : undefined);
-    this.tokens.push(token);
-    this.#plug(token);
+    const token = tokenOf(
+      `T${this.tokens.length + (this.#forked ? 1 : 0)}`,
+      this.small ? this.dice.pick([8, 8, 9, 12]) : undefined,
+    );
+    this.tokens.push(this.pins.watch(token));
+    this.plug(token);
   }
 
   /** A person loses some tokens, and gives up those that the pool says are missing. They may turn up again. */
@@ -123,12 +149,27 @@ class Schedule {
     const lost = new Set(Array.from({ length: dice.between(1, 3) }, () => dice.pick(this.tokens)));
     if (lost.size === this.tokens.length) return;
     this.#pinned = lost;
+    const [traveller] = lost;
+    const { tokenReplica } = cluster.mountOf(traveller) ?? {};
     for (const token of lost) this.unplug(token);
     await dice.sleep(dice.between(1000, 2000));
-    for (const { serial } of lost) await this.#forget(serial);
+    const forks = tokenReplica && this.#mayFork(tokenReplica.membership) && dice.chance(0.3);
+    if (forks) {
+      this.#forked = traveller;
+      this.tokens = this.tokens.filter((token) => token !== traveller);
+      await this.identity.fork(traveller, tokenReplica.membership);
+    }
+    if (!forks || dice.chance(0.5)) for (const { serial } of lost) await this.#forget(serial);
+    if (forks) this.plug(traveller);
     await dice.sleep(cluster.network.weather.staleMs + dice.between(100, 3000));
     this.#pinned = new Set();
-    for (const token of lost) this.#plug(token);
+    for (const token of lost) this.plug(token);
+  }
+
+  /** A token that is a pool by itself can be written to anywhere, and is no fork. */
+  #mayFork({ id, roster }) {
+    const shares = (each) => each?.members.length > 1 && each.members.some((member) => member.id === id);
+    return !this.#forked && shares(roster) && shares(this.cluster.memory.roster);
   }
 
   async #forget(serial) {
@@ -137,7 +178,7 @@ class Schedule {
     if (!agent) return;
     const { quorate, members, missing } = agent.coordinator.view();
     if (!missing.some((member) => member.serial === serial)) return;
-    const isLost = (member) => [...this.#pinned].some((token) => token.serial === member.serial);
+    const isLost = (member) => [...this.#pinned, this.#forked].some((token) => token?.serial === member.serial);
     // Forcing out a token that is at work elsewhere splits the pool, as the manual warns.
     if (!quorate && (members.length === 0 || !missing.every(isLost) || members.some(({ state }) => isLost(state))))
       return;
@@ -151,7 +192,7 @@ class Schedule {
     if (!error) this.count(quorate ? 'forgets with a majority' : 'forced forgets');
   }
 
-  #plug(token) {
+  plug(token) {
     const { cluster, dice } = this;
     if (!cluster.places.has(token)) {
       cluster.plug(token, dice.pick(cluster.nodes));
@@ -173,6 +214,7 @@ class Schedule {
     const { cluster } = this;
     this.trace?.('calm');
     cluster.network.weather = CALM;
+    this.pins.repair();
     for (const node of cluster.nodes) {
       node.side = 0;
       if (!node.agent) cluster.start(node);
@@ -277,8 +319,17 @@ class Schedule {
     }
     if (name === 'put' && error?.reason === 'Superseded') this.count('writes fenced off');
     if (name === 'put' && error?.reason === 'NoRoom') this.count('copies that did not fit');
+    const now = this.dice.elapsed;
+    // A put that fails may still have been stored.
+    const { id, deleted } = input.record?.head ?? {};
+    if (deleted && !this.#deletedAt.has(id)) this.#deletedAt.set(id, now);
     if (error) return;
+    if (token === this.identity.copy && ['put', 'advance', 'inspect'].includes(name))
+      this.witness.violate('a copy counted as the member', name);
     if (name === 'purge') this.count('purges');
+    // A small token purges as soon as it needs the room.
+    for (const { id, path } of (!this.small && input.tombstones) || [])
+      if (now - this.#deletedAt.get(id) < DAY_MS) this.witness.violate('history purged early', path);
     if (input.claim) this.count('promises');
     if (input.adopt && input.roster.forgotten.some(({ id }) => id === input.token)) this.count('returns after forget');
     if (input.adopt && this.witness.writes.length > 0) this.count('enrolments under load');
@@ -288,13 +339,17 @@ class Schedule {
   async #judge() {
     const { cluster, witness } = this;
     const paths = this.#allPaths();
-    for (const token of this.tokens) this.#plug(token);
+    for (const token of this.tokens) this.plug(token);
     await cluster.quiet(1500);
-    const tight = cluster.counts['copies that did not fit'];
-    for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) {
-      this.dice.skipped += 90 * DAY_MS;
+    if (!cluster.memory.roster) await this.#wait(STARTUP_WAIT_MS);
+    await this.pins.openAll();
+    if (witness.violations.length > 0) return;
+    if (this.#forked && cluster.members().includes(this.#forked.serial)) {
+      await this.#forget(this.#forked.serial);
       await cluster.quiet(1500);
     }
+    const tight = cluster.counts['copies that did not fit'];
+    for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) await this.#wait(90 * DAY_MS);
     const crowded = cluster.counts['copies that did not fit'] !== tight;
     if (crowded) this.count('pools that ended short of room');
 
@@ -308,6 +363,11 @@ class Schedule {
     if (!crowded && members.length < mounts.length) witness.violate('no convergence', `only ${members} are members`);
     if (!crowded && this.#tombstones() > 0) witness.violate('no convergence', 'tombstones were never collected');
 
+    if (this.dice.chance(this.identity.foreign.length > 0 ? 0.4 : 0.05))
+      await this.identity.coldStart(() => this.#read(paths[1]));
+    this.identity.judge();
+    this.pins.judge(this.identity.foreign);
+
     const live = [];
     for (const path of paths) {
       const version = await this.#read(path, cluster.primary());
@@ -319,6 +379,11 @@ class Schedule {
     if (error && !(this.small && /is full/.test(error.message))) witness.violate('no recovery', error.message);
     for (const path of live) if (!(await send(path, ABSENT, DELETE))) return;
     if (live.length > 0) witness.violate('no recovery', 'nothing can be deleted');
+  }
+
+  #wait(ms) {
+    this.dice.skipped += ms;
+    return this.cluster.quiet(1500);
   }
 
   #tombstones() {

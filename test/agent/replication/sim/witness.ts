@@ -3,6 +3,8 @@ import { decoded } from './cluster.ts';
 
 /** The marker of a path that is not there. */
 export const ABSENT = 'absent';
+/** The marker of whatever another cluster wrote. */
+export const FOREIGN = 'foreign';
 
 /**
  * Judges what clients saw, by what they asked and when. It knows nothing of how records are ordered.
@@ -62,6 +64,7 @@ export class Witness {
   sawRead(path, began, reading) {
     const values = reading && decoded(reading.record.data);
     const marker = values?.by ?? ABSENT;
+    if (marker === FOREIGN) return this.violate('foreign value served', path);
     const sources = this.#sources(path, marker);
     if (sources.length === 0) return this.violate('a refused write took effect', `${marker} at ${path}`);
     if (sources.every(({ state }) => state === 'doubtful')) this.#count('reads of an unconfirmed write');
