@@ -64,6 +64,11 @@ export class PinMishaps {
     if (shutOut.length > 0) await cluster.quiet(1100);
     for (const token of shutOut) this.#schedule.plug(token);
     if (shutOut.length > 0) await cluster.quiet(1500);
+    // A login that a crash cut short holds up other nodes for two minutes.
+    if (tokens.some((token) => cluster.mountOf(token).own?.fault?.reason === 'LoginPending')) {
+      cluster.scheduler.skipped += 180_000;
+      await cluster.quiet(1500);
+    }
     const closed = tokens.filter(isClosed);
     for (const token of closed) {
       const mount = cluster.mountOf(token);
