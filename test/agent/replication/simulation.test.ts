@@ -32,9 +32,10 @@ test('a seed replays exactly, and another differs', async () => {
 
 // The slow suite breaks more rules, and prints the seed that shows each. Starting there only saves the search.
 for (const [rule, firstSeed] of [
-  ['a minority acknowledges a write', 39],
-  ['tokens ignore the epoch fence', 52],
-  ['versions are ordered by the clock', 7],
+  ['a minority acknowledges a write', 119],
+  ['tokens ignore the epoch fence', 7],
+  ['versions are ordered by the clock', 6],
+  ['a fork passes for the pool', 24],
 ])
   test(`it fails when ${rule}`, () => assertCaught(rule, firstSeed));
 

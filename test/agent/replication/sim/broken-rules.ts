@@ -8,8 +8,8 @@ export const BROKEN_RULES = {
     edits: [
       [
         'agent/replication/writer.ts',
-        'await spread(term, next)',
-        'await spread({ ...term, quorum: { ...quorum, need: 1 } }, next)',
+        'const took = await spread(term, record)',
+        'const took = await spread({ ...term, quorum: { ...term.quorum, need: 1 } }, record)',
       ],
     ],
     finds: LOST,
