@@ -12,7 +12,7 @@ import { FakeLibrary } from '../../../fakes/token.ts';
 import { FakeKeyring } from './keyring.ts';
 
 const START = Date.UTC(2030, 0, 1);
-const changes = (call) => call === 'advance' || call === 'probe';
+const altersState = (call) => call === 'advance' || call === 'probe';
 export const NEVER = () => new Promise(() => undefined);
 
 /** Time and chance for one node. `clock.skew` is how wrong its clock is. */
@@ -164,7 +164,7 @@ export class Agent {
           mount.token,
           name,
           input,
-          call(input).finally(() => changes(name) && this.#publish()),
+          call(input).finally(() => altersState(name) && this.#publish()),
         ),
     ];
     tokenReplica.calls = Object.fromEntries(Object.entries(tokenReplica.calls).map(observed));
@@ -215,7 +215,8 @@ export class Agent {
     const recipientOf = (id) =>
       trusteesOf(this.coordinator.view()).find(({ membership }) => membership.id === id)?.state.recipient;
     const remote = () => this.cluster.network.replicasSeenBy(this);
-    return announcedReplicas(this.node.name, [...this.mounts.values()], remote, recipientOf);
+    const tokens = [...this.mounts.values()].map(({ opened, state }) => ({ opened, state }));
+    return announcedReplicas(this.node.name, tokens, remote, recipientOf);
   }
 
   #publish() {

@@ -321,8 +321,8 @@ class Schedule {
     if (name === 'put' && error?.reason === 'NoRoom') this.count('copies that did not fit');
     const now = this.dice.elapsed;
     // A put that fails may still have been stored.
-    const { id, deleted } = input.record?.head ?? {};
-    if (deleted && !this.#deletedAt.has(id)) this.#deletedAt.set(id, now);
+    const put = input.record?.head;
+    if (put?.deleted && !this.#deletedAt.has(put.id)) this.#deletedAt.set(put.id, now);
     if (error) return;
     if (token === this.identity.copy && ['put', 'advance', 'inspect'].includes(name))
       this.witness.violate('a copy counted as the member', name);
