@@ -21,7 +21,9 @@ function change(data, [from, to], { holders, metadata, reverted = {} } = {}) {
   };
   const state = (serial) => ({ serial, pin: 'Accepted', pinVersion: '10' });
   const tokens = [...'ab'].map((id) => ({ node: id, state: state(id.toUpperCase()), membership: { id, roster } }));
-  const pool = { state: { view: viewOf(tokens, roster), tokens, oldPin: holders && { pinVersion: '10', holders } } };
+  const pool = {
+    state: { view: viewOf(tokens, { roster }), tokens, oldPin: holders && { pinVersion: '10', holders } },
+  };
   const device = { metadata: meta('hsm/pico'), spec: { pkcs11: { pinSecret: { name: 'pin', key: 'pin' } } } };
   return changePin(kube, { device, pool, body: { old_pin: from, new_pin: to } });
 }
