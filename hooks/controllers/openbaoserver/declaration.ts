@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Fault } from '../../../api/fault.ts';
+import { Fault, isFault } from '../../../api/fault.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import { accountSubject, keyOf } from '../../../api/names.ts';
 import type { AppRoleLogin } from '../../../api/wire/openbao.ts';
@@ -13,12 +13,12 @@ import { poolOf, type Round } from './round.ts';
 /** With any of these, the server does not review tokens as its own ServiceAccount. */
 const OTHER_REVIEWER = ['kubernetes_host', 'token_reviewer_jwt', 'disable_local_ca_jwt'];
 
-/** A Secret that exists is only read, whoever made it. */
-async function loginIn(round: Round, name: string): Promise<AppRoleLogin | Fault> {
+/** A Secret that exists is only read, whoever made it. For one that does not, new ids are put in `unsaved`. */
+async function loginIn(round: Round, name: string, unsaved: Map<string, AppRoleLogin>): Promise<AppRoleLogin | Fault> {
   const secret = await liveSecret(round, name);
   if (!secret) {
-    const login = { roleId: randomUUID(), secretId: randomUUID() };
-    await createSecret(round, name, { 'role-id': base64Of(login.roleId), 'secret-id': base64Of(login.secretId) });
+    const login = unsaved.get(name) ?? { roleId: randomUUID(), secretId: randomUUID() };
+    unsaved.set(name, login);
     return login;
   }
   const login = { roleId: textOf(secret, 'role-id').trim(), secretId: textOf(secret, 'secret-id').trim() };
@@ -31,14 +31,24 @@ async function loginIn(round: Round, name: string): Promise<AppRoleLogin | Fault
 
 export async function applyDeclaration(round: Round, { envelope }: Shares, { ip }: Up): Promise<void> {
   const declared = round.server.spec.declared ?? {};
-  const logins = new Map<string, AppRoleLogin>();
+  const [logins, unsaved] = [new Map<string, AppRoleLogin>(), new Map<string, AppRoleLogin>()];
   let unusable: Fault | undefined;
   for (const { name, secretName } of declared.appRoles ?? []) {
-    const login = secretName === undefined ? undefined : await loginIn(round, secretName);
+    const login = secretName === undefined ? undefined : await loginIn(round, secretName, unsaved);
     if (login instanceof Fault) unusable ??= login;
     else if (login) logins.set(name, login);
   }
-  await poolOf(round).client.call('openBaoDeclare', { ...envelope, ip, declared, logins: Object.fromEntries(logins) });
+  const refusal = await poolOf(round)
+    .client.call('openBaoDeclare', { ...envelope, ip, declared, logins: Object.fromEntries(logins) })
+    .catch((error: unknown) => {
+      // After these, every other entry has been applied.
+      if (isFault(error, 'ApplyFailed', 'Conflict', 'ServerRefused')) return error;
+      throw error;
+    });
+  // A client logs in as soon as the Secret exists, and a refusal counts towards locking the role.
+  for (const [name, { roleId, secretId }] of unsaved)
+    await createSecret(round, name, { 'role-id': base64Of(roleId), 'secret-id': base64Of(secretId) });
+  if (refusal instanceof Fault) throw refusal;
   if (unusable) throw unusable;
 }
 

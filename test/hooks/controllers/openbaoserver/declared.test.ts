@@ -37,6 +37,10 @@ test.after(async () => {
   await pool.stop();
 });
 
+test("an AppRole's Secret appears only once the server takes its ids", () => {
+  assert.ok(bench.done.indexOf('create role-id') > bench.done.indexOf('openBaoDeclare'));
+});
+
 test('every kind of role is made, changed and deleted, and a mount stays', async () => {
   const mounts = {
     secretMounts: [{ path: 'pki', type: 'pki', maxTTL: '48h' }],
