@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
-import { type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
+import { isForeignTo, type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
 import { digestOf, type Ledger } from './ledger.ts';
 
 const KEPT = 32;
@@ -62,9 +62,9 @@ export class PoolPins {
     this.#ledger = ledger;
   }
 
-  /** The ledger keys of the members. */
-  get ledgerKeys(): string[] {
-    return this.#memberRecords().map(({ ledgerKey }) => ledgerKey);
+  /** Not so in a new cluster, or after the state Secret was lost, until a token opens. */
+  get knowsMembers(): boolean {
+    return this.#members().length > 0;
   }
 
   /** The token's own roster counts too, since the cluster's may be from a backup. */
@@ -73,9 +73,9 @@ export class PoolPins {
     return roster?.members.some(({ id }) => id === membership.id) ?? false;
   }
 
+  /** Until the cluster has a pool, a token that has one may be another cluster's. */
   isForeign({ roster }: Membership): boolean {
-    const ours = this.#store.current().roster;
-    return roster !== undefined && ours !== undefined && roster.pool !== ours.pool;
+    return isForeignTo(this.#store.current().roster, roster);
   }
 
   /** The members that a token may be, before it is logged in to. */
