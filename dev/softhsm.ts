@@ -7,7 +7,7 @@ import { Fault } from '../api/fault.ts';
 import { softHsmModule } from './programs.ts';
 
 export const DEV_PIN = 'local-stack-pin';
-const DEV_SO_PIN = 'local-stack-so-pin';
+export const DEV_SO_PIN = 'local-stack-so-pin';
 
 export const softHsmConf = (store: string): string =>
   `directories.tokendir = ${store}\nobjectstore.backend = file\nlog.level = ERROR\n`;

@@ -164,9 +164,6 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
     },
 
     async tokens() {
-      // Its message lists every pool. One token's would advise choosing that token's.
-      const ambiguous = devices.find(({ status }) => readyOf(status)?.reason === 'PoolAmbiguous');
-      if (ambiguous) throw faultOf('HSMDevice', ambiguous);
       const broken = tokens.find(
         ({ health, message }) => !isAboutPin(health) && (message !== undefined || health === 'Unreachable'),
       );

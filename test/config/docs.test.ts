@@ -6,7 +6,7 @@ import { KINDS } from '../../api/kinds/crd.ts';
 import { packagePath } from '../../platform/package.ts';
 import { plugin } from '../command.ts';
 import { suite } from '../suite.ts';
-import { isOurs, MANIFESTS, PAGES, read } from './written.ts';
+import { anchorOf, isOurs, MANIFESTS, PAGES, read } from './written.ts';
 
 const test = suite('the docs and the samples');
 
@@ -39,13 +39,7 @@ test('each kind that users write has an example', () => {
 });
 
 const proseOf = (page) => read(page).replaceAll(/^```.*?^```/gms, '');
-const anchorsOf = (page) =>
-  [...proseOf(page).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
-    title
-      .toLowerCase()
-      .replaceAll(/[^\w -]/g, '')
-      .replaceAll(' ', '-'),
-  );
+const anchorsOf = (page) => [...proseOf(page).matchAll(/^#+ (.*)$/gm)].map(([, title]) => anchorOf(title));
 
 test('each link leads to a file and a heading, and the README to every page', () => {
   const links = PAGES.flatMap((page) =>

@@ -9,6 +9,12 @@ const filesIn = (folder, ending) =>
 export const read = (path) => readFileSync(packagePath(path), 'utf8');
 export const PAGES = ['README.md', ...filesIn('docs', '.md')];
 
+export const anchorOf = (title) =>
+  title
+    .toLowerCase()
+    .replaceAll(/[^\w -]/g, '')
+    .replaceAll(' ', '-');
+
 const blocksOf = (page) =>
   [...read(page).matchAll(/^```yaml\n(.*?)^```|<<END\n(.*?)^END/gms)].map(([, block, piped]) => block ?? piped);
 
