@@ -84,7 +84,9 @@ export class IdentityMishaps {
     const remembers = ({ agent }) =>
       agent?.remembered === memory &&
       [...agent.mounts.values()].some(({ state, pulled }) => !pulled && state?.().instance);
-    if (!memory.roster || !cluster.nodes.some(remembers) || !this.#hold()) return;
+    // A node that has not yet heard of the very first pool could start a second one.
+    const isNews = cluster.nodes.some(({ agent }) => agent?.remembered.revision === 0 && memory.revision === 1);
+    if (!memory.roster || isNews || !cluster.nodes.some(remembers) || !this.#hold()) return;
     trace?.('state Secret', JSON.stringify(earlier?.memory ?? 'deleted'));
     count(earlier ? 'state Secrets that went back' : 'state Secrets deleted');
     cluster.setMemory(earlier ? earlier.memory : { revision: 0 });
