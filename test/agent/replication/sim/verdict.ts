@@ -7,6 +7,7 @@ const SOURCE = [
   'platform',
   'agent',
   'hooks/delivery',
+  'hooks/runtime/digest.ts',
   'hooks/providers/hsm/snapshot.ts',
   'test/fakes',
   'test/seeded.ts',
