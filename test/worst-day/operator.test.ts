@@ -71,7 +71,7 @@ drill(['HSMHookErrors'], async (page) => {
   await site.delete(SECRETS, key);
   await site.kube.create(
     SECRETS,
-    manifest(SECRETS, key, { data: encoded({ token: 'a token that the hooks never read' }) }),
+    manifest(SECRETS, key, { data: encoded({ token: 'a-token-that-the-hooks-never-read' }) }),
   );
   site.kill('engine')();
   await alerts.fires('HSMHookErrors');
