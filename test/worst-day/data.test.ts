@@ -2,7 +2,7 @@ import * as assert from 'uvu/assert';
 import { OPENBAO_SERVERS } from '../../api/kube/resource.ts';
 import { softHsmModule } from '../../dev/programs.ts';
 import { hsmSecret, MARKER } from '../e2e/cluster.ts';
-import { shows, startServer } from '../e2e/openbao.ts';
+import { startServer } from '../e2e/openbao.ts';
 import { eventually } from '../suite.ts';
 import { drills } from './drill.ts';
 import { valueOf } from './site.ts';
@@ -115,7 +115,7 @@ drill(['read a secret with no cluster', 'recover an OpenBao, or an encrypted etc
   // The printed shares alone unseal it.
   await bao.ready();
   await site.patch(OPENBAO_SERVERS, KEY, { spec: { suspend: true } });
-  await shows(site, KEY, 'Ready', 'Suspended');
+  await eventually(async () => (await site.get(OPENBAO_SERVERS, KEY)).status.phase === 'Suspended');
   await eventually(async () => (await bao.ask('POST', 'sys/seal')).status === 204);
   assert.ok((await bao.ask('GET', 'sys/seal-status')).sealed);
   for (const key of JSON.parse(printed[0]).shares) await bao.ask('POST', 'sys/unseal', { key });
