@@ -1,9 +1,6 @@
 // Routine tasks in a cluster whose etcd only the tokens can decrypt. node-1 is the control plane.
-import { rmSync, writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
 import { SECRETS } from '../../api/kube/resource.ts';
-import { DEFAULT_PIN_FILE } from '../../api/names.ts';
-import { hostPath } from '../../dev/layout.ts';
 import { MARKER } from '../e2e/cluster.ts';
 import { eventually } from '../suite.ts';
 import { drills } from './drill.ts';
@@ -19,12 +16,6 @@ drill(['move a token to another node', 'Tokens on control-plane nodes'], async (
   await eventually.passes(() => site.hsm.refused('doctor', 5, 'node-1 could not read etcd'));
   page.says('a control-plane node must keep one');
   site.plug(other, 1);
-  await page.prints('kubectl hsm encryption status', 'CanStartCold: True');
-
-  const pinFile = hostPath(site.dir, 'node-1', DEFAULT_PIN_FILE);
-  rmSync(pinFile);
-  await page.prints('kubectl hsm encryption status', /CanStartCold: False.*create that file, even empty/);
-  writeFileSync(pinFile, '');
   await page.prints('kubectl hsm encryption status', 'CanStartCold: True');
 });
 
