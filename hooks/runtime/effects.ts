@@ -29,7 +29,8 @@ function corrects(patch: unknown, before: unknown, after: unknown): boolean {
   const field = (object: unknown, name: string): unknown => Reflect.get(Object(object), name);
   if (patch instanceof Object && !Array.isArray(patch))
     return Object.entries(patch).some(([name, value]) => corrects(value, field(before, name), field(after, name)));
-  const agrees = (value: unknown): boolean => (patch === null ? value === undefined : covers(value, patch));
+  // The API server leaves out a list that is empty.
+  const agrees = (value: unknown): boolean => (patch === null ? value === undefined : covers(value ?? [], patch));
   return agrees(after) && !agrees(before);
 }
 

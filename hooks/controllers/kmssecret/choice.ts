@@ -1,10 +1,9 @@
 // Whether a target that already has data takes what the server lists now.
-import { isDeepStrictEqual } from 'node:util';
 import { Fault } from '../../../api/fault.ts';
 import type { KMSSecret } from '../../../api/kinds/kms-secret.ts';
 import { keyOf } from '../../../api/names.ts';
 import type { Snapshot } from '../../delivery/snapshot.ts';
-import { type FoundTarget, placeKey } from '../../delivery/target.ts';
+import { dataPatch, type FoundTarget, isEmpty, placeKey } from '../../delivery/target.ts';
 import { quoted } from '../../providers/infisical/entries.ts';
 import type { doubtOf, Listing } from '../../providers/infisical/listing.ts';
 import { type InfisicalReading, snapshotOf } from '../../providers/infisical/provider.ts';
@@ -32,7 +31,7 @@ export function choose(
   build: (snapshot?: Snapshot) => KmsShape | Fault,
 ): Choice {
   const isHeld = (shape: KmsShape | Fault): boolean =>
-    !(shape instanceof Fault) && isDeepStrictEqual(shape.data, found?.data);
+    !(shape instanceof Fault) && !!found && isEmpty(dataPatch(found, shape.data, Object.keys(found.data)));
   const usual = build();
   if (!found || !listing || isHeld(usual)) return { shape: usual };
 

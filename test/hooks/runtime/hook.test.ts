@@ -1,5 +1,6 @@
 import * as assert from 'uvu/assert';
 import { Fault } from '../../../api/fault.ts';
+import { KubeObject } from '../../../api/kube/object.ts';
 import { HSMSecret } from '../../../api/kinds/hsm-secret.ts';
 import { NEW_STATUS } from '../../../api/kinds/kind.ts';
 import { HSM_SECRETS, SECRETS } from '../../../api/kube/resource.ts';
@@ -188,6 +189,36 @@ test('a digest depends on its key and on its object', () => {
     ['a', 'b'].map((name) => digestWith(key)({ namespace: 'shop', name }, 'value')),
   );
   assert.is(new Set(digests).size, 4);
+});
+
+test('a repair is made only if a dry run corrects something, and what a refusal makes due is written too', async () => {
+  const owned = {
+    metadata: meta('shop/db', { ownerReferences: [{ apiVersion: 'v1', kind: 'K', name: 'n', uid: 'u' }] }),
+  };
+  const patch = { metadata: { ownerReferences: [] } };
+  const repair = { effect: 'patch', resource: SECRETS, target: owned.metadata, patch, repair: patch };
+  const prune = { effect: 'delete', resource: SECRETS, target: meta('shop/old') };
+  const controller = {
+    resource: SECRETS,
+    schema: KubeObject,
+    fetch: async () => ({}),
+    decide: (_inputs, refusals) => ({
+      effects: [refusals?.get('Secret/shop/db').reason === 'Mutated' ? prune : repair],
+    }),
+  };
+  for (const [admitted, expected] of [
+    [{ metadata: {} }, 'patch'],
+    [owned, 'delete'],
+  ]) {
+    const made = [];
+    const kube = {
+      request: async (verb) => (verb === 'GET' ? owned : admitted),
+      patch: async () => made.push('patch'),
+      delete: async () => made.push('delete'),
+    };
+    await hookOf(controller, kube).sync({ object: owned });
+    assert.equal(made, [expected]);
+  }
 });
 
 test.run();

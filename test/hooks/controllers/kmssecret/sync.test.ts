@@ -6,6 +6,7 @@ import { parseTargets } from '../../../../hooks/controllers/kmssecret/targets.ts
 import { infisicalPlan } from '../../../../hooks/providers/infisical/provider.ts';
 import { Subscription } from '../../../../hooks/providers/polling/subscription.ts';
 import { FakeKms, PROJECT } from '../../../fakes/kms.ts';
+import { withHashes } from '../../../../hooks/delivery/target.ts';
 import { eventually, suite } from '../../../suite.ts';
 import { digest, meta, NOW, readyOf } from '../../objects.ts';
 import { serverAt } from '../../providers/infisical/contract.ts';
@@ -46,7 +47,12 @@ async function planned(status, syncConfig = { resyncInterval: '1w' }) {
   function sync(values) {
     const data = Object.fromEntries(Object.entries(values ?? {}).map(([key, value]) => [key, btoa(value)]));
     const annotations = { 'hsm.j5t.io/adopt': 'true' };
-    const found = values && { kind: 'Secret', type: 'Opaque', metadata: meta('shop/db', { annotations }), data };
+    const found = values && {
+      kind: 'Secret',
+      type: 'Opaque',
+      metadata: meta('shop/db', { annotations }),
+      data: withHashes(data),
+    };
     const targets = parseTargets(parent).map((target) => ({ ...target, found }));
     const owner = { resource: KMS_SECRETS, parent, digest };
     const inputs = { owner, targets, formerChildren: [], orphanedTargets: [], workloads: 0, digest, now: NOW };
