@@ -17,6 +17,7 @@ const MASKED = new Set([
   'observedState',
   'primaryToken',
   'followedPool',
+  'scope',
   'podName',
   'tokenId',
   'bytes',
