@@ -73,6 +73,7 @@ export class Cluster {
   }
 
   observe(token, name, input, outcome) {
+    if (input.record) this.onPut?.(input.record.head);
     outcome.then(
       () => this.onCall(token, name, input),
       (error) => (this.noteFailure(error), this.onCall(token, name, input, error)),

@@ -56,6 +56,10 @@ class Schedule {
       () => this.identity.loseState(),
       () => this.pins.strike(),
     ].filter(() => dice.chance(0.35));
+    // A put that fails, or whose agent crashes, may still have been stored.
+    this.cluster.onPut = ({ id, deleted }) => {
+      if (deleted && !this.#deletedAt.has(id)) this.#deletedAt.set(id, dice.elapsed);
+    };
     this.cluster.onCall = (token, name, input, error) => this.#observe(token, name, input, error);
   }
 
@@ -320,9 +324,6 @@ class Schedule {
     if (name === 'put' && error?.reason === 'Superseded') this.count('writes fenced off');
     if (name === 'put' && error?.reason === 'NoRoom') this.count('copies that did not fit');
     const now = this.dice.elapsed;
-    // A put that fails may still have been stored.
-    const put = input.record?.head;
-    if (put?.deleted && !this.#deletedAt.has(put.id)) this.#deletedAt.set(put.id, now);
     if (error) return;
     if (token === this.identity.copy && ['put', 'advance', 'inspect'].includes(name))
       this.witness.violate('a copy counted as the member', name);
