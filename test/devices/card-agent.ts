@@ -2,7 +2,7 @@
 import { TokenDiscovery } from '../../agent/discovery/token-discovery.ts';
 import { PoolCoordinator } from '../../agent/replication/coordinator.ts';
 import { trusteesOf } from '../../agent/replication/identities.ts';
-import { localReplica } from '../../agent/replication/replica.ts';
+import { announcedReplicas } from '../../agent/replication/replica.ts';
 import { handlersOf } from '../../agent/server/handlers.ts';
 import { TokenMaintenance } from '../../agent/token-maintenance.ts';
 import { REAL_WORLD } from '../../agent/world.ts';
@@ -44,13 +44,11 @@ export class CardAgent {
       claimFolder: scratch(),
       onChange,
       onTokens: onChange,
+      screen: () => localReplicas(),
     });
     const tokens = () => this.discovery.tokens;
     const recipientOf = (id) => trusteesOf(coordinator.view()).find((replica) => idOf(replica) === id)?.state.recipient;
-    const localReplicas = () =>
-      tokens().flatMap((token) =>
-        token.opened ? [localReplica(node, () => token.state(), token.opened, recipientOf)] : [],
-      );
+    const localReplicas = () => announcedReplicas(node, tokens(), () => [], recipientOf);
     const memory = {
       current: () => this.#remembered,
       replace: async (from, next) => {
@@ -59,7 +57,14 @@ export class CardAgent {
       },
     };
     const coordinator = new PoolCoordinator({ node, world: REAL_WORLD, memory, replicas: localReplicas });
-    this.maintenance = new TokenMaintenance({ coordinator, tokens, remoteReplicas: () => [], onChange });
+    this.maintenance = new TokenMaintenance({
+      node,
+      coordinator,
+      tokens,
+      localReplicas,
+      remoteReplicas: () => [],
+      onChange,
+    });
     this.calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
   }
 
