@@ -1,18 +1,21 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { SyncRequest } from '../../api/wire/hook.ts';
+import { hooksApplySecrets } from './shared-engine.ts';
 
 const MOST_PARENTS = 50_000;
 /** A call this near to the time that was asked for is that very call, and is answered in full. */
 const MARGIN_MS = 60_000;
 const Versioned = z.object({ metadata: z.object({ uid: z.string(), resourceVersion: z.string() }) });
 
-/** The parent's uid, and the versions of everything in the request. */
-function versionsOf({ parent, object, children, related }: SyncRequest): [uid: string, versions: string] | undefined {
+/** The parent's uid, and the versions of everything in the request, with who writes its Secrets. */
+function versionsOf(request: SyncRequest): [uid: string, versions: string] | undefined {
+  const { parent, object, children, related } = request;
   const others = [children, related].flatMap((byKind) => Object.values(byKind ?? {}).flatMap(Object.values));
   const all = [parent ?? object, ...others].map((each) => Versioned.safeParse(each).data?.metadata);
   const [own] = all;
-  return own && all.every(Boolean) ? [own.uid, all.map((each) => each?.resourceVersion).join()] : undefined;
+  const versions = [hooksApplySecrets(request), ...all.map((each) => each?.resourceVersion)].join();
+  return own && all.every(Boolean) ? [own.uid, versions] : undefined;
 }
 
 /**
