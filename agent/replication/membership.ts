@@ -1,4 +1,4 @@
-import { Fault } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import { type Head, isBehind } from '../../api/record.ts';
 import { isForeignTo, majorityOf, MAX_MEMBERS, type Member, newestRoster, type Roster } from '../../api/roster.ts';
 import type { Out } from '../../api/wire/agent.ts';
@@ -149,7 +149,16 @@ export async function dismiss(claimed: PoolTerm, member: Member): Promise<void> 
   if (!claimed.roster.members.some(({ id }) => id === member.id)) return;
   const term = await restamp(claimed);
   const staying = term.quorum.members.filter((replica) => idOf(replica) !== member.id);
-  await install(term, without(term.roster, [member], nextStep(term.roster), term.floor), staying);
+  try {
+    await install(term, without(term.roster, [member], nextStep(term.roster), term.floor), staying);
+  } catch (error) {
+    if (!isFault(error, 'NoRoom')) throw error;
+    throw new Fault(
+      'NoRoom',
+      `the other tokens have no room for all that token ${member.serial} holds, so it stays a member; ` +
+        'plug it in again, or run `kubectl hsm backup` and restore onto larger tokens',
+    );
+  }
 }
 
 /**

@@ -5,6 +5,7 @@ import type { Out, Reading, Revision } from '../../api/wire/agent.ts';
 import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { damagedFault } from '../store/store.ts';
 import { type Answer, firstOf, type Poll, poll, type Quorum, shortfall } from './quorum.ts';
+import { writeBack } from './write-back.ts';
 
 export type Inspected = Answer<Out<'inspect'>>[];
 
@@ -23,7 +24,12 @@ export function fetchFrom(holders: Replica[], head: Head): Promise<SecretRecord>
   return firstOf(holders, (replica) => replica.calls.fetch({ token: idOf(replica), path: head.path, id: head.id }));
 }
 
-type Hearing<T> = Poll<T> & { quorum: Quorum; quorate: boolean };
+type Hearing<T> = Poll<T> & {
+  quorum: Quorum;
+  quorate: boolean;
+  /** Why the newest version could not be copied to a majority. */
+  writeBackFault?: Fault;
+};
 
 /**
  * Asks every member, and counts the answers by the newest roster that any of them holds. The asker's own may be out of
@@ -46,12 +52,26 @@ async function ask<T extends { membership: Membership }>(
 }
 
 const absence = (path: string, hearing: Hearing<unknown>): Fault =>
-  hearing.quorate ? notFound(path) : shortfall(hearing.quorum, hearing);
+  hearing.quorate ? notFound(path) : (hearing.writeBackFault ?? shortfall(hearing.quorum, hearing));
+
+/** Asks about a path. The answers count as a majority's only once a majority holds the newest version among them. */
+async function askAndWriteBack(quorum: Quorum, path: string): Promise<Hearing<Out<'inspect'>>> {
+  for (let attempt = 0; ; attempt++) {
+    const hearing = await ask(quorum, (replica) => replica.calls.inspect({ token: idOf(replica), path }));
+    const head = headIn(hearing.answers);
+    try {
+      if (head && hearing.quorate) await writeBack(hearing.quorum, hearing.answers, head);
+      return hearing;
+    } catch (error) {
+      if (attempt === 2) return { ...hearing, quorate: false, writeBackFault: Fault.from(error) };
+    }
+  }
+}
 
 /** The newest version that any answering member has. Only a majority can say that there is none. */
 export async function read(quorum: Quorum, path: string, version?: number): Promise<Reading> {
   for (let attempt = 0; ; attempt++) {
-    const result = await ask(quorum, (replica) => replica.calls.inspect({ token: idOf(replica), path }));
+    const result = await askAndWriteBack(quorum, path);
     const current = headIn(result.answers);
     if (!current || (current.deleted && !current.damaged)) throw absence(path, result);
     const head =

@@ -115,6 +115,13 @@ export function viewOf(seen: Replica[], remembered: Remembered | undefined): Poo
 export const headOf = ({ members }: PoolView, path: string): Head | undefined =>
   newest(members.map(({ heads }) => heads.get(path)));
 
+/** Whether a token whose newest version is `held` should be given `head`. */
+export function lacks(held: Head | undefined, { floor }: Membership, head: Head): boolean {
+  // Copying a tombstone back in the middle of its collection would undo the collection.
+  const collected = !held && head.deleted && head.version <= floor;
+  return !head.damaged && !collected && isBehind(held, head);
+}
+
 /** The paths of which a member has a newer, intact version than `replica`, and who has it. */
 export function lagOf({ members }: PoolView, replica: Replica): Map<string, { head: Head; holder: Replica }> {
   const lag = new Map<string, { head: Head; holder: Replica }>();
@@ -122,9 +129,7 @@ export function lagOf({ members }: PoolView, replica: Replica): Map<string, { he
     if (idOf(holder) === idOf(replica)) continue;
     for (const [path, head] of holder.heads) {
       const held = lag.get(path)?.head ?? replica.heads.get(path);
-      // Copying a tombstone back in the middle of its collection would undo the collection.
-      const collected = !held && head.deleted && head.version <= replica.membership.floor;
-      if (!head.damaged && !collected && isBehind(held, head)) lag.set(path, { head, holder });
+      if (lacks(held, replica.membership, head)) lag.set(path, { head, holder });
     }
   }
   return lag;

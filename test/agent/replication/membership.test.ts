@@ -97,6 +97,17 @@ test('an admission that does not fit is not tried again and again, which would w
   assert.equal(pool.members(), ['A', 'C', 'B']);
 });
 
+test('a member stays if the others have no room for its secrets, and all can still be read', async () => {
+  const [a, b, small] = [tokenOf('A'), tokenOf('B'), tokenOf('C', 6)];
+  const pool = await Cluster.of([a, b, small]);
+  const paths = ['one', 'three', 'two'];
+  for (const path of paths) await pool.write(path, replace({ path }));
+  await pool.pull(b);
+  await fails(pool.forget('B'), 'NoRoom', /token B holds, so it stays a member.*kubectl hsm backup/);
+  assert.equal(await pool.list(), { paths, quorate: true });
+  for (const path of paths) assert.ok((await pool.read(path)).quorate);
+});
+
 test('only an absent member can be forgotten', async () => {
   const pool = await Cluster.of(tokensOf(3));
   await fails(pool.forget('B'), 'InvalidInput', /unplug it first/);

@@ -122,6 +122,31 @@ test('a write that reached one token of three loses to the next acknowledged one
   assert.equal(await pool.revisions('db'), ['2 current', '2.1 conflict', '1 earlier']);
 });
 
+for (const [name, change, shown] of [
+  ['write', replace({ n: 2 }), { n: '2' }],
+  ['delete', DELETE, 'PathNotFound'],
+])
+  test(`once a read has shown an unconfirmed ${name}, it stays, although its one token goes`, async () => {
+    const [a, b, c] = tokensOf(3);
+    const pool = await Cluster.of([a, b, c]);
+    const seen = () => pool.values('db').catch(({ reason }) => reason);
+    await pool.write('db', replace({ n: 1 }));
+    pool.network.drops = (call) => call === 'put' || call === 'fetch';
+    await fails(pool.write('db', change), 'WriteUnconfirmed');
+    pool.network.drops = (call) => call === 'fetch';
+    assert.equal(await seen(), shown);
+    await pool.pull(a);
+    assert.equal(await seen(), shown);
+  });
+
+test('a read that cannot get an unconfirmed write onto a majority says that it has none', async () => {
+  const pool = await Cluster.of(tokensOf(3));
+  await pool.write('db', replace({ n: 1 }));
+  pool.network.drops = (call) => call === 'put' || call === 'fetch';
+  await fails(pool.write('db', replace({ n: 2 })), 'WriteUnconfirmed');
+  assert.is((await pool.read('db')).quorate, false);
+});
+
 test('a write is never built on one that only a minority holds', async () => {
   const [a, b, c] = tokensOf(3);
   const pool = await Cluster.of([a, b, c]);

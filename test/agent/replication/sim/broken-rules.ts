@@ -39,6 +39,10 @@ export const BROKEN_RULES = {
     edits: [['agent/replication/reader.ts', 'hearing.quorate ? notFound(path)', 'true ? notFound(path)']],
     finds: ['false absence'],
   },
+  'a read shows what only a minority holds': {
+    edits: [['agent/replication/write-back.ts', 'if (need <= 0) return;', 'return;']],
+    finds: ['a read went back'],
+  },
   'the hooks deliver whatever is read': {
     edits: [['hooks/providers/hsm/snapshot.ts', 'return order < 0 ||', 'return false &&']],
     finds: ['delivered value went backwards'],

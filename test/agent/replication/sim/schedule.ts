@@ -194,6 +194,7 @@ class Schedule {
     const { error } = await this.#on(agent, () => agent.coordinator.forget(serial, !quorate));
     this.trace?.('forgot', serial, error?.message, JSON.stringify(cluster.memory));
     if (!error) this.count(quorate ? 'forgets with a majority' : 'forced forgets');
+    return error;
   }
 
   plug(token) {
@@ -289,8 +290,22 @@ class Schedule {
     this.count(error ? `writes that ended in ${error.reason}` : 'acknowledged writes');
     if (value && !value.changed) this.count('writes that changed nothing');
     if (value && ifVersion !== undefined) this.count('compare-and-sets won');
-    if (value || doubtful) await this.#read(path, this.dice.pick(this.cluster.nodes).agent);
+    if (doubtful && this.#stormy && this.dice.chance(0.2)) await this.#takeBack(path, marker);
+    else if (value || doubtful) await this.#read(path, this.dice.pick(this.cluster.nodes).agent);
     return error;
+  }
+
+  /** The one token that got an unconfirmed write goes away, and the client writes the earlier value again. */
+  async #takeBack(path, marker) {
+    const { cluster, witness } = this;
+    const earlier = witness.writes.findLast((write) => write.path === path && write.state === 'acknowledged');
+    if (!earlier || earlier.marker === marker || earlier.adds || this.identity.holding) return;
+    const versionOn = (token) => cluster.mountOf(token)?.tokenReplica?.store.heads.get(path)?.version;
+    const ahead = this.tokens.filter((token) => versionOn(token) > earlier.written.version);
+    if (ahead.length !== 1) return;
+    this.unplug(ahead[0]);
+    this.count('unconfirmed writes taken back');
+    await this.#send({ ...earlier, ifVersion: undefined });
   }
 
   /** Resolves to the version seen, or to 0 for an absent path. */
@@ -309,6 +324,8 @@ class Schedule {
     if (error && !isFault(error, 'PathNotFound')) return;
     this.count(error ? 'absences' : value.quorate ? 'reads with a majority' : 'reads without a majority');
     this.witness.sawRead(path, began, value);
+    // A full token cannot be given what a read shows.
+    if (!this.small) this.witness.sawInOrder(path, began, value);
     return value?.record.head.version ?? 0;
   }
 
@@ -345,8 +362,10 @@ class Schedule {
     if (!cluster.memory.roster) await this.#wait(STARTUP_WAIT_MS);
     await this.pins.openAll();
     if (witness.violations.length > 0) return;
+    // A member is gone for good, and the others cannot hold its secrets between them. Such a pool can only be read.
+    let stuck = false;
     if (this.#forked && cluster.members().includes(this.#forked.serial)) {
-      await this.#forget(this.#forked.serial);
+      stuck = (await this.#forget(this.#forked.serial))?.reason === 'NoRoom';
       await cluster.quiet(1500);
     }
     const tight = cluster.counts['copies that did not fit'];
@@ -379,7 +398,8 @@ class Schedule {
     const error = await send('last', 'last', replace({ by: 'last' }));
     if (error && !(this.small && /is full/.test(error.message))) witness.violate('no recovery', error.message);
     for (const path of live) if (!(await send(path, ABSENT, DELETE))) return;
-    if (live.length > 0) witness.violate('no recovery', 'nothing can be deleted');
+    if (stuck) this.count('pools too full to do without a member');
+    else if (live.length > 0) witness.violate('no recovery', 'nothing can be deleted');
   }
 
   #wait(ms) {

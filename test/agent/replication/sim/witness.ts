@@ -17,6 +17,8 @@ export class Witness {
   writes = [];
   #tick = 0;
   #delivered = new Map();
+  /** What reads with a majority have shown. */
+  #shown = [];
   #count;
 
   constructor(count) {
@@ -52,6 +54,7 @@ export class Witness {
 
   /** A forced forget gives up the acknowledged writes that `isKept` denies. */
   giveUp(isKept) {
+    this.givenUp = true;
     for (const write of this.writes) {
       if (write.state === 'pending') write.exposed = isKept;
       if (write.state !== 'acknowledged' || isKept(write)) continue;
@@ -77,6 +80,19 @@ export class Witness {
     if (!lost) return;
     const rule = !reading ? 'false absence' : lost.marker === ABSENT ? 'delete undone' : 'acknowledged write lost';
     this.violate(rule, `${path} showed ${marker} after ${lost.marker}, version ${lost.written.version}`);
+  }
+
+  /** Once a read with a majority has shown a write, no later one shows what was there before that write. */
+  sawInOrder(path, began, reading) {
+    if (this.givenUp || (reading && !reading.quorate)) return;
+    const marker = (reading && decoded(reading.record.data).by) ?? ABSENT;
+    const sources = this.#sources(path, marker);
+    const isBefore = (write) => sources.every(({ state, ended }) => state !== 'doubtful' && ended < write.began);
+    const newer = this.#shown.find(
+      (read) => read.path === path && read.ended < began && this.#sources(path, read.marker).every(isBefore),
+    );
+    if (newer) this.violate('a read went back', `${path} showed ${marker} after a read of ${newer.marker}`);
+    this.#shown.push({ path, marker, ended: this.moment() });
   }
 
   #acknowledged(path) {
