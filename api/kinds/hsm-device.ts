@@ -183,6 +183,15 @@ export const HSMDeviceSpec = z.object({
         .regex(/^age1[a-z0-9]{50,}$/),
     )
     .max(8)
+    .meta(
+      // A list that is stored stays. Before Kubernetes 1.33, a plain rule would also stop its object's status.
+      cel({
+        rule: "(oldSelf.hasValue() && oldSelf.value() == self) || self.all(key, key.matches('^age1(tag1[02-9ac-hj-np-z])?[02-9ac-hj-np-z]{58}$'))",
+        optionalOldSelf: true,
+        message:
+          "use a whole key from `age-keygen`, or one that starts with age1tag1. A plugin's key cannot be sealed to, and a post-quantum key protects nothing that a token can open too; give that to `kubectl hsm backup --recipient`",
+      }),
+    )
     .optional()
     .describe('The public halves of recovery keys. These age keys can decrypt backups without a token.'),
   mirroring: Mirroring,

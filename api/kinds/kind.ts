@@ -36,6 +36,8 @@ export const objectOf = <Spec extends z.ZodType, Status extends z.ZodType>(
 export interface Rule {
   rule: string;
   message: string;
+  /** Lets the rule compare with the stored value, if there is one. */
+  optionalOldSelf?: true;
 }
 
 export const cel = (...rules: Rule[]): z.GlobalMeta => ({ 'x-kubernetes-validations': rules });

@@ -209,6 +209,10 @@ spec:
                     type: string
                     maxLength: 2048
                     pattern: ^age1[a-z0-9]{50,}$
+                  x-kubernetes-validations:
+                    - rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.all(key, key.matches('^age1(tag1[02-9ac-hj-np-z])?[02-9ac-hj-np-z]{58}$'))
+                      optionalOldSelf: true
+                      message: use a whole key from `age-keygen`, or one that starts with age1tag1. A plugin's key cannot be sealed to, and a post-quantum key protects nothing that a token can open too; give that to `kubectl hsm backup --recipient`
                 suspend:
                   description: Stop initialising and unsealing the server, and stop applying `declared`.
                   type: boolean

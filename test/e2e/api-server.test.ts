@@ -3,16 +3,19 @@ import { generateKeyPairSync } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { bech32 } from '@scure/base';
 import * as assert from 'uvu/assert';
 import { z } from 'zod';
 import { callerCheck } from '../../agent/server/caller.ts';
+import { crdOf } from '../../api/kinds/crd.ts';
+import { HSM_DEVICE_KIND } from '../../api/kinds/hsm-device.ts';
 import { KubeObject } from '../../api/kube/object.ts';
-import { CONFIG_MAPS, CRDS, pathOf, SECRETS, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
+import { CONFIG_MAPS, CRDS, HSM_DEVICES, pathOf, SECRETS, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import { accountSubject } from '../../api/names.ts';
 import { checkMonitoring } from '../../cli/doctor/monitoring.ts';
 import { startControlPlane } from '../../dev/control-plane.ts';
 import { Credentials } from '../../dev/credentials.ts';
-import { installOperator } from '../../dev/install.ts';
+import { installKinds, installOperator } from '../../dev/install.ts';
 import { kubeconfigPath } from '../../dev/layout.ts';
 import { Processes } from '../../dev/processes.ts';
 import { programPath } from '../../dev/programs.ts';
@@ -260,6 +263,40 @@ test('doctor says whether a Prometheus selects the PodMonitor and the rules, and
       `${operator} ${values}`,
     );
   }
+});
+
+test('a recovery key that cannot be used is refused, unless the object already has it', async () => {
+  const keyOf = (prefix, bytes) => bech32.encode(prefix, bech32.toWords(Buffer.alloc(bytes, 2)), false);
+  const [classic, tagged, plugin] = [keyOf('age', 32), keyOf('age1tag', 33), keyOf('age1yubikey', 33)];
+  const withKeys = (name, recoveryRecipients, more) =>
+    put(manifest(HSM_DEVICES, `default/${name}`, { spec: { deviceType: 'Any', recoveryRecipients, ...more } }));
+  const refused = (work) => work.then(assert.unreachable, ({ message }) => assert.match(message, 'use a whole key'));
+  await installKinds(dir);
+  await withKeys('good', [classic, tagged]);
+  for (const bad of [plugin, classic.slice(0, -1), keyOf('age1pq', 1216)]) {
+    await refused(withKeys('new', [bad]));
+    await refused(withKeys('good', [classic, bad]));
+  }
+
+  const crd = crdOf(HSM_DEVICE_KIND);
+  const lenient = structuredClone(crd);
+  const { recoveryRecipients } = lenient.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties;
+  delete recoveryRecipients['x-kubernetes-validations'];
+  const useSchema = ({ spec }) => cluster.kube.patch(CRDS, { name: crd.metadata.name }, { spec });
+  await useSchema(lenient);
+  await eventually(() => withKeys('old', [plugin]));
+  await useSchema(crd);
+  await eventually.passes(() => refused(withKeys(`new-${Date.now()}`, [plugin])));
+  await withKeys('old', [plugin], { history: 2 });
+  await kubectl(
+    'patch',
+    'hsmdevice/old',
+    '--subresource=status',
+    '--type=merge',
+    '-p={"status":{"observedGeneration":2}}',
+  );
+  await withKeys('old', [classic]);
+  await refused(withKeys('old', [plugin]));
 });
 
 const helm = helmPath();

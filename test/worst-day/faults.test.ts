@@ -75,7 +75,7 @@ drill(['HSMTokenBehind'], async (page) => {
   await site.unplug(small);
   // Another program's object leaves it less room than the others.
   await site.withStore(small, ({ session }) =>
-    session.exclusively(() => session.create('other', Buffer.alloc(1.5 * CAPACITY))),
+    session.exclusively(() => session.create('not a path', Buffer.alloc(1.5 * CAPACITY))),
   );
   await site.write('large', large(0.6 * CAPACITY));
   site.plug(small);

@@ -991,6 +991,10 @@ spec:
                     type: string
                   maxItems: 8
                   type: array
+                  x-kubernetes-validations:
+                    - message: use a whole key from `age-keygen`, or one that starts with age1tag1. A plugin's key cannot be sealed to, and a post-quantum key protects nothing that a token can open too; give that to `kubectl hsm backup --recipient`
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.all(key, key.matches('^age1(tag1[02-9ac-hj-np-z])?[02-9ac-hj-np-z]{58}$'))
               required:
                 - deviceType
               type: object
@@ -3141,6 +3145,10 @@ spec:
                     type: string
                   maxItems: 8
                   type: array
+                  x-kubernetes-validations:
+                    - message: use a whole key from `age-keygen`, or one that starts with age1tag1. A plugin's key cannot be sealed to, and a post-quantum key protects nothing that a token can open too; give that to `kubectl hsm backup --recipient`
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.all(key, key.matches('^age1(tag1[02-9ac-hj-np-z])?[02-9ac-hj-np-z]{58}$'))
                 replicas:
                   description: The number of OpenBao Pods. The default is 1. It can only grow.
                   format: int32
