@@ -8,9 +8,9 @@ import { toYaml } from '../codecs/yaml-write.ts';
 import { fail, forgiving } from '../failure.ts';
 import type { Value } from '../value.ts';
 
-/** Sprig's decoders do not fail: they give the text of Go's error as their result. */
-const orComplaint = (decoded: Decoded, encoding: string): string =>
-  typeof decoded === 'string' ? decoded : `illegal ${encoding} data at input byte ${decoded}`;
+/** Sprig's decoders would give the text of their error as the result, and it would be delivered as a secret. */
+const orFail = (decoded: Decoded, encoding: string): string =>
+  typeof decoded === 'string' ? decoded : fail(`the text is not padded standard ${encoding}, from byte ${decoded}`);
 
 const lenient = (fallback: Value, { run }: Func): Func => takes(1, (call) => forgiving(fallback, () => run(call)));
 const json = (style: JsonStyle): Func => takes(1, (call) => toJson(call.any(0), style, call.budget));
@@ -21,17 +21,15 @@ const digest = (algorithm: string): Func =>
   });
 
 const b64enc = takes(1, (call) => toBase64(call.string(0)));
+const b64dec = takes(1, (call) => orFail(fromBase64(call.scanned(0, 0.5)), 'base64'));
 
 export const encodings: Library = {
   b64enc,
   encodeBase64: b64enc,
-  b64dec: takes(1, (call) => orComplaint(fromBase64(call.scanned(0, 0.5)), 'base64')),
-  decodeBase64ToBytes: takes(1, (call) => {
-    const decoded = fromBase64(call.scanned(0, 0.5));
-    return typeof decoded === 'string' ? decoded : fail('the text is not padded standard base64');
-  }),
+  b64dec,
+  decodeBase64ToBytes: b64dec,
   b32enc: takes(1, (call) => toBase32(call.scanned(0, 4))),
-  b32dec: takes(1, (call) => orComplaint(fromBase32(call.scanned(0, 4)), 'base32')),
+  b32dec: takes(1, (call) => orFail(fromBase32(call.scanned(0, 4)), 'base32')),
   toJson: lenient('', json({})),
   toPrettyJson: lenient('', json({ pretty: true })),
   toRawJson: json({ raw: true }),

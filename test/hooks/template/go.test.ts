@@ -6,6 +6,12 @@ const test = suite('templates beside Go');
 const cases = [...writtenCases(), ...generatedCases()];
 const [digest, ...answers] = String(fixture('go-answers.txt')).trimEnd().split('\n');
 
+/** Go's answer to this one is long, and so only a digest. */
+const THREE_BAD_TEXTS = '{{ b64dec "aGk" }}|';
+/** Where Sprig's decoders give their error as the result, ours fail. */
+const expectedOf = ({ template }, answer) =>
+  /illegal base(32|64) data/.test(answer) || template.startsWith(THREE_BAD_TEXTS) ? '!' : answer;
+
 test('Go has answered exactly these cases', () => {
   assert.is(digestOf(JSON.stringify([cases, VALUES])), digest, 'the cases changed; see docs/templates.md');
   assert.is(answers.length, cases.length);
@@ -15,7 +21,7 @@ test('Go has answered exactly these cases', () => {
 for (const group of new Set(cases.map((each) => each.group))) {
   test(`${group}: the bytes are Go's, or both fail`, () => {
     for (const [at, each] of cases.entries()) {
-      if (each.group === group) assert.is(answerOf(attempt(each)), answers[at], each.template);
+      if (each.group === group) assert.is(answerOf(attempt(each)), expectedOf(each, answers[at]), each.template);
     }
   });
 }
