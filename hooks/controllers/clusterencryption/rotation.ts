@@ -5,6 +5,12 @@ import type { Survey } from './convergence.ts';
 import { keyFor, type NewKey, type StoredKey } from './key-secret.ts';
 import type { World } from './world.ts';
 
+/**
+ * An API server compacts etcd's history within ten minutes. The second key waits for that, since it is stored under the
+ * first, and no snapshot should have both that and the first in plaintext.
+ */
+const FIRST_KEY_SECONDS = 15 * 60;
+
 const idsOnNodes = ({ files, servers }: Survey): number[] => [
   ...files.flatMap(({ rules }) => idsIn(rules)),
   ...servers.flatMap(({ report }) => report?.keys.map(({ id }) => id) ?? []),
@@ -72,11 +78,18 @@ export function reasonToRetire(rules: Rules, { keys, desired }: World): string |
   return desired.type === 'kms' && listed.some(isStale) ? 'kms-recipients-changed' : undefined;
 }
 
+/** The first key that Secrets are encrypted with was itself stored in a Secret, before any was encrypted. */
+function wasStoredInPlaintext(rules: Rules): boolean {
+  const { writer, keys = [] } = rules.get('secrets') ?? {};
+  return writer !== undefined && writer.mode !== 'kms' && keys.filter(encrypts).length === 1;
+}
+
 /** The interval counts from the end of the write key's first migration. */
 export function rotationDue(rules: Rules, { desired, state }: World): Date | undefined {
   if (desired.type === 'identity' || desired.intervalSeconds === 0) return undefined;
   const ends = [...rules.keys()].map((resource) => Date.parse(state.migrated.get(resource)?.at ?? '') || 0);
-  return new Date(Math.min(...ends) + desired.intervalSeconds * 1000);
+  const seconds = Math.min(desired.intervalSeconds, wasStoredInPlaintext(rules) ? FIRST_KEY_SECONDS : Infinity);
+  return new Date(Math.min(...ends) + seconds * 1000);
 }
 
 export function keysToPrune(rules: Rules, { keys }: World): number[] {
