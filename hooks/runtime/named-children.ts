@@ -54,10 +54,11 @@ export const adoptionsOf = (
   named: NamedChild[],
   resource: Resource,
   parent: Stored,
+  isLeft = (occupant: Stored): boolean => isLeftBy(occupant, resource, parent),
 ): Effect[] =>
   occupants.flatMap((occupant): Effect[] => {
     const child = named.find((each) => each.resource.kind === occupant['kind']);
-    if (!child || !isLeftBy(occupant, resource, parent)) return [];
+    if (!child || !isLeft(occupant)) return [];
     return [
       {
         effect: 'patch',

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
 import { z } from 'zod';
-import { CLUSTER_ENCRYPTIONS, PODS, SECRETS } from '../../api/kube/resource.ts';
+import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { CONFIG_SECRET, ENCRYPTION_AGENT, STATE_SECRET, stateIn } from '../../api/wire/encryption.ts';
 import { configPath } from '../../api/wire/kms-node.ts';
 import { keySecretOf } from '../../hooks/controllers/clusterencryption/key-secret.ts';
@@ -105,7 +105,7 @@ test("an agent may write its own node's report, and nothing else", async () => {
   await fails(agent.get(SECRETS, at('hsm-secrets/hsm-secrets-encryption-key-21'), z.any()), 'Forbidden');
 });
 
-test('deleting the configuration Secret or the ClusterEncryption changes no node, and then it is silent', async () => {
+test('deleting the configuration Secret or the ClusterEncryption changes no node', async () => {
   const [file, config] = [encryption.file(1), `hsm-secrets/${CONFIG_SECRET}`];
   const { data } = await stack.get(SECRETS, config);
   const isBack = () =>
@@ -117,6 +117,23 @@ test('deleting the configuration Secret or the ClusterEncryption changes no node
   await isBack();
   assert.is((await encryption.settles('EncryptionCompleted', { ms: 90_000 })).keys[0].id, 21);
   assert.equal(encryption.file(1), file);
+});
+
+test('one that is deleted without its children, and made again, takes them back, and then it is silent', async () => {
+  await stack.kubectl('delete clusterencryption cluster --cascade=orphan');
+  await encryption.create({ type: 'kms' });
+  await encryption.settles('EncryptionCompleted', { ms: 90_000 });
+  const { uid } = (await stack.get(CLUSTER_ENCRYPTIONS, '/cluster')).metadata;
+  for (const [resource, name] of [
+    [SECRETS, CONFIG_SECRET],
+    [DAEMON_SETS, ENCRYPTION_AGENT],
+  ]) {
+    const { ownerReferences } = (await stack.get(resource, `hsm-secrets/${name}`)).metadata;
+    assert.equal(
+      ownerReferences.map((owner) => owner.uid),
+      [uid],
+    );
+  }
   await stack.assertSilent();
 });
 

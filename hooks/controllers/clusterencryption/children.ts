@@ -1,5 +1,6 @@
 import { type ClusterEncryption, CONTROL_PLANE_LABEL } from '../../../api/kinds/cluster-encryption.ts';
 import type { Manifest } from '../../../api/kube/object.ts';
+import { DAEMON_SETS, SECRETS } from '../../../api/kube/resource.ts';
 import { APP_NAME, DEFAULT_ENCRYPTION_DIR } from '../../../api/names.ts';
 import {
   CONFIG_KEY,
@@ -10,7 +11,13 @@ import {
   STATE_SECRET,
 } from '../../../api/wire/encryption.ts';
 import type { AgentInstall } from '../../runtime/install.ts';
+import type { NamedChild } from '../../runtime/named-children.ts';
 import type { Plan } from './plan.ts';
+
+export const CHILDREN: NamedChild[] = [
+  { resource: SECRETS, nameOf: () => CONFIG_SECRET },
+  { resource: DAEMON_SETS, nameOf: () => ENCRYPTION_AGENT },
+];
 
 const LABELS = { 'app.kubernetes.io/name': APP_NAME, 'app.kubernetes.io/component': 'encryption' };
 

@@ -4,7 +4,7 @@ import { attempt, Fault } from '../../../api/fault.ts';
 import { ClusterEncryption } from '../../../api/kinds/cluster-encryption.ts';
 import { HSMPool } from '../../../api/kinds/hsm-pool.ts';
 import { ObjectMeta, Secret } from '../../../api/kube/object.ts';
-import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, HSM_POOLS, SECRETS } from '../../../api/kube/resource.ts';
+import { CLUSTER_ENCRYPTIONS, HSM_POOLS, SECRETS } from '../../../api/kube/resource.ts';
 import { keyOf, poolName } from '../../../api/names.ts';
 import { ENCRYPTION_LABEL } from '../../../api/wire/encryption.ts';
 import { KEK_BYTES } from '../../../api/wire/kms-node.ts';
@@ -13,7 +13,9 @@ import { recoveryKeysOf } from '../../../platform/recipients.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import type { Controller } from '../../runtime/controller.ts';
 import { jsonFingerprint } from '../../runtime/digest.ts';
+import { occupantsOf } from '../../runtime/named-children.ts';
 import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
+import { CHILDREN } from './children.ts';
 import { type PoolFacts, poolFactsOf } from './cold-start.ts';
 import { keyIdIn, keySecretName, type NewKey } from './key-secret.ts';
 import { Migrator } from './migration.ts';
@@ -74,7 +76,7 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
     name: 'clusterencryption',
     resource: CLUSTER_ENCRYPTIONS,
     schema: ClusterEncryption,
-    childKinds: [SECRETS, DAEMON_SETS],
+    childKinds: CHILDREN.map(({ resource }) => resource),
     childNamespace: install.operator.namespace,
     parents,
     watches: [
@@ -95,7 +97,9 @@ export function encryptionController(dependencies: Dependencies): Controller<Clu
         planned.newKey && (recipients instanceof Fault ? recipients : await mint(dependencies, planned.newKey));
       const pool = poolOf(dependencies, parent);
       const version = fingerprintOf(parent, observation.version, pool);
-      return { ...observation, version, pool, parent, children, plan: planned, material, install, digest };
+      const metadata = { ...parent.metadata, namespace: install.operator.namespace };
+      const occupants = await occupantsOf(kube, { metadata }, CHILDREN, children);
+      return { ...observation, version, pool, parent, children, occupants, plan: planned, material, install, digest };
     },
   };
 }

@@ -1,8 +1,8 @@
 import { Fault } from '../../../api/fault.ts';
 import type { ClusterEncryption, ClusterEncryptionStatus } from '../../../api/kinds/cluster-encryption.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
-import type { KubeObject } from '../../../api/kube/object.ts';
-import { SECRETS } from '../../../api/kube/resource.ts';
+import { controllerOf, type KubeObject } from '../../../api/kube/object.ts';
+import { CLUSTER_ENCRYPTIONS, SECRETS } from '../../../api/kube/resource.ts';
 import { byResource } from '../../../api/wire/encryption-providers.ts';
 import { encrypts, labelOf } from '../../../api/wire/encryption-rules.ts';
 import type { AgentInstall } from '../../runtime/install.ts';
@@ -10,7 +10,8 @@ import { stamped } from '../../runtime/children.ts';
 import type { Decision, Effect } from '../../runtime/controller.ts';
 import type { Digest } from '../../runtime/digest.ts';
 import { normal, warning } from '../../runtime/events.ts';
-import { agentsOf, configSecretOf, stateSecretOf } from './children.ts';
+import { adoptionsOf } from '../../runtime/named-children.ts';
+import { agentsOf, CHILDREN, configSecretOf, stateSecretOf } from './children.ts';
 import type { PoolFacts } from './cold-start.ts';
 import { conditionsOf } from './conditions.ts';
 import { eventsOf } from './events.ts';
@@ -24,6 +25,7 @@ const [WAITING_SECONDS, IDLE_SECONDS] = [10, 60];
 export interface EncryptionInputs extends Observation {
   parent: ClusterEncryption;
   children: KubeObject[];
+  occupants: KubeObject[];
   plan: Plan;
   /** Or why no HSMDevice can be chosen. */
   pool: PoolFacts | Fault;
@@ -91,6 +93,9 @@ function detailsOf({ world, plan, version }: EncryptionInputs): ClusterEncryptio
 
 export function syncEncryption(inputs: EncryptionInputs): Decision<ClusterEncryptionStatus> {
   const { parent, world, plan, material, install, digest } = inputs;
+  // There is one ClusterEncryption, so a child without an owner can only be that of an earlier one.
+  const adoptions = adoptionsOf(inputs.occupants, CHILDREN, CLUSTER_ENCRYPTIONS, parent, (each) => !controllerOf(each));
+  if (adoptions.length > 0) return { leave: true, effects: adoptions };
   const { namespace } = install.operator;
   const keyFault = material instanceof Fault ? material : undefined;
   const effects: Effect[] = [

@@ -35,6 +35,7 @@ function sync({ status, material = materialOf(0), migrating = [], terminating, .
     stateSecret: {},
     version: 'v',
     children: [],
+    occupants: [],
     install,
     digest,
   });
