@@ -36,6 +36,7 @@ const REASONS = {
   RecordDamaged: ['wait', 'unreachable'],
   WriteFailed: ['retry', 'denied'],
   Mutated: ['wait', 'conflict'],
+  Contested: ['wait', 'conflict'],
   SourceBehind: ['retry', 'unreachable'],
   PoolChanged: ['wait', 'conflict'],
   NoAgent: ['wait', 'unreachable'],

@@ -48,6 +48,7 @@ interface Outcome extends Partial<Step> {
 
 /** A target to which admission only adds, as a CA injector does, holds all that it should. */
 function refusedState({ at, found }: FoundTarget, shape: Shape, refusal: Fault): TargetState {
+  if (refusal.reason === 'Contested') return refusal;
   if (refusal.reason !== 'Mutated')
     return new Fault('WriteFailed', `${at.kind} ${keyOf(at)} cannot be written: ${refusal.message}`);
   return found && isEmpty(dataPatch(found, shape.data, [])) ? 'delivered' : refusal;

@@ -1,17 +1,21 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { Fault } from '../../api/fault.ts';
-import { KubeObject, type Manifest } from '../../api/kube/object.ts';
+import { KubeObject, type Manifest, type Stored } from '../../api/kube/object.ts';
 import { pathOf } from '../../api/kube/resource.ts';
-import { CONTROLLER_UID_LABEL, ENGINE_MANAGER, keyOf } from '../../api/names.ts';
+import { ANNOTATION, CONTROLLER_UID_LABEL, ENGINE_MANAGER, keyOf } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { covers } from './children.ts';
 import type { Patch, WriteEffect } from './controller.ts';
+import { tokenBuckets } from './rate.ts';
 
 export type EffectApi = Pick<Kube, 'request' | 'create' | 'patch' | 'delete'>;
 type Rewrite = Extract<WriteEffect, { effect: 'patch' | 'replace' }>;
 
 const CONCURRENCY = 8;
+/** For each target. A new spec or a forced sync starts the count again. */
+export const REPAIR_LIMIT = { burst: 10, everySeconds: 300 };
+const takeRepair = tokenBuckets({ burst: REPAIR_LIMIT.burst, perSecond: 1 / REPAIR_LIMIT.everySeconds });
 
 /** `Kind/namespace/name` of the object that is written. */
 export function subjectOf(effect: WriteEffect): string {
@@ -74,8 +78,22 @@ async function replace(kube: EffectApi, effect: Rewrite, manifest: Manifest): Pr
   else await kube.create(resource, manifest);
 }
 
-async function run(kube: EffectApi, effect: WriteEffect): Promise<unknown> {
-  if ('repair' in effect && effect.repair) await requireRepairable(kube, effect);
+/** Without this, the operator and another controller would undo each other's writes without end. */
+function requireUncontested(parent: Stored, effect: Rewrite): void {
+  const { uid, generation, annotations } = parent.metadata;
+  if (takeRepair([uid, generation, annotations[ANNOTATION.forceSync], subjectOf(effect)].join())) return;
+  throw new Fault(
+    'Contested',
+    `another program keeps changing ${effect.resource.kind} ${keyOf(effect.target)}, so it is no longer repaired; ` +
+      `\`kubectl get -o yaml --show-managed-fields\` names that program. Stop it, then change this object's annotation ${ANNOTATION.forceSync}`,
+  );
+}
+
+async function run(kube: EffectApi, parent: Stored, effect: WriteEffect): Promise<unknown> {
+  if ('repair' in effect && effect.repair) {
+    await requireRepairable(kube, effect);
+    requireUncontested(parent, effect);
+  }
   if (effect.effect === 'create') return kube.create(effect.resource, effect.manifest);
   if (effect.effect === 'apply') return apply(kube, effect, effect.manifest);
   if (effect.effect === 'replace') return replace(kube, effect, effect.manifest);
@@ -85,10 +103,10 @@ async function run(kube: EffectApi, effect: WriteEffect): Promise<unknown> {
 }
 
 /** Resolves to the faults of those that failed, by subject. */
-export async function runWrites(kube: EffectApi, effects: WriteEffect[]): Promise<Map<string, Fault>> {
+export async function runWrites(kube: EffectApi, parent: Stored, effects: WriteEffect[]): Promise<Map<string, Fault>> {
   const [failures, limit] = [new Map<string, Fault>(), pLimit(CONCURRENCY)];
   const attempt = (effect: WriteEffect): Promise<unknown> =>
-    run(kube, effect).catch((error: unknown) => failures.set(subjectOf(effect), Fault.from(error)));
+    run(kube, parent, effect).catch((error: unknown) => failures.set(subjectOf(effect), Fault.from(error)));
   await Promise.all(effects.map((effect) => limit(attempt, effect)));
   return failures;
 }

@@ -71,13 +71,13 @@ export async function syncParent<P extends Parent, Inputs, Write>(
 
   const writes = writesIn(decision);
   if (writes.length > 0) await requireCaller();
-  const failed = await runWrites(kube, writes);
+  const failed = await runWrites(kube, parent, writes);
   const refusals = new Map([...failed].filter(([, fault]) => !isOvertaken(fault)));
   if (refusals.size > 0) {
     decision = await decide(inputs, refusals);
     const tried = new Set(writes.map(subjectOf));
     const untried = writesIn(decision).filter((each) => !tried.has(subjectOf(each)));
-    for (const [subject, fault] of await runWrites(kube, untried)) failed.set(subject, fault);
+    for (const [subject, fault] of await runWrites(kube, parent, untried)) failed.set(subject, fault);
   }
   return { decision, observed, failures: writesIn(decision).flatMap((each) => failed.get(subjectOf(each)) ?? []) };
 }

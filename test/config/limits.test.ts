@@ -33,6 +33,7 @@ import { MOST_KEY_BYTES } from '../../hooks/providers/infisical/cloud.ts';
 import { MOST_EVENT_BYTES } from '../../hooks/providers/infisical/stream.ts';
 import { RETRY } from '../../hooks/providers/polling/poll.ts';
 import { PROBE_REPLY_BYTES } from '../../hooks/providers/vault/probe.ts';
+import { REPAIR_LIMIT } from '../../hooks/runtime/effects.ts';
 import { EVENT_LIMIT, RETURNS } from '../../hooks/runtime/hook.ts';
 import { SHARED_WORKERS } from '../../hooks/runtime/worker-share.ts';
 import { TEMPLATE_LIMITS } from '../../hooks/template/budget.ts';
@@ -82,6 +83,7 @@ const FIGURES = {
   'A backup': [MAX_BACKUP_FILE_BYTES],
 
   'Events for changes of `Ready`, of one kind and type': [EVENT_LIMIT.perSecond, EVENT_LIMIT.burst],
+  'Repairs of one target': [REPAIR_LIMIT.burst, REPAIR_LIMIT.everySeconds],
   'Syncs that wait for one pool': [SLOTS, NAMESPACE_SLOTS, WAIT_MS, STALL_MS, RETURNS.seconds],
   'Syncs of one kind that wait for a heavy template or a write': [SHARED_WORKERS, SHARED_WORKERS / 2, RETURNS.seconds],
   "A sync's templates count as heavy above": [INLINE_STEPS],

@@ -11,6 +11,7 @@ import {
   SECRETS,
 } from '../../api/kube/resource.ts';
 import { LIMITS } from '../../api/secret.ts';
+import { REPAIR_LIMIT } from '../../hooks/runtime/effects.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { listen } from '../../platform/http/server.ts';
 import { eventually } from '../suite.ts';
@@ -173,6 +174,26 @@ test.alongside(
     for (const name of ['db', 'merged']) await stack.reaches(`large/${name}`, 'InSync');
   },
 );
+
+for (const name of ['child', 'kept', 'kept-frozen'])
+  test.alongside(`another controller that undoes each repair of a ${name} target is given up on`, async () => {
+    const key = `rival-${name}/db`;
+    await namespace(`rival-${name}`);
+    await stack.deliver(key, { key: MARKER }, { target: { ...TARGETS[name], labels: { team: 'ours' } } });
+    const theirs = name === 'kept-frozen' ? { metadata: { labels: { team: 'theirs' } } } : { data: { key: 'eA==' } };
+    const isTheirs = ({ metadata, data }) => metadata.labels.team === 'theirs' || data.key === 'eA==';
+    for (let repairs = 0; repairs < REPAIR_LIMIT.burst; repairs++) {
+      await stack.patch(SECRETS, key, theirs);
+      await eventually(async () => !isTheirs(await stack.get(SECRETS, key)));
+    }
+    await stack.patch(SECRETS, key, theirs);
+    await stack.reaches(key, 'Contested');
+    assert.ok(isTheirs(await stack.get(SECRETS, key)));
+    if (name === 'kept-frozen') return;
+    await stack.patch(HSM_SECRETS, key, { metadata: { annotations: { 'hsm.j5t.io/force-sync': 'now' } } });
+    await stack.reaches(key, 'InSync');
+    await stack.holds(key, { key: MARKER });
+  });
 
 test('copies of a child and of a merged Secret keep their data', async () => {
   await namespace('restored');
