@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Declared } from '../../api/kinds/openbao-declared.ts';
@@ -8,7 +9,12 @@ import { INVENTORY_PATH } from './operator.ts';
 import type { Session } from './session.ts';
 
 /** The paths of the policies and roles that a declaration has made. It is in the server, so it goes where the data goes. */
-const Inventory = z.object({ format: z.literal(1), paths: z.array(z.string().regex(/^[\w/-]+$/)) });
+const Inventory = z.object({
+  format: z.literal(1),
+  paths: z.array(z.string().regex(/^[\w/-]+$/)),
+  /** By path, the names of the `parameters` that a role has been given. */
+  fields: z.record(z.string(), z.array(z.string())).default({}),
+});
 
 /** The server refuses to delete these. */
 const BUILT_IN = /^sys\/policies\/acl\/(default|root|response-wrapping|control-group)$/;
@@ -26,7 +32,7 @@ const tokenFields = ({ policies, tokenTTL = '1h', tokenMaxTTL = '0s' }: AppRole)
   token_max_ttl: tokenMaxTTL,
 });
 
-/** Each policy and role, by its path in the server's API. */
+/** Each policy, and each role with fixed fields, by its path in the server's API. */
 function entriesOf(declared: Declared, namespace: string): Map<string, object> {
   const entries = new Map<string, object>();
   // Decoding drops the byte-order mark of a policy that was pasted from a file.
@@ -41,6 +47,12 @@ function entriesOf(declared: Declared, namespace: string): Map<string, object> {
     });
   }
   for (const role of declared.appRoles ?? []) entries.set(appRolePath(role), tokenFields(role));
+  return entries;
+}
+
+/** Each role that has `parameters`, by its path. */
+function parametersOf(declared: Declared): Map<string, object> {
+  const entries = new Map<string, object>();
   for (const { mount = 'jwt', name, parameters } of declared.jwtRoles ?? [])
     entries.set(`auth/${mount}/role/${name}`, parameters);
   for (const { mount = 'cert', name, parameters } of declared.certRoles ?? [])
@@ -68,12 +80,28 @@ export async function declare(
       },
     );
 
-  const entries = entriesOf(declared, namespace);
-  const before = (await session.find('GET', INVENTORY_PATH, Inventory))?.paths ?? [];
-  const note = (paths: Set<string>): Promise<void> => session.write(INVENTORY_PATH, { format: 1, paths: [...paths] });
+  const parameters = parametersOf(declared);
+  const entries = new Map([...entriesOf(declared, namespace), ...parameters]);
+  let noted = (await session.find('GET', INVENTORY_PATH, Inventory)) ?? { format: 1, paths: [], fields: {} };
+  const made = new Set([...noted.paths, ...entries.keys()].filter((path) => !BUILT_IN.test(path)));
+  const dropped = noted.paths.filter((path) => !entries.has(path));
+  const fields = new Map(
+    [...parameters].map(([path, body]) => [path, [...new Set([...(noted.fields[path] ?? []), ...Object.keys(body)])]]),
+  );
+  async function note(): Promise<void> {
+    const inventory = { format: 1 as const, paths: [...made], fields: Object.fromEntries(fields) };
+    if (!isDeepStrictEqual(inventory, noted)) await session.write(INVENTORY_PATH, (noted = inventory));
+  }
+  /** The server keeps a field that a write leaves out, so a role that has lost one is made anew, once it is accepted. */
+  async function write(path: string, body: object): Promise<void> {
+    await session.write(path, body);
+    if (!fields.get(path)?.some((name) => !Object.hasOwn(body, name))) return;
+    await session.delete(path);
+    await session.write(path, body);
+    fields.set(path, Object.keys(body));
+  }
   // Noted before they are made, so that no crash leaves one that is never deleted.
-  const made = new Set([...before, ...entries.keys()].filter((path) => !BUILT_IN.test(path)));
-  if (made.size > before.length) await note(made);
+  await note();
 
   for (const mount of declared.secretMounts ?? []) await attempt(setMount(session, 'sys/mounts', mount));
   for (const mount of declared.authMounts ?? []) {
@@ -81,10 +109,9 @@ export async function declare(
     if ((await attempt(setMount(session, 'sys/auth', mount))) && config)
       await attempt(session.write(`auth/${mount.path}/config`, config));
   }
-  const dropped = before.filter((path) => !entries.has(path));
   for (const path of dropped) if (await attempt(session.delete(path))) made.delete(path);
-  if (dropped.length > 0) await note(made);
-  for (const [path, body] of entries) await attempt(session.write(path, body));
+  for (const [path, body] of entries) await attempt(write(path, body));
+  await note();
   for (const role of declared.appRoles ?? [])
     await attempt(setLogin(session, appRolePath(role), logins.get(role.name)));
 

@@ -86,6 +86,19 @@ test('every kind of role is made, changed and deleted, and a mount stays', async
   assert.ok((await read('sys/mounts'))['pki/']);
 });
 
+test('a parameter that is removed is reset, and a role whose new parameters are refused stays', async () => {
+  const authMounts = [{ path: 'jwt', type: 'jwt' }];
+  const jwt = { role_type: 'jwt', user_claim: 'sub', bound_subject: 'me' };
+  const declareRole = (parameters, reason) => declare({ authMounts, jwtRoles: [{ name: 'ci', parameters }] }, reason);
+  const policies = async () => (await read('auth/jwt/role/ci')).token_policies;
+  await declareRole({ ...jwt, token_policies: ['admin'] });
+  await declareRole({ ...jwt, token_ttl: 'soon' }, 'ApplyFailed');
+  assert.equal(await policies(), ['admin']);
+  await declareRole(jwt);
+  assert.equal(await policies(), []);
+  await declare({});
+});
+
 test('a ledger of format 1 has its policies and roles deleted', async () => {
   const ledger = JSON.parse(readFileSync(packagePath('test/fixtures/openbao-1/ledger.json'), 'utf8'));
   await bench.idle();
