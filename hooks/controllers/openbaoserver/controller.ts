@@ -1,7 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
 import { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
-import { KubeObject, Secret, type Stored } from '../../../api/kube/object.ts';
-import { NAMESPACES, OPENBAO_SERVERS, PODS, SECRETS } from '../../../api/kube/resource.ts';
+import { KubeObject, type Stored } from '../../../api/kube/object.ts';
+import { NAMESPACES, OPENBAO_SERVERS, PODS } from '../../../api/kube/resource.ts';
 import { keyOf } from '../../../api/names.ts';
 import { attemptIn, SERVER_LABEL, tlsName } from '../../../api/wire/openbao-names.ts';
 import type { Dependencies } from '../../dependencies.ts';
@@ -12,6 +12,7 @@ import { type JobContext, ParentJobs } from '../../runtime/parent-jobs.ts';
 import { certificateIn } from './certificate.ts';
 import { CHILDREN } from './children.ts';
 import { isMarked } from './marks.ts';
+import { SecretCache } from './secret-cache.ts';
 import { statusOf } from './status.ts';
 import { MemberPod, type ServerDependencies } from './round.ts';
 import { type ServerInputs, syncServer } from './sync.ts';
@@ -21,18 +22,18 @@ import { type Findings, ServerReconciler } from './reconciler.ts';
 export function openBaoServerController(dependencies: Dependencies): Controller<OpenBaoServer, ServerInputs> {
   const { kube, informers, pools, digest } = dependencies;
   const servers = informers.get({ resource: OPENBAO_SERVERS, schema: OpenBaoServer });
-  const secrets = informers.get({ resource: SECRETS, schema: Secret, labelSelector: SERVER_LABEL });
+  const secrets = new SecretCache(kube, informers, servers);
   const pods = informers.get({ resource: PODS, schema: MemberPod, labelSelector: SERVER_LABEL });
 
   function certificateOf(server: OpenBaoServer): X509Certificate | undefined {
     const { namespace, name } = server.metadata;
-    const secret = secrets.items.get(keyOf({ namespace, name: tlsName(name) }));
+    const secret = secrets.get(keyOf({ namespace, name: tlsName(name) }));
     return secret && isMarked(secret, server) ? certificateIn(secret) : undefined;
   }
 
   const shared: ServerDependencies = {
     kube,
-    secrets: secrets.items,
+    secrets,
     pods: pods.items,
     choose: (ref) => pools.choose(ref),
   };
@@ -48,7 +49,7 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
     const { namespace = '', labels = {} } = (current ?? previous)?.metadata ?? {};
     reconcilers.trigger(keyOf({ namespace, name: labels[SERVER_LABEL] ?? '' }));
   };
-  secrets.subscribe(triggerOwner);
+  secrets.informer.subscribe(triggerOwner);
   pods.subscribe(triggerOwner);
 
   return {
@@ -73,6 +74,7 @@ export function openBaoServerController(dependencies: Dependencies): Controller<
     async fetch(server, children, now) {
       const occupants = await occupantsOf(kube, server, CHILDREN, children);
       const namespace = await kube.get(NAMESPACES, { name: server.metadata.namespace }, KubeObject);
+      await secrets.load(server);
       const [findings, issued] = [findingsOf(server), certificateOf(server)];
       const [certificate, attempt] = [issued?.fingerprint256, attemptIn(issued?.issuer)];
       return { server, children, occupants, namespace, findings, certificate, attempt, digest, now };

@@ -86,6 +86,7 @@ export class ServerReconciler implements Task {
   }
 
   async #reconcile(round: Round, findings: Findings): Promise<'again' | undefined> {
+    await round.secrets.load(round.server);
     const shares = (findings.shares = await loadShares(round));
     findings.members = await probeMembers(round, shares.ca);
     if (shares.stored) findings.recoverable = this.#safeguard(round, shares);

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
-import { ObjectMeta, type Secret } from '../../../api/kube/object.ts';
+import { ObjectMeta } from '../../../api/kube/object.ts';
 import type { Kube } from '../../../platform/kube/client.ts';
 import type { DeviceRef } from '../../providers/hsm/access.ts';
 import type { PoolClient } from '../../providers/hsm/pool-client.ts';
+import type { SecretCache } from './secret-cache.ts';
 
 export const MemberPod = z.object({
   metadata: ObjectMeta,
@@ -22,10 +23,10 @@ export interface Pool {
   client: Pick<PoolClient, 'call' | 'callEach' | 'state' | 'writes'>;
 }
 
-/** What a server is reconciled with. The maps are caches of what has the server's label, by `namespace/name`. */
+/** What a server is reconciled with. `secrets` and `pods` are caches of what has the server's label, by `namespace/name`. */
 export interface ServerDependencies {
   kube: Pick<Kube, 'get' | 'create' | 'request'>;
-  secrets: ReadonlyMap<string, Secret>;
+  secrets: Pick<SecretCache, 'get' | 'load'>;
   pods: ReadonlyMap<string, MemberPod>;
   choose: (ref: DeviceRef | undefined) => Pool;
 }

@@ -160,7 +160,8 @@ export class Bench {
       callEach: (name, input) => Promise.allSettled([call(name, input)]),
     };
     const pods = this.pods;
-    const dependencies = { kube, secrets: this.secrets, pods, choose: () => ({ device: this.device, client }) };
+    const secrets = { get: (key) => this.secrets.get(key), load: async () => undefined };
+    const dependencies = { kube, secrets, pods, choose: () => ({ device: this.device, client }) };
     const job = { parent: () => this.server, stopped: () => false, trigger: String, changed: String };
     this.#reconcilers.push(new ServerReconciler(dependencies, job));
     return this.#reconcilers.at(-1);
