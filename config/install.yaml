@@ -4746,6 +4746,28 @@ rules:
       - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-refused-logins
+  namespace: hsm-secrets
+rules:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - create
+  - apiGroups:
+      - coordination.k8s.io
+    resourceNames:
+      - hsm-secrets-refused-logins
+    resources:
+      - leases
+    verbs:
+      - get
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets
@@ -5371,6 +5393,20 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: hsm-secrets-nonroot
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hsm-secrets-refused-logins
+  namespace: hsm-secrets
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hsm-secrets-refused-logins
 subjects:
   - kind: ServiceAccount
     name: hsm-secrets

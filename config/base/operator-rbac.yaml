@@ -147,6 +147,30 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-no
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
 ---
+# The count of refused logins to KMS and Vault servers must outlive a restart of the hooks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-refused-logins
+  namespace: hsm-secrets
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [hsm-secrets-refused-logins]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hsm-secrets-refused-logins
+  namespace: hsm-secrets
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-refused-logins }
+subjects:
+  - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
+---
 # Agents use this only where the API server publishes no keys to check their callers' tokens with.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

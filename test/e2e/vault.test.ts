@@ -10,6 +10,7 @@ import {
   VAULT_SECRETS,
   VAULTS,
 } from '../../api/kube/resource.ts';
+import { LOCKOUT } from '../../hooks/providers/access/lockout.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { eventually } from '../suite.ts';
 import { RealVault, SERVER_NAME } from '../vault.ts';
@@ -227,6 +228,25 @@ test('each trouble keeps the Secret, gives its own reason, and heals', async () 
     states.map((state) => state?.data),
     states.map(() => encoded({ key: MARKER })),
   );
+});
+
+test('a wrong secret id does not lock its AppRole, however often the hooks restart', async () => {
+  await vault.allow('fragile', 'secret/data/shop/*');
+  const right = await vault.appRole('fragile');
+  await create(SECRETS, 'default/fragile', { data: encoded({ ...right, secret_id: 'wrong' }) });
+  await stack.apply(vaultSecret('default/fragile', { path: 'secret/shop/db', auth: approle({ name: 'fragile' }) }));
+  await reaches('default/fragile', 'AuthenticationFailed');
+  const isHeldBack = async () => {
+    const pid = stack.processes.pidOf('hooks');
+    stack.kill('hooks')();
+    await eventually(() => ![undefined, pid].includes(stack.processes.pidOf('hooks')));
+    await force('default/fragile');
+    await eventually(async () => (await stack.get(VAULT_SECRETS, 'default/fragile')).status.forceSync === `${forced}`);
+    return (await reaches('default/fragile', 'AuthenticationFailed')).ready.message.includes('one more would lock it');
+  };
+  for (let restarts = 1; !(await isHeldBack()); restarts++) assert.ok(restarts < LOCKOUT.appRole.threshold);
+  await vault.must('POST', 'auth/approle/login', right);
+  await stack.delete(VAULT_SECRETS, 'default/fragile');
 });
 
 test('a server that is restored to an older version does not turn the Secret back, and a deletion can be followed', async () => {

@@ -4,6 +4,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { Fault } from '../../../api/fault.ts';
 import type { Reply } from '../../../platform/http/client.ts';
 import { fingerprintOf } from '../../runtime/digest.ts';
+import type { Refusals, RefusedLogins } from './refused-logins.ts';
 
 interface LockoutPolicy {
   /** This many failures lock the account, if each comes within `resetSeconds` of the last. */
@@ -31,10 +32,8 @@ export interface Lockable {
   policy: LockoutPolicy;
 }
 
-interface Account {
+interface Account extends Refusals {
   oneAtATime: LimitFunction;
-  failures: number;
-  failedAt: number;
   /** By a credential's fingerprint, how its last login went. */
   outcomes: LRUCache<string, Reply | 'accepted'>;
 }
@@ -42,9 +41,11 @@ interface Account {
 /** Failed logins by account. It outlives a login, since a changed credential or CA does not reset a server's count. */
 export class Lockouts {
   readonly #accounts = new LRUCache<string, Account>({ max: 10_000 });
+  readonly #stored: Pick<RefusedLogins, 'read' | 'write'> | undefined;
   readonly #now: () => number;
 
-  constructor(now = Date.now) {
+  constructor(stored?: Pick<RefusedLogins, 'read' | 'write'>, now = Date.now) {
+    this.#stored = stored;
     this.#now = now;
   }
 
@@ -54,8 +55,13 @@ export class Lockouts {
    */
   attempt(origin: string, lockable: Lockable, credential: object, send: () => Promise<Reply>): Promise<Reply> {
     const { threshold, resetSeconds, status } = lockable.policy;
-    const [account, key] = [this.#account(fingerprintOf(origin, lockable.account)), fingerprintOf(credential)];
+    const name = fingerprintOf(origin, lockable.account);
+    const [account, key] = [this.#account(name), fingerprintOf(credential)];
     return account.oneAtATime(async () => {
+      // An earlier process, or another replica, may have been refused since.
+      const stored = await this.#stored?.read(name);
+      if (stored && stored.failedAt > account.failedAt) Object.assign(account, stored);
+      const before = account.failures;
       const [last, sinceMs] = [account.outcomes.get(key), this.#now() - account.failedAt];
       if (sinceMs > 1000 * resetSeconds + MARGIN_MS) account.failures = 0;
       if (typeof last === 'object' && (account.failures + 1 > threshold / 2 || sinceMs < RETRY_MS)) return last;
@@ -71,6 +77,7 @@ export class Lockouts {
         account.outcomes.set(key, reply);
         [account.failures, account.failedAt] = [account.failures + 1, this.#now()];
       }
+      if (reply.status === status || account.failures !== before) await this.#stored?.write(name, account);
       return reply;
     });
   }

@@ -12,12 +12,13 @@ import { type Place, type Target, TARGETS } from '../../delivery/target.ts';
 import type { Metrics } from '../../metrics/metrics.ts';
 import { SLIM_CACHES } from '../../runtime/caches.ts';
 import type { Informers, InformerSpec } from '../../runtime/informers.ts';
-import { fingerprintOf } from '../../runtime/digest.ts';
+import { type Digest, fingerprintOf } from '../../runtime/digest.ts';
 import type { HsmSource, PathRequest } from '../hsm/source.ts';
 import type { Pools } from '../hsm/pools.ts';
 import { Fences, matchesAny, wordsOf } from './fences.ts';
 import { guardOf } from './guard.ts';
 import { Lockouts } from './lockout.ts';
+import { RefusedLogins } from './refused-logins.ts';
 import { type Endpoint, Server } from './server.ts';
 import { type Subscription, RefCounted, Topics } from '../polling/subscription.ts';
 
@@ -69,6 +70,7 @@ interface AccessDependencies {
   kube: Kube;
   informers: Informers;
   pools: Pools;
+  digest: Digest;
   metrics: Metrics;
   install: { operator: ObjectName };
 }
@@ -85,10 +87,10 @@ export class ServerAccess {
   readonly #hsm: HsmSource;
   readonly #namespaces: ReadonlyMap<string, Stored>;
   readonly #servers = new RefCounted<Server>();
-  readonly #lockouts = new Lockouts();
+  readonly #lockouts: Lockouts;
   #fences: Fences | Fault;
 
-  constructor({ kube, informers, pools, metrics, install }: AccessDependencies, hsm: HsmSource) {
+  constructor({ kube, informers, pools, metrics, install, digest }: AccessDependencies, hsm: HsmSource) {
     const namespaces = informers.get(SLIM_CACHES.namespaces);
     this.#informers = informers;
     this.#kube = kube;
@@ -96,6 +98,7 @@ export class ServerAccess {
     this.#hsm = hsm;
     this.#namespaces = namespaces.items;
     const { namespace } = install.operator;
+    this.#lockouts = new Lockouts(new RefusedLogins(kube, namespace, digest));
     this.#fences = new Fences(namespace, {});
     informers.get(specOf({ kind: 'ConfigMap', namespace, name: FENCES })).subscribe((_key, map) => {
       try {

@@ -171,7 +171,7 @@ test('a new write key, or a file of unknown history, begins a new epoch, and a n
 // prettier-ignore
 for (const [name, given, seconds] of [
   ['the first key, which was stored in plaintext,', { file: ours('1,id'), keys: '1', migrated: 1 }, 900],
-  ['the first key after encryption was off', { file: ours('3,z2,id'), keys: '3,z2', migrated: 3 }, 900],
+  ['the first key after encryption was off', { file: ours('3,id,z2'), keys: '3,z2', migrated: 3 }, 900],
   ['the second key', { file: ours('2,1,id'), keys: '2,1', migrated: 2 }, WEEK],
   ['a first kms key', { file: ours('k1,id'), keys: 'k1', migrated: 1, open: [1], spec: { type: 'kms' } }, WEEK],
 ])

@@ -8,7 +8,14 @@ const test = suite('logins that can lock an account');
 /** A model of a server's count, on a clock that the test moves. */
 function account(policy) {
   const state = { now: 0, sent: 0, failures: 0, failedAt: 0, right: 'right' };
-  const lockouts = new Lockouts(() => state.now);
+  const kept = new Map();
+  const stored = {
+    read: async (name) => kept.get(name),
+    write: async (name, { failures, failedAt }) => kept.set(name, { failures, failedAt }),
+  };
+  let lockouts;
+  const restart = () => (lockouts = new Lockouts(stored, () => state.now));
+  restart();
   async function send(secret) {
     state.sent++;
     if (state.now - state.failedAt > 1000 * policy.resetSeconds) state.failures = 0;
@@ -18,16 +25,17 @@ function account(policy) {
   }
   const logIn = async (secret, name = 'id') =>
     (await lockouts.attempt('https://server', { account: name, policy }, { secret }, () => send(secret))).status;
-  return { state, logIn };
+  return { state, logIn, restart };
 }
 
 for (const [name, policy] of Object.entries(LOCKOUT)) {
-  test(`${name}: no run of wrong secrets locks it, side by side or at any pace`, async () => {
+  test(`${name}: no run of wrong secrets locks it, side by side, at any pace or across restarts`, async () => {
     const secrets = fc.array(fc.constantFrom(...'abcdef'), { maxLength: 6 });
-    const steps = fc.array(fc.tuple(fc.nat(1200 * policy.resetSeconds), secrets), { maxLength: 30 });
+    const steps = fc.array(fc.tuple(fc.nat(1200 * policy.resetSeconds), secrets, fc.boolean()), { maxLength: 30 });
     const property = fc.asyncProperty(steps, async (all) => {
-      const { state, logIn } = account(policy);
-      for (const [ms, tried] of all) {
+      const { state, logIn, restart } = account(policy);
+      for (const [ms, tried, restarts] of all) {
+        if (restarts) restart();
         state.now += ms;
         await Promise.all(
           tried.map((secret) => logIn(secret).catch((error) => assert.is(error.reason, 'AuthenticationFailed'))),
