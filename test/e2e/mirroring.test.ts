@@ -94,6 +94,26 @@ test("under a stream of writes, the primary's token is pulled and its agent kill
   await healthy(3);
 });
 
+test('a frozen primary that resumes does not apply a failed write over a later one', async () => {
+  await stack.deliver('default/frozen', { key: 'first' });
+  const { nodeName } = (await stack.api('GET', '/hsm/pool')).data.tokens.find(({ role }) => role === 'Primary');
+  const agent = stack.processes.pidOf(`hsm-secrets.dev-discovery.${nodeName}`);
+  process.kill(agent, 'SIGSTOP');
+  try {
+    const stale = await stack.api('PUT', '/hsm/secrets/default%2Ffrozen', { data: { key: 'stale' } });
+    const { version } = await eventually(() => stack.store('default/frozen', { key: MARKER }));
+    process.kill(agent, 'SIGCONT');
+    await healthy(3);
+    // The primary takes writes in order, so by this one it has dealt with what it was sent while frozen.
+    await eventually(() => stack.store('default/after-the-freeze', { key: MARKER }));
+    const { data } = await stack.api('GET', '/hsm/secrets/default%2Ffrozen');
+    assert.equal([data.version, data.data], [version, encoded({ key: MARKER })], stale.error?.reason);
+    await stack.holds('default/frozen', { key: MARKER });
+  } finally {
+    process.kill(agent, 'SIGCONT');
+  }
+});
+
 test('without a majority, reads go on, absence is not claimed, and a write is refused with the way out', async () => {
   const [, ...others] = await tokens();
   for (const token of others) await pull(token);

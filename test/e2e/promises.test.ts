@@ -1,4 +1,6 @@
 // What quotas, admission webhooks and copies do to delivery, on a real API server.
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
@@ -11,6 +13,7 @@ import {
   SECRETS,
 } from '../../api/kube/resource.ts';
 import { LIMITS } from '../../api/secret.ts';
+import { SERVER_LABEL } from '../../api/wire/openbao-names.ts';
 import { REPAIR_LIMIT } from '../../hooks/runtime/effects.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { listen } from '../../platform/http/server.ts';
@@ -229,6 +232,32 @@ test('an HSMDevice that is deleted without its children, and made again, takes t
   const { metadata } = await stack.get(DAEMON_SETS, 'hsm-secrets/dev-discovery');
   assert.equal([metadata.uid, metadata.ownerReferences.length], [before.metadata.uid, 1]);
   await stack.deliver('default/db', { key: 'adopted' });
+});
+
+test("the hooks start without reading anyone's large Secrets", async () => {
+  const MIB = 2 ** 20;
+  /** With no engine to call them, the hooks read only what their start needs. */
+  async function bytesReadAtStart() {
+    const [engine, before] = [stack.kill('engine'), stack.processes.pidOf('hooks')];
+    stack.kill('hooks')();
+    await eventually(() => ![undefined, before].includes(stack.processes.pidOf('hooks')));
+    await eventually(async () => (await stack.api('GET', '/hsm/pool')).success);
+    const [, bytes] = /rchar: (\d+)/.exec(readFileSync(`/proc/${stack.processes.pidOf('hooks')}/io`, 'utf8'));
+    engine();
+    return Number(bytes);
+  }
+  const usual = await bytesReadAtStart();
+  const [values, names] = [{ blob: randomBytes(MIB) }, Array.from({ length: 8 }, (_, at) => `large/blob-${at}`)];
+  await stack.store('large/blob', values);
+  await stack.apply(...names.map((key) => hsmSecret(key, { hsmPath: 'large/blob', target: { policy: 'Kept' } })));
+  for (const key of names) {
+    const labels = { [SERVER_LABEL]: 'none' };
+    await stack.kube.create(SECRETS, manifest(SECRETS, `${key}-labelled`, { data: encoded(values) }, { labels }));
+    await stack.reaches(key, 'InSync');
+  }
+  const more = (await bytesReadAtStart()) - usual;
+  assert.ok(more < MIB, `they read ${more} more bytes`);
+  await stack.deliver('default/db', { key: 'restarted' });
 });
 
 test('and then nothing is written', () => stack.assertSilent());
