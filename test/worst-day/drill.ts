@@ -65,10 +65,10 @@ export function drills(name, options, prepare) {
       await site.settled();
       await site.coldStartAndCompare();
     });
-  function run() {
+  function run(lacking) {
     test('no value or PIN has leaked on the way', () => site.stop());
     const missing = 'it needs METACONTROLLER_BIN, and prometheus on PATH or apt-get to fetch it';
-    test.run(metacontrollerPath() && prometheusPath() ? undefined : missing);
+    test.run(metacontrollerPath() && prometheusPath() ? lacking : missing);
   }
   return { drill, site, run };
 }

@@ -156,7 +156,7 @@ drill(["The operator's own Secrets"], async (page) => {
   assert.not.ok((await site.get(DEPLOYMENTS, 'default/shop')).spec.template.metadata.annotations);
 });
 
-// Both ends of the upgrade are this release.
+// Both ends of this upgrade are this release; upgrade.test.ts starts from the last one.
 drill(['upgrade or uninstall'], async (page) => {
   const folder = join(site.dir, 'operator');
   mkdirSync(folder);

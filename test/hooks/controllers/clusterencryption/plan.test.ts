@@ -176,7 +176,7 @@ for (const [name, given, seconds] of [
   ['a first kms key', { file: ours('k1,id'), keys: 'k1', migrated: 1, open: [1], spec: { type: 'kms' } }, WEEK],
 ])
   test(`${name} is rotated after ${seconds} s`, () => {
-    assert.equal(plan(worldOf({ ...given, age: 0 })).rotationDue, ago(-seconds));
+    assert.equal(plan(worldOf({ ...given, age: 0 })).rotationDue, ago(-Number(seconds)));
     assert.ok(plan(worldOf({ ...given, age: seconds })).newKey);
   });
 

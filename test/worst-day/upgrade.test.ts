@@ -1,0 +1,89 @@
+// A cluster of the last release, with etcd encrypted, gets this release's hooks, and then its agents one node at a time.
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import * as assert from 'uvu/assert';
+import { DEPLOYMENTS, SECRETS } from '../../api/kube/resource.ts';
+import { pluginName } from '../../dev/processes.ts';
+import { manifest } from '../e2e/cluster.ts';
+import { eventually, scratch } from '../suite.ts';
+import { drills } from './drill.ts';
+import { valueOf } from './site.ts';
+
+const { RELEASE_BUILD } = process.env;
+const NODES = ['node-1', 'node-2', 'node-3'];
+const { drill, site, run } = drills('a drill of an upgrade', { nodes: 3, tokens: 3, build: RELEASE_BUILD });
+const agentOn = (node) => `hsm-secrets.dev-discovery.${node}`;
+
+const isOlder = (name) =>
+  readFileSync(`/proc/${site.processes.pidOf(name)}/cmdline`, 'utf8').includes(resolve(RELEASE_BUILD, 'dist'));
+
+async function startWorkload() {
+  const labels = { app: 'shop' };
+  const containers = [{ name: 'shop', image: 'localhost/shop', envFrom: [{ secretRef: { name: 'binary' } }] }];
+  const template = { metadata: { labels }, spec: { containers } };
+  const spec = { replicas: 0, selector: { matchLabels: labels }, template };
+  const annotations = { 'hsm.j5t.io/auto-reload': 'true' };
+  await site.apply(manifest(DEPLOYMENTS, 'default/shop', { spec }, { annotations }));
+  await eventually(async () => (await site.kubectl('get deployment shop -o yaml')).includes('reload-baseline'));
+}
+
+/** Writes, deletes and reads with each member away in turn, so that every pair of agents has to be the majority. */
+async function useThePool(label) {
+  for (const [at, node] of NODES.entries()) {
+    const [serial] = site.pluggedInto(at + 1);
+    await site.unplug(serial);
+    await site.write('default/db', valueOf(`${label} without ${node}`));
+    await site.write(`brief/${node}`, valueOf(label));
+    await site.hsm(`delete brief/${node} --force`);
+    site.expect(`brief/${node}`);
+    await site.secretsHold();
+    site.plug(serial, at + 1);
+    await site.healthy();
+  }
+}
+
+drill(
+  ['upgrade or uninstall'],
+  async (page) => {
+    await site.encrypt();
+    await startWorkload();
+    const untouched = async () =>
+      Promise.all(
+        ['binary', 'sealed'].map(async (name) => {
+          const { metadata, data } = await site.get(SECRETS, `default/${name}`);
+          return [metadata.uid, data];
+        }),
+      );
+    const before = await untouched();
+
+    page.says("The operator's replicas are replaced one at a time, then the agents, one node at a time");
+    const OLDER_NODES = scratch();
+    for (const node of NODES) writeFileSync(join(OLDER_NODES, node), '');
+    await site.powerOff();
+    const NODE_OPTIONS = `--require ${JSON.stringify(join(import.meta.dirname, 'older.cjs'))}`;
+    Object.assign(process.env, { OLDER_NODES, NODE_OPTIONS });
+    await site.powerOn().finally(() => delete process.env.NODE_OPTIONS);
+    await site.settled();
+
+    for (const [at, node] of NODES.entries()) {
+      assert.equal(
+        NODES.map(agentOn).map(isOlder),
+        NODES.map((_, each) => each >= at),
+      );
+      await useThePool(`with ${at} new agents`);
+      rmSync(join(OLDER_NODES, node));
+      site.kill(agentOn(node))();
+      await eventually(() => !isOlder(agentOn(node)));
+      await site.healthy();
+    }
+
+    assert.ok(isOlder(pluginName('node-1')));
+    await site.encryption.settles('EncryptionCompleted', { hurry: true });
+    await site.settled();
+    assert.equal(await untouched(), before);
+    assert.not.ok((await site.get(DEPLOYMENTS, 'default/shop')).spec.template.metadata.annotations);
+  },
+  'from the last release',
+);
+
+run(RELEASE_BUILD ? undefined : 'it needs RELEASE_BUILD, a built checkout of the last release');
