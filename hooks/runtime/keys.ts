@@ -42,8 +42,13 @@ async function createOnce(
 export async function loadKeys(kube: Kube, namespace: string): Promise<Keys> {
   const load = async (name: string, key: string): Promise<string> =>
     (await createOnce(kube, { namespace, name }, async () => ({ [key]: randomBytes(32).toString('base64url') })))(key);
+  const hookToken = await load('hsm-secrets-hook-token', 'token');
+  if (/[^!-~]/.test(hookToken)) {
+    const cause = `Secret ${namespace}/hsm-secrets-hook-token has a space or another character that a header cannot carry`;
+    throw new Fault('InvalidInput', `${cause}; delete it to get a new one`);
+  }
   return {
-    hookToken: await load('hsm-secrets-hook-token', 'token'),
+    hookToken,
     digestKey: await load('hsm-secrets-digest-key', 'key'),
     sessionKey: await load('hsm-secrets-session-key', 'key'),
   };

@@ -12,6 +12,7 @@ import {
   NAMESPACES,
   SECRETS,
 } from '../../api/kube/resource.ts';
+import { readyOf } from '../../api/kinds/kind.ts';
 import { LIMITS } from '../../api/secret.ts';
 import { SERVER_LABEL } from '../../api/wire/openbao-names.ts';
 import { REPAIR_LIMIT } from '../../hooks/runtime/effects.ts';
@@ -185,12 +186,15 @@ for (const name of ['child', 'kept', 'kept-frozen'])
     await stack.deliver(key, { key: MARKER }, { target: { ...TARGETS[name], labels: { team: 'ours' } } });
     const theirs = name === 'kept-frozen' ? { metadata: { labels: { team: 'theirs' } } } : { data: { key: 'eA==' } };
     const isTheirs = ({ metadata, data }) => metadata.labels.team === 'theirs' || data.key === 'eA==';
-    for (let repairs = 0; repairs < REPAIR_LIMIT.burst; repairs++) {
+    const isContested = async () => readyOf((await stack.get(HSM_SECRETS, key)).status).reason === 'Contested';
+    let edits = 0;
+    while (!(await isContested())) {
+      // The engine's apply of a child can undo an edit too, and is not counted.
+      assert.ok(++edits <= 3 * REPAIR_LIMIT.burst);
       await stack.patch(SECRETS, key, theirs);
-      await eventually(async () => !isTheirs(await stack.get(SECRETS, key)));
+      await eventually(async () => !isTheirs(await stack.get(SECRETS, key)) || isContested());
     }
-    await stack.patch(SECRETS, key, theirs);
-    await stack.reaches(key, 'Contested');
+    assert.ok(edits > REPAIR_LIMIT.burst);
     assert.ok(isTheirs(await stack.get(SECRETS, key)));
     if (name === 'kept-frozen') return;
     await stack.patch(HSM_SECRETS, key, { metadata: { annotations: { 'hsm.j5t.io/force-sync': 'now' } } });

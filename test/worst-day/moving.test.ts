@@ -65,6 +65,7 @@ drill(
     for (const serial of [stranger, ...ours]) site.plug(serial);
     await site.reaches('hsm-secrets/dev', 'PoolAmbiguous', HSM_DEVICES);
     await site.alerts.fires('HSMPoolNotWritable');
+    await site.hsm.refused('doctor', 5, 'kubectl hsm pool use');
     await page.run('kubectl hsm pool use SERIAL', { fill: { SERIAL: ours[0] } });
     await site.shows(stranger, 'Foreign');
     await site.alerts.clears('HSMPoolNotWritable');
