@@ -2,7 +2,7 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import * as assert from 'uvu/assert';
-import { DEPLOYMENTS, SECRETS } from '../../api/kube/resource.ts';
+import { DEPLOYMENTS, HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
 import { pluginName } from '../../dev/processes.ts';
 import { manifest } from '../e2e/cluster.ts';
 import { eventually, scratch } from '../suite.ts';
@@ -63,13 +63,14 @@ drill(
     const NODE_OPTIONS = `--require ${JSON.stringify(join(import.meta.dirname, 'older.cjs'))}`;
     Object.assign(process.env, { OLDER_NODES, NODE_OPTIONS });
     await site.powerOn().finally(() => delete process.env.NODE_OPTIONS);
+    // The hooks may replace the Pods, which here still run the older agent.
+    await site.reaches('hsm-secrets/dev', 'Serving', HSM_DEVICES);
+    await site.kubectl('-n hsm-secrets rollout status daemonset/dev-discovery --timeout=120s');
     await site.settled();
 
     for (const [at, node] of NODES.entries()) {
-      assert.equal(
-        NODES.map(agentOn).map(isOlder),
-        NODES.map((_, each) => each >= at),
-      );
+      const expected = NODES.map((_, each) => each >= at);
+      await eventually.passes(() => assert.equal(NODES.map(agentOn).map(isOlder), expected));
       await useThePool(`with ${at} new agents`);
       rmSync(join(OLDER_NODES, node));
       site.kill(agentOn(node))();
