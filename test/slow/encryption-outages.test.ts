@@ -24,13 +24,15 @@ test('a migration shows its progress, and goes on from there when the hooks are 
   assert.ok(remaining > 0 && rewritten + remaining >= MAPS);
   assert.equal(await encryption.prefixes('configmaps'), ['k8s:enc:secretbox:v1:1:', 'plaintext']);
   assert.is((await encryption.condition('Encrypted')).reason, 'EncryptionInProgress');
+  // A page is done again if a node's report changes during it, as after a server's restart.
+  const firstPatches = () => stack.writes().filter(({ objectRef }) => objectRef?.name === 'map-0').length;
+  const before = firstPatches();
   stack.kill('hooks')();
   await encryption.change({ objectsPerSecond: 1000 });
   await settled();
   assert.equal(await encryption.prefixes('configmaps'), ['k8s:enc:secretbox:v1:1:']);
-  // Its first page was not gone through again.
-  const patches = stack.writes().filter(({ objectRef }) => objectRef?.name === 'map-0');
-  assert.is(patches.length, 1);
+  assert.ok(before > 0);
+  assert.is(firstPatches(), before, 'the first page was gone through again');
 });
 
 test('a removed resource is decrypted, and then dropped', async () => {
