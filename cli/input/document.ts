@@ -59,7 +59,7 @@ function flatEntries(text: string, name: string): [key: string, value: string][]
   const [root, another] = documentsIn(text, name, 'failsafe');
   if (another || !isMap(root))
     throw new Fault('InvalidInput', `${name} must hold one map of keys and values, or one Secret`);
-  const values = new Map(Object.entries(valuesOfDocuments([root], text, name)[0] ?? {}));
+  const values = new Map(Object.entries(valuesOfDocuments([root], text, name, true)[0] ?? {}));
   if (values.get('kind') === 'Secret' && values.get('apiVersion') === 'v1') return undefined;
   return root.items.map(({ key }) => {
     const where = (): string => lineAt(name, text, isNode(key) ? key.range[0] : 0);
