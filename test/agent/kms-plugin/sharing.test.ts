@@ -199,6 +199,8 @@ for (const how of ['Git', 'a restore of etcd']) {
     await eventually.passes(() => assert.is(discovery.states()[0].pinFault?.reason, 'PinMismatch'));
     await node.start();
     await node.serves(1);
+    // Restored records vouch for the old PIN, so it can stand beside the token's until the agent has corrected them.
+    await eventually.passes(() => assert.equal(pinFiles(), ['the second PIN']));
     await stopAgent();
     await node.restart();
     await node.serves(1);
