@@ -219,6 +219,30 @@ picoSuites('the store', import.meta.url, (test, rig) => {
     assert.is(twin.logins, 1);
   });
 
+  test('has its PIN rotated, and loses no try when the old PIN is put back', async () => {
+    const cluster = new Cluster(PIN);
+    const stateOf = (agent) => agent.discovery.states()[0];
+    const first = startAgent({ cluster });
+    await first.ready();
+    await first.write('app', { key: 'value' });
+    const { pool, members } = stateOf(first).membership.roster;
+    Object.assign(cluster, { pool, members });
+    cluster.rotateTo('135790');
+    await eventually(() => stateOf(first).pin === 'Accepted' && cluster.records.retired.length > 0);
+    await stopAll();
+
+    Object.assign(cluster, { pin: PIN, previous: undefined });
+    card.resetCounts();
+    const second = startAgent({ cluster });
+    await eventually(() => stateOf(second).fault.reason === 'PinMismatch');
+    assert.is(card.logins, 0);
+    await stopAll();
+
+    cluster.pin = '135790';
+    const third = startAgent({ cluster });
+    assert.equal(await eventually(() => third.read('app')), dataOf({ key: 'value' }));
+  });
+
   test('in direct mode takes the card that --token names, without a command to the other', async () => {
     await twin.plug();
     const refusal = await plugin('list').catch(({ stderr }) => stderr);

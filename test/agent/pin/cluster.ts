@@ -24,6 +24,7 @@ export class Cluster {
   ledger = memoryLedger();
   /** With a fixed salt, so that tests share their digests. */
   records = { salt: 'salt', tokens: [], retired: [] };
+  pool = 'ours';
   members = [];
 
   constructor(pin) {
@@ -40,7 +41,7 @@ export class Cluster {
         return write(...args);
       };
     const store = {
-      current: () => ({ roster: { pool: 'ours', members: this.members, stamp: [0, 0, 0], forgotten: [] } }),
+      current: () => ({ roster: { pool: this.pool, members: this.members, stamp: [0, 0, 0], forgotten: [] } }),
       pinRecords: () => this.records,
       updatePinRecords: writing((change) => void (this.records = change(this.records))),
     };
