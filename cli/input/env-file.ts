@@ -5,6 +5,9 @@ const ASSIGNMENT = /[ \t]*(?:export[ \t]+)?([A-Za-z0-9._-]+)[ \t]*=[ \t]*/y;
 const NOTHING = /[ \t]*(#[^\n]*)?(\n|$)/y;
 const SINGLE_QUOTED = /'([^']*)'/y;
 const BARE = /[^\n]*/y;
+/** Unquoted, a value that goes on in the next line would end early, and its last line would pass for a key. */
+const UNQUOTED_LINES =
+  /-----BEGIN(?![^\n]*-----END)|[A-Za-z0-9+/]{60,76}\n(?![A-Z0-9]+=(\n|$))[A-Za-z0-9+/]{2,75}==?(\n|$)/y;
 const ESCAPES: Partial<Record<string, string>> = { n: '\n', r: '\r', t: '\t', '"': '"', '\\': '\\', $: '$', '`': '`' };
 
 /** The entries of a `.env` file. Nothing is expanded. An error gives the line, and never quotes it. */
@@ -34,6 +37,8 @@ export function parseEnvFile(text: string, name: string): [key: string, value: s
   function value(): string {
     if (text[at] === '"') return doubleQuoted();
     if (text[at] === "'") return take(SINGLE_QUOTED)?.[1] ?? refuse('a quote is never closed');
+    UNQUOTED_LINES.lastIndex = at;
+    if (UNQUOTED_LINES.test(text)) refuse('a value of several lines must be in quotes');
     // A "#" starts a comment only after a space, so one in a password stays.
     const spaced = text[at - 1] !== '=';
     const rest = take(BARE)?.[0] ?? '';

@@ -64,8 +64,8 @@ function requireSuccession(inputs: SourceInputs, held: Delivered[], override: st
     const verdict = succession.verdictOn(delivered);
     if (verdict instanceof Fault) throw verdict;
     if (verdict === 'ahead') {
-      // A path that is read is judged by its version. One that a glob or an optional source skips would just vanish.
-      if (result instanceof Fault || stored.some((each) => each.path === path)) continue;
+      // A path that is read is judged by its version. One that the pool lacks would vanish, or pass for never stored.
+      if (stored.some((each) => each.path === path)) continue;
       const cause = `version ${version} of "${path}" was delivered, and the pool has neither it nor its deletion`;
       throw new Fault('SourceBehind', `${cause}; plug in a token that has it, or ${override} to give it up`);
     }

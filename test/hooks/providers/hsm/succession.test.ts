@@ -159,6 +159,13 @@ test('a restore, or a status that records no pinned version, is no new content',
   assert.ok(isRecorded({ ...parent.status, revision: parent.status.revision.split(' ')[1] }, prepared));
 });
 
+test('a path that a forced forget has lost is behind, and does not pass for one that was never stored', async () => {
+  for (const sources of [PATH, GLOB]) {
+    const { prepared } = await sync(poolOf('old', { user: OLD.user }), await delivered(sources));
+    assert.is(prepared.reason, 'SourceBehind');
+  }
+});
+
 test('a pool is followed from its first secret on, until another is linked to it', () => {
   const followedBy = ({ object, view }) => followedPool(object, view);
   assert.is(followedBy(poolOf('old', {})), undefined);
