@@ -98,14 +98,19 @@ function describe(snapshot: Snapshot): string {
   return `${only.version === undefined ? '' : `version ${only.version} of `}"${only.path}"`;
 }
 
-/** The revisions that a target holds, by its own account. Only for one that has none, or was edited, does status count. */
-function revisionsIn({ parent, digest }: Keyed, owner: Owner, found: Target | undefined): string {
+/**
+ * The accounts of what a target holds. Its own counts, and status only for one that has none or was edited. Admission
+ * edits a target too, and status can be behind it. So an edited target's account still holds back an unconfirmed read.
+ */
+function accountsOf({ parent, digest, reading }: SourceInputs, owner: Owner, found: Target | undefined): string[] {
   const recorded = parent.status?.revision ?? '';
-  if (!found) return recorded;
+  if (!found) return [recorded];
   const { [ANNOTATION.owner]: writer, [ANNOTATION.revision]: annotated } = found.metadata.annotations;
-  const sealed = writer === ownerOf(owner.resource, parent) && (isIntact(found, digest) || hasOldSeal(found, digest));
+  const own = writer === ownerOf(owner.resource, parent) ? annotated : undefined;
+  if (own !== undefined && (isIntact(found, digest) || hasOldSeal(found, digest))) return [own];
+  const isUnconfirmed = !(reading.result instanceof Fault) && !isConfirmed(reading.result);
   // A parent that is made again has no status, which is how a person resets keys that were merged.
-  return (sealed ? annotated : recorded && markOf(owner, found)?.revision) ?? recorded;
+  return [(recorded && markOf(owner, found)?.revision) ?? recorded, ...(own && isUnconfirmed ? [own] : [])];
 }
 
 /** Why the sources must not replace what this target holds: they are older, or are another store's. */
@@ -113,11 +118,13 @@ export function rollbackOf(inputs: SourceInputs, owner: Owner, { at, policy, fou
   const { result } = inputs.reading;
   // After a store is restored from a backup, a person accepts its older versions by deleting the target.
   if (!found && (result instanceof Fault || isConfirmed(result))) return undefined;
-  const held = parseDelivered(revisionsIn(inputs, owner, found));
   const override = policy === 'Merged' ? 'create this object again' : `delete the ${at.kind}`;
   return attempt(() => {
-    requireSuccession(inputs, held, override);
-    return result instanceof Fault ? undefined : void requireNoRollback(inputs, result, held, override);
+    for (const held of accountsOf(inputs, owner, found).map(parseDelivered)) {
+      requireSuccession(inputs, held, override);
+      if (!(result instanceof Fault)) requireNoRollback(inputs, result, held, override);
+    }
+    return undefined;
   });
 }
 

@@ -185,6 +185,7 @@ test('in the second half, neither the hooks nor an agent has ended, or leaked me
     processes: new Set(taken.map(({ pid }) => pid)).size,
     liveMiB: taken.at(-1).live,
     leakedMiB: leakIn(taken),
+    newCodeMiB: taken.at(-1).code - taken[0].code,
     residentGrowth: residentGrowthIn(taken),
   }));
   console.table(all);

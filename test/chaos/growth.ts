@@ -5,7 +5,7 @@ import { percentile } from '../bench/figures.ts';
 import { eventually } from '../suite.ts';
 
 const MIB = 2 ** 20;
-/** Above what requests under way and newly compiled code account for. */
+/** Above what requests under way account for. Compiled code is left out, since V8 goes on optimising for a long time. */
 export const LEAK_MIB = 1;
 
 /** The environment that puts probe.cjs into a stack that is started with it. */
@@ -23,8 +23,14 @@ export function samplerOf(stack, folder, name) {
     const file = join(folder, `${pid}`);
     rmSync(file, { force: true });
     process.kill(pid, 'SIGUSR2');
-    const { heapUsed, external, rss } = await eventually(() => JSON.parse(readFileSync(file, 'utf8')));
-    taken.push({ pid, at: performance.now(), live: (heapUsed + external) / MIB, resident: rss / MIB });
+    const { heapUsed, external, rss, code } = await eventually(() => JSON.parse(readFileSync(file, 'utf8')));
+    taken.push({
+      pid,
+      at: performance.now(),
+      live: (heapUsed + external - code) / MIB,
+      code: code / MIB,
+      resident: rss / MIB,
+    });
   }
   const descriptors = () => readdirSync(`/proc/${stack.processes.pidOf(name)}/fd`).length;
   return { name, taken, sample, descriptors };

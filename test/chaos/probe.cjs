@@ -3,6 +3,7 @@
 const childProcess = require('node:child_process');
 const { renameSync, writeFileSync } = require('node:fs');
 const { syncBuiltinESMExports } = require('node:module');
+const { getHeapCodeStatistics } = require('node:v8');
 const { isMainThread } = require('node:worker_threads');
 
 if (process.argv.includes('supervise')) {
@@ -18,7 +19,9 @@ if (process.argv.includes('supervise')) {
     // The second collection frees what the first one's finalisers let go of.
     globalThis.gc();
     globalThis.gc();
-    writeFileSync(`${file}.new`, JSON.stringify(process.memoryUsage()));
+    const usage = process.memoryUsage();
+    const { code_and_metadata_size: compiled, bytecode_and_metadata_size: bytecode } = getHeapCodeStatistics();
+    writeFileSync(`${file}.new`, JSON.stringify({ ...usage, code: compiled + bytecode }));
     renameSync(`${file}.new`, file);
   });
   const leaked = [];

@@ -74,6 +74,15 @@ for (const reason of [
   });
 }
 
+test('a Secret that admission has added to does not go back to an unconfirmed version, though status is behind', () => {
+  const { target } = delivered(fetched(3, { key: btoa('three') }));
+  const state = { status: delivered(ONE).status, target: { ...target, data: { ...target.data, 'ca.crt': 'eA==' } } };
+  const decision = sync(fetched(2, TWO.record.data, { quorate: false }), state);
+  assert.equal([readyOf(decision).reason, returned(decision)], ['SourceBehind', [state.target.data]]);
+  // Whoever can edit the Secret can also raise its revision, and must not pin it against the pool.
+  assert.is.not(readyOf(sync(TWO, state)).reason, 'SourceBehind');
+});
+
 test('an older version is not delivered, even over an edited Secret', () => {
   const state = delivered(TWO);
   const edited = { ...state, target: { ...state.target, data: { key: btoa('edited') } } };
