@@ -5,7 +5,7 @@ const ASSIGNMENT = /[ \t]*(?:export[ \t]+)?([A-Za-z0-9._-]+)[ \t]*=[ \t]*/y;
 const NOTHING = /[ \t]*(#[^\n]*)?(\n|$)/y;
 const SINGLE_QUOTED = /'([^']*)'/y;
 const BARE = /[^\n]*/y;
-/** Unquoted, a value that goes on in the next line would end early, and its last line would pass for a key. */
+/** A PEM block or wrapped base64. Without quotes it would end at its first line, and its last would pass for a key. */
 const UNQUOTED_LINES =
   /-----BEGIN(?![^\n]*-----END)|[A-Za-z0-9+/]{60,76}\n(?![A-Z0-9]+=(\n|$))[A-Za-z0-9+/]{2,75}==?(\n|$)/y;
 const ESCAPES: Partial<Record<string, string>> = { n: '\n', r: '\r', t: '\t', '"': '"', '\\': '\\', $: '$', '`': '`' };

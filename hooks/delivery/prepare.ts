@@ -99,10 +99,10 @@ function describe(snapshot: Snapshot): string {
 }
 
 /**
- * The accounts of what a target holds. Its own counts, and status only for one that has none or was edited. Admission
- * edits a target too, and status can be behind it. So an edited target's account still holds back an unconfirmed read.
+ * The lists of revisions that a read must not be older than. An intact target's annotation decides; otherwise status does.
+ * Status can lag behind a target that a webhook has changed, so an unconfirmed read is checked against both.
  */
-function accountsOf({ parent, digest, reading }: SourceInputs, owner: Owner, found: Target | undefined): string[] {
+function heldRevisionsOf({ parent, digest, reading }: SourceInputs, owner: Owner, found: Target | undefined): string[] {
   const recorded = parent.status?.revision ?? '';
   if (!found) return [recorded];
   const { [ANNOTATION.owner]: writer, [ANNOTATION.revision]: annotated } = found.metadata.annotations;
@@ -120,7 +120,7 @@ export function rollbackOf(inputs: SourceInputs, owner: Owner, { at, policy, fou
   if (!found && (result instanceof Fault || isConfirmed(result))) return undefined;
   const override = policy === 'Merged' ? 'create this object again' : `delete the ${at.kind}`;
   return attempt(() => {
-    for (const held of accountsOf(inputs, owner, found).map(parseDelivered)) {
+    for (const held of heldRevisionsOf(inputs, owner, found).map(parseDelivered)) {
       requireSuccession(inputs, held, override);
       if (!(result instanceof Fault)) requireNoRollback(inputs, result, held, override);
     }
