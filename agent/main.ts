@@ -40,6 +40,8 @@ import { agentMetrics } from './server/metrics.ts';
 import { startReporter } from './server/reporter.ts';
 import { agentServer } from './server/server.ts';
 import { StateSecret } from './state-secret.ts';
+import { ClusterCheckpoints } from './store/disk/checkpoints.ts';
+import { foldersIn } from './store/disk/folder.ts';
 import type { Token } from './discovery/token.ts';
 import { TokenMaintenance } from './token-maintenance.ts';
 import { REAL_WORLD } from './world.ts';
@@ -54,6 +56,8 @@ export interface AgentOptions extends PcscdFolders {
   podIp: string;
   peerTokenFile: string;
   claimFolder: string;
+  /** The node's folder of records. */
+  records?: string;
   /** The KMS plugin's PIN file. */
   nodePinFile?: string;
 }
@@ -102,6 +106,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     memory,
     world: REAL_WORLD,
     replicas: () => [...localReplicas(), ...remoteReplicas()],
+    encryptsNewPool: () => settings.recordFormat !== 1 && !feed.hasOlderSubscriber,
     expectsTokens() {
       const states = [state(), ...fleet.links.flatMap((link) => link.state ?? [])];
       const isOpening = states.flatMap((each) => each.tokens).some(({ fault }) => fault?.reason === 'LoginPending');
@@ -116,10 +121,11 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       tokens: (running?.keyServer ?? running?.discovery)?.states() ?? [],
       remembered: coordinator.remembered(),
       oldPin: oldPinOf(pinSecret.pins, poolPins),
+      hasOlderCaller: feed.hasOlderSubscriber || undefined,
       fault: running?.discovery.fault?.toJSON(),
     };
   }
-  const feed = new Feed({
+  const feed: Feed = new Feed({
     state,
     heads: () => new Map(localReplicas().map((replica) => [idOf(replica), replica.heads])),
   });
@@ -167,6 +173,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   await Promise.all([pods.synced, memory.watch.synced, pinSecret.watch?.synced]);
   // A copy of a peer's token is kept out from the start only if that peer has been heard.
   await within<unknown>(2000, Promise.all(fleet.links.map(({ tried }) => tried)), () => undefined);
+  const checkpoints = new ClusterCheckpoints(memory);
   const discoveryOptions: DiscoveryOptions = {
     ...options,
     ...settings,
@@ -175,6 +182,10 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     notes: memory,
     pins: pinSecret.pins,
     poolPins,
+    startsOn: settings.storage ?? 'token',
+    folders: options.records ? foldersIn(options.records) : undefined,
+    checkpoints,
+    remembered: () => coordinator.newest(),
     screen: localReplicas,
     world: REAL_WORLD,
     onTokens: publishSoon,
@@ -215,4 +226,9 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   await within<unknown>(5000, Promise.all([close(server), running.maintenance.stop()]), () => undefined);
   await discovery.close();
   await keyServer?.stop();
+  await within(
+    5000,
+    checkpoints.stop().catch(() => undefined),
+    () => undefined,
+  );
 }

@@ -14,11 +14,13 @@ import { Watch } from '../platform/kube/watch.ts';
 import type { PoolMemory } from './replication/pool-choice.ts';
 import { type Ledger, Logins } from './pin/ledger.ts';
 import { PinRecords, type PinRecordStore } from './pin/pool-pins.ts';
+import { Sequences, type SequenceStore } from './store/disk/checkpoints.ts';
 import { newSoPin, type ProvisioningNotes } from './pin/provision.ts';
 
 const SO_PIN = 'so-pin';
 const POOL = 'pool.v1';
 const PINS = 'pins.v1';
+const DISKS = 'disks.v1';
 const loginsKey = (token: string): string => `logins.v1.${token}`;
 const provisioningKey = (place: string): string =>
   `provisioning.v1.${createHash('sha256').update(place).digest('hex').slice(0, 24)}`;
@@ -34,8 +36,8 @@ function documentIn<T>(data: Data | undefined, key: string, schema: z.ZodType<T>
     : parseJson(schema, Buffer.from(value, 'base64').toString(), `the state Secret's key ${key}`);
 }
 
-/** The one Secret that a pool's agents write: login attempts, the SO-PIN, and which pool this is. */
-export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, PoolMemory {
+/** The one Secret that a pool's agents write: login attempts, the SO-PIN, which pool this is, and how far each disk has got. */
+export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, PoolMemory, SequenceStore {
   readonly watch: Watch<Secret>;
   readonly #kube: Kube;
   readonly #at: ObjectName;
@@ -84,6 +86,14 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
       const next = change(records);
       return next === records ? {} : { [PINS]: JSON.stringify(next) };
     });
+  }
+
+  sequences(): Sequences {
+    return documentIn(this.#data(), DISKS, Sequences, []);
+  }
+
+  updateSequences(change: (stored: Sequences) => Sequences): Promise<void> {
+    return this.#edit(async (data) => ({ [DISKS]: JSON.stringify(change(documentIn(data, DISKS, Sequences, []))) }));
   }
 
   soPin(): string | undefined {

@@ -2,12 +2,16 @@ import { Fault, type Reason } from '../api/fault.ts';
 import { isBehind } from '../api/record.ts';
 import { newestRoster } from '../api/roster.ts';
 import { idOf, type Replica } from '../platform/pool/view.ts';
+import { delayAfter } from '../platform/jobs/backoff.ts';
 import { Job } from '../platform/jobs/job.ts';
 import { completeKeyring, trusteesOf } from './replication/identities.ts';
+import { followRoster } from './replication/storage-policy.ts';
 import type { PoolCoordinator } from './replication/coordinator.ts';
 import type { Opened, Token } from './discovery/token.ts';
 
 const DEFAULT_RESCAN_SECONDS = 30;
+/** Each attempt to convert or move records may write to the token. */
+const STORAGE_RETRIES = { firstMs: 2000, longestMs: 600_000 };
 /** A peer or a primary that has just changed is no fault of this token. */
 const PASSING: Reason[] = ['Superseded', 'AgentUnreachable', 'NoToken'];
 
@@ -31,12 +35,13 @@ function isOutrun({ tokenReplica: { membership, store }, keyring }: Opened, twin
   );
 }
 
-/** The background work on open tokens: rescans, catching up, keys and orphan chunks. Each token has a loop of its own. */
+/** The background work on open tokens: rescans, keys, the records' format and place, and catching up. Each token has a loop of its own. */
 export class TokenMaintenance {
   rescanSeconds = DEFAULT_RESCAN_SECONDS;
   readonly #options: MaintenanceOptions;
   readonly #loops = new Map<Token, Job>();
   readonly #governing: Job;
+  readonly #setbacks = new WeakMap<Token, { fault: Fault; count: number; retryAt: number; wanted: string }>();
 
   constructor(options: MaintenanceOptions) {
     this.#options = options;
@@ -73,19 +78,25 @@ export class TokenMaintenance {
     const { node, localReplicas, remoteReplicas } = this.#options;
     const { twinCheck } = opened.tokenReplica;
     await twinCheck.compare(node, [...localReplicas(), ...remoteReplicas()]).catch(note);
-    for (const step of [() => this.#reread(opened), () => this.#shareKeys(opened), () => this.#catchUp(opened)]) {
-      if (twinCheck.isAnnounced) await step().catch(note);
-    }
+    const steps = [
+      () => this.#reread(token, opened),
+      () => this.#shareKeys(opened),
+      () => this.#followRoster(token, opened),
+      () => this.#catchUp(opened),
+    ];
+    for (const step of steps) if (twinCheck.isAnnounced && token.opened === opened) await step().catch(note);
+    // Its records have moved.
+    if (!token.opened && !token.fault) await token.tend(true).catch(note);
     const own = failures.find(({ reason }) => !PASSING.includes(reason));
-    if (own || failures.length === 0) token.syncError = own?.message;
+    if (own || failures.length === 0) token.syncError = own;
     this.#options.onChange();
     if (own) throw own;
   }
 
-  async #reread(opened: Opened): Promise<void> {
+  async #reread(token: Token, opened: Opened): Promise<void> {
     const { tokenReplica, keyring } = opened;
     const twins = this.#options.remoteReplicas().filter((remote) => idOf(remote) === tokenReplica.membership.id);
-    if (twins.some(({ state }) => state.recipient && state.recipient !== keyring.recipient)) await keyring.load();
+    if (twins.some(({ state }) => state.recipient && state.recipient !== keyring.recipient)) await token.key.load();
     // The loop may sleep for another second, which counts toward the interval.
     const due = Math.abs(Date.now() - tokenReplica.store.scannedAt) >= Math.max(this.rescanSeconds - 1, 0.9) * 1000;
     if (!due && !twins.some((twin) => isOutrun(opened, twin))) return;
@@ -99,6 +110,23 @@ export class TokenMaintenance {
     // Of the nodes that see one network HSM, only the one that speaks for it writes to it.
     const speaks = trusteesOf(view).some(({ heads }) => heads === tokenReplica.store.heads);
     if (speaks) await completeKeyring(view, tokenReplica.membership.id, keyring);
+  }
+
+  async #followRoster(token: Token, opened: Opened): Promise<void> {
+    const view = this.#options.coordinator.view();
+    const wanted = `${view.roster?.format} ${view.roster?.storage}`;
+    const known = this.#setbacks.get(token);
+    const last = known?.wanted === wanted ? known : undefined;
+    if (last && performance.now() < last.retryAt) throw last.fault;
+    try {
+      if (await followRoster(view, opened)) this.#loops.get(token)?.trigger();
+      this.#setbacks.delete(token);
+    } catch (error) {
+      const [fault, count] = [Fault.from(error), (last?.count ?? 0) + 1];
+      const retryAt = performance.now() + delayAfter(count, STORAGE_RETRIES);
+      if (!PASSING.includes(fault.reason)) this.#setbacks.set(token, { fault, count, retryAt, wanted });
+      throw fault;
+    }
   }
 
   async #catchUp({ tokenReplica }: Opened): Promise<void> {

@@ -45,6 +45,8 @@ const REASONS = {
   NoQuorum: ['wait', 'unreachable'],
   PoolAmbiguous: ['wait', 'unreachable'],
   Duplicate: ['wait', 'unreachable'],
+  NotApproved: ['wait', 'denied'],
+  Revoked: ['wait', 'denied'],
   WriteUnconfirmed: ['retry', 'unreachable'],
   ModuleFailed: ['wait', 'unreachable'],
   TokenFailed: ['retry', 'unreachable'],

@@ -80,6 +80,9 @@ export function appLabels(component: 'discovery' | 'pool', device?: string): Rec
   };
 }
 
+/** On a node whose HSMDevice keeps its records there. */
+export const RECORDS_DIR = '/var/lib/hsm-secrets/records';
+
 /** On a control-plane node. */
 export const DEFAULT_ENCRYPTION_DIR = '/var/lib/hsm-secrets/encryption';
 export const DEFAULT_PIN_FILE = '/var/lib/hsm-secrets/token/pin';

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { Metadata } from './secret.ts';
 
-/** How many ancestors a record names. */
+/** How many ancestors a record names. One that is restored names all that come with it. */
 export const LINEAGE = 8;
+
+/** The most earlier versions that a path keeps. */
+export const MAX_HISTORY = 32;
 
 /** One version of one path, without its values. */
 export const Head = z.object({
@@ -55,7 +58,7 @@ function descendsFrom(later: Head, earlier: Head): boolean {
   if (later.version === earlier.version) return false;
   if (earlier.direct) return false;
   // Upstream's layout has no lineage, a collected tombstone starts a new one, and a long one is cut short.
-  const beyondLineage = later.replaces.length === LINEAGE && earlier.version < later.version - LINEAGE;
+  const beyondLineage = later.replaces.length >= LINEAGE && earlier.version < later.version - LINEAGE;
   return later.epoch === 0 || earlier.deleted === true || beyondLineage;
 }
 

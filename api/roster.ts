@@ -2,7 +2,17 @@ import { z } from 'zod';
 
 export const MAX_MEMBERS = 9;
 
-export const Member = z.object({ id: z.string(), serial: z.string() });
+export const RecordFormat = z.literal([1, 2]);
+export type RecordFormat = z.infer<typeof RecordFormat>;
+
+export const Place = z.enum(['token', 'node']);
+export type Place = z.infer<typeof Place>;
+
+/** `key` is the fingerprint of the token's own key. */
+export const Approval = z.object({ serial: z.string(), key: z.string() });
+export type Approval = z.infer<typeof Approval>;
+
+export const Member = z.object({ id: z.string(), serial: z.string(), key: z.string().optional() });
 export type Member = z.infer<typeof Member>;
 
 /** Which tokens make up a pool. */
@@ -13,11 +23,19 @@ export const Roster = z.object({
   /** Orders the rosters of one pool: changes forced by a person, then the epoch, then the step within it. */
   stamp: z.tuple([z.int(), z.int(), z.int()]),
   /** Recently forgotten tokens, with the first epoch that did without them and the pool's floor at the time. */
-  forgotten: z.array(z.object({ id: z.string(), epoch: z.int(), floor: z.int() })),
+  forgotten: z.array(Member.partial({ serial: true }).extend({ epoch: z.int(), floor: z.int() })),
   /** The highest version that the pool has set out to take in from a newcomer. Only a minority may have got it. */
   reach: z.int().optional(),
   /** A random id for each recent forced change, newest first. An agent of an older release drops them. */
   forcedIds: z.array(z.string()).optional(),
+  /** What each token converts its records to. Without it, each stays as it is. */
+  format: RecordFormat.optional(),
+  /** Where each member keeps its records. The default is its token. */
+  storage: Place.optional(),
+  /** Recent revocations, newest first. Each has a random id, which the revoked token never learns. */
+  revoked: z.array(Member).optional(),
+  /** Once any token has been revoked, the only tokens that count. */
+  approved: z.array(Approval).optional(),
 });
 export type Roster = z.infer<typeof Roster>;
 
@@ -44,6 +62,15 @@ export const Remembered = z.object({
   yielded: z.string().optional(),
 });
 export type Remembered = z.infer<typeof Remembered>;
+
+export const hasRevoked = (roster: Roster | undefined): roster is Roster & { revoked: Member[] } =>
+  Boolean(roster?.revoked?.length);
+
+export const isApproved = (roster: Roster | undefined, key: string | undefined): boolean =>
+  !hasRevoked(roster) || (roster.approved ?? []).some((approval) => approval.key === key);
+
+/** Names the identities that are sealed to. A pool's first generation has no name. */
+export const generationOf = (roster: Roster | undefined): string | undefined => roster?.revoked?.[0]?.id;
 
 export const compareRosters = ({ stamp: a }: Roster, { stamp: b }: Roster): number =>
   a[0] - b[0] || a[1] - b[1] || a[2] - b[2];

@@ -54,6 +54,7 @@ program
   .option('--usb-nodes <folder>', 'where pcscd looks for USB devices', '/dev/bus/usb')
   .option('--pcscd-run <folder>', "pcscd's folder", '/run/pcscd')
   .option('--claim-folder <folder>', 'a folder that all agents of the node share', '/run/hsm-secrets')
+  .addOption(new Option('--records <folder>', "the node's folder of records").env('HSM_RECORDS'))
   .option('--node-pin-file <file>', "the PIN file of this node's KMS plugin, with which the tokens are shared")
   .action(async (options) => {
     const { parseJson } = await import('../api/fault.ts');

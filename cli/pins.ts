@@ -1,7 +1,7 @@
 import { Fault } from '../api/fault.ts';
 import { RETRY_PIN } from '../api/wire/kms-calls.ts';
 import { askPlugin } from './encryption/control.ts';
-import { askNewPin, askPin, pinFromFile } from './input/pin.ts';
+import { askNewPin, askPin, pinFromFile, warnIfGuessable } from './input/pin.ts';
 import { ask } from './input/prompt.ts';
 import { print, warn } from './output.ts';
 import { withPool } from './backend/with-pool.ts';
@@ -34,6 +34,8 @@ export function rotatePin(globals: Globals, options: Rotating): Promise<void> {
       throw new Fault('InvalidInput', 'the PIN was not changed; --force skips the question');
     }
     const reply = await pool.changePin(from, to);
+    const { tokens } = await pool.tokens().catch(() => ({ tokens: [] }));
+    if (tokens.some(({ deviceInfo }) => deviceInfo?.['label']?.startsWith('Pico-HSM'))) warnIfGuessable(to);
     for (const error of reply.errors) warn(error);
     if (reply.success_count === 0)
       throw new Fault('TokenFailed', 'no token has the new PIN yet; the Secret keeps both');

@@ -17,6 +17,8 @@ export type Globals = {
   module?: string;
   token?: string;
   pinFile?: string;
+  records?: string;
+  keyLabel?: string;
 };
 
 export type Plugin = Command<[], Globals>;
@@ -54,6 +56,8 @@ export function newPlugin(): Plugin {
     .option('--module <library>', 'direct mode: use a token of this PKCS#11 module, with no cluster')
     .option('--token <serial|label>', 'direct mode: the token, where there are several')
     .option('--pin-file <file>', 'direct mode: read the PIN from a file, not from HSM_PIN or a prompt')
+    .option('--records <folder>', "direct mode: the node's folder of records, for a token under `storage: node`")
+    .option('--key-label <label>', "direct mode: the HSMDevice's pkcs11.keyLabel")
     .hook('preAction', async (_, { registeredArguments: [first], args: [path] }) => {
       if (first?.name() !== 'path' || path === undefined) return;
       const [{ parse }, { Path }] = await Promise.all([import('../api/fault.ts'), import('../api/secret.ts')]);

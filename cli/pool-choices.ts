@@ -7,7 +7,7 @@ import { ask } from './input/prompt.ts';
 const isNamed = ({ serialNumber, tokenId }: PoolToken, name: string): boolean => [serialNumber, tokenId].includes(name);
 const serialsOf = (tokens: PoolToken[]): string[] => tokens.flatMap(({ serialNumber }) => serialNumber ?? []);
 
-async function confirm(risk: string, question: string): Promise<void> {
+export async function confirm(risk: string, question: string): Promise<void> {
   if (!process.stdin.isTTY) {
     const fix = 'There is no terminal to ask on, so nothing was changed; add --force to go ahead';
     throw new Fault('InvalidInput', `${risk} ${fix}`);

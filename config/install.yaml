@@ -963,9 +963,9 @@ spec:
                     - message: slots takes every token of the module, so it cannot be combined with autoDiscovery
                       rule: "!(has(self.slots) && self.slots && has(self.autoDiscovery) && self.autoDiscovery)"
                 history:
-                  description: How many earlier versions of each secret to keep, space permitting. The default is 1.
+                  description: How many earlier versions of each secret to keep, space permitting. The default is 1, and 9 on nodes.
                   format: int32
-                  maximum: 8
+                  maximum: 32
                   minimum: 0
                   type: integer
                 maxDevices:
@@ -1027,6 +1027,11 @@ spec:
                           minimum: 8
                           type: integer
                       type: object
+                    keyLabel:
+                      description: The label of a private P-256 key to use as the token's own, where it cannot make one, as on a YubiKey.
+                      maxLength: 255
+                      minLength: 1
+                      type: string
                     libraryPath:
                       description: The PKCS#11 module, in the agent's image. The default is OpenSC.
                       maxLength: 1024
@@ -1070,6 +1075,12 @@ spec:
                       maxLength: 64
                       type: string
                   type: object
+                recordFormat:
+                  description: Set it to 1 to keep records in clear, for a release that reads no other format. The default is 2.
+                  format: int32
+                  maximum: 2
+                  minimum: 1
+                  type: integer
                 recoveryRecipients:
                   description: The public halves of recovery keys. These age keys can decrypt backups without a token.
                   items:
@@ -1082,6 +1093,12 @@ spec:
                     - message: use a whole key from `age-keygen`, or one that starts with age1tag1. A plugin's key cannot be sealed to, and a post-quantum key protects nothing that a token can open too; give that to `kubectl hsm backup --recipient`
                       optionalOldSelf: true
                       rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.all(key, key.matches('^age1(tag1[02-9ac-hj-np-z])?[02-9ac-hj-np-z]{58}$'))
+                storage:
+                  description: "Where records are kept: on each `token`, the default, or on the disk of its `node`, under the token's key."
+                  enum:
+                    - token
+                    - node
+                  type: string
               required:
                 - deviceType
               type: object
@@ -1137,6 +1154,12 @@ spec:
           x-kubernetes-validations:
             - message: the name becomes a label, so it has at most 63 characters
               rule: size(self.metadata.name) <= 63
+            - message: "with storage: node a token alone does not hold the secrets, so add recoveryRecipients, and make backups"
+              rule: self.?spec.?storage.orValue('') != 'node' || size(self.spec.?recoveryRecipients.orValue([])) > 0
+            - message: "records on a node are always encrypted, so storage: node cannot have recordFormat: 1"
+              rule: self.?spec.?storage.orValue('') != 'node' || self.spec.?recordFormat.orValue(2) == 2
+            - message: "the records are on the nodes; to move them back, set storage: token, and leave it until they have moved"
+              rule: oldSelf.?spec.?storage.orValue('') != 'node' || self.?spec.?storage.hasValue()
       served: true
       storage: true
       subresources:
@@ -1282,7 +1305,7 @@ spec:
                         description: The device node, or the slot.
                         type: string
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, `NotApproved`, `Revoked`, or an error's reason."
                         type: string
                       lag:
                         description: How many paths have a newer version on another member.
@@ -1311,6 +1334,10 @@ spec:
                       recipient:
                         description: The age recipient of the token's own key.
                         type: string
+                      recordFormat:
+                        description: 2 where its records are encrypted, and 1 where they are in clear.
+                        format: int32
+                        type: integer
                       role:
                         description: "`Primary` coordinates writes, `ReadOnly` is any other member, and `Standby` is not a member."
                         enum:
@@ -1320,6 +1347,12 @@ spec:
                         type: string
                       serialNumber:
                         description: The USB serial number, or else the token's.
+                        type: string
+                      storage:
+                        description: Where its records are now.
+                        enum:
+                          - token
+                          - node
                         type: string
                       tokenId:
                         description: The random id that is written on the token.
@@ -1466,7 +1499,7 @@ spec:
                     - Error
                   type: string
                 recipients:
-                  description: The pool's age public keys. Every member can decrypt what is sealed to them.
+                  description: The public keys of the pool's newest generation of identities. Every member can decrypt what is sealed to them.
                   items:
                     type: string
                   type: array
@@ -1505,6 +1538,11 @@ spec:
                       - discoveryStatus
                       - fresh
                     type: object
+                  type: array
+                revoked:
+                  description: Serial numbers of the tokens that were revoked last, newest first.
+                  items:
+                    type: string
                   type: array
                 totalDevices:
                   description: Devices in all reports.

@@ -54,7 +54,8 @@ function prepare(dir: string): void {
 }
 
 /** Starts a stack, and resolves to its supervisor once the pool is Ready. */
-export async function launch({ dir, nodes, tokens, apiServers = 1, detach }: StackOptions): Promise<ChildProcess> {
+export async function launch(options: StackOptions): Promise<ChildProcess> {
+  const { dir, nodes, tokens, apiServers = 1, storage = 'token', detach } = options;
   prepare(dir);
   metacontrollerPath();
   installPrograms();
@@ -63,7 +64,7 @@ export async function launch({ dir, nodes, tokens, apiServers = 1, detach }: Sta
   const started = Date.now();
   const log = openSync(new Processes(dir).logPath(SUPERVISOR), 'a');
   const counts = [`--nodes=${nodes}`, `--tokens=${tokens}`, `--api-servers=${apiServers}`];
-  const args = ['dev', 'supervise', dir, ...counts, ...(detach ? ['--detach'] : [])];
+  const args = ['dev', 'supervise', dir, ...counts, `--storage=${storage}`, ...(detach ? ['--detach'] : [])];
   // In a process group of its own, so that Ctrl-C reaches the stack as an orderly shutdown.
   const supervisor = fork(commandPath('hsm-secrets'), args, {
     detached: true,

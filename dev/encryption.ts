@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { HSM_DEVICES } from '../api/kube/resource.ts';
-import { DEFAULT_PIN_FILE } from '../api/names.ts';
+import { DEFAULT_PIN_FILE, RECORDS_DIR } from '../api/names.ts';
 import { serverUrlPath } from '../api/wire/encryption.ts';
 import { bodyOf } from '../api/wire/encryption-providers.ts';
 import { configPath, keysFolder } from '../api/wire/kms-node.ts';
@@ -39,9 +39,11 @@ export function runPlugins(dir: string, nodes: string[], processes: Processes): 
     for (const node of nodes.filter((each) => !started.has(each) && hasKeys(each))) {
       started.add(node);
       const flags = [`--dir=${SERVER_DIR}`, `--module=${softHsmModule()}`, `--pin-file=${pinFileOf(node)}`];
+      const records = hostPath(dir, node, RECORDS_DIR);
+      mkdirSync(records, { recursive: true });
       processes.start(pluginName(node), {
         command: process.execPath,
-        args: [commandPath('hsm-secrets'), 'kms-plugin', ...flags],
+        args: [commandPath('hsm-secrets'), 'kms-plugin', ...flags, `--records=${records}`],
         cwd: encryptionFolder(dir, node),
         env: { ...process.env, SOFTHSM2_CONF: portsOf(dir, node) },
       });

@@ -1,5 +1,5 @@
 import { execFile, type ExecFileException } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
@@ -7,8 +7,11 @@ import { Fault } from '../api/fault.ts';
 import { CONTROL_PLANE_LABEL } from '../api/kinds/cluster-encryption.ts';
 import { CONFIG_MAPS, HSM_DEVICES, NODES, pathOf, SECRETS } from '../api/kube/resource.ts';
 import { FENCES } from '../api/names.ts';
+import type { Place } from '../api/roster.ts';
+import { age } from '../platform/envelope.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { packagePath } from '../platform/package.ts';
+import { writeWhole } from '../platform/whole-file.ts';
 import { DEV_DEVICE, kubeconfigPath, nodeName, portsOf } from './layout.ts';
 import { programPath, softHsmModule } from './programs.ts';
 import { DEV_PIN } from './softhsm.ts';
@@ -72,8 +75,14 @@ export async function createNodes(dir: string, kube: Kube, count: number, apiSer
   }
 }
 
+async function recoveryRecipient(dir: string): Promise<string> {
+  const [{ generateIdentity, identityToRecipient }, file] = [await age(), join(dir, 'recovery.txt')];
+  if (!existsSync(file)) writeWhole(file, `${await generateIdentity()}\n`);
+  return identityToRecipient(readFileSync(file, 'utf8').trim());
+}
+
 /** What a user has changed in an earlier run stays. */
-export async function createDevice(kube: Kube): Promise<void> {
+export async function createDevice(dir: string, kube: Kube, storage: Place | undefined): Promise<void> {
   const metadata = { namespace: DEV_DEVICE.namespace, name: PIN_SECRET.name };
   await kube.create(SECRETS, { metadata, stringData: { [PIN_SECRET.key]: DEV_PIN } });
   await kube.create(CONFIG_MAPS, {
@@ -84,6 +93,7 @@ export async function createDevice(kube: Kube): Promise<void> {
     deviceType: 'SoftHSM',
     discovery: { slots: true },
     pkcs11: { libraryPath: softHsmModule(), pinSecret: PIN_SECRET },
+    ...(storage === 'node' && { storage, recoveryRecipients: [await recoveryRecipient(dir)] }),
   };
   await kube.create(HSM_DEVICES, { metadata: DEV_DEVICE, spec });
 }

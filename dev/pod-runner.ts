@@ -154,9 +154,9 @@ export class PodRunner {
     const [{ args, volumeMounts }] = spec.containers;
     const ip = newPodIp();
 
-    // There are no mounts here, so a path in a flag is pointed at the folder that stands for its volume.
+    // There are no mounts here, so a path in a flag or a variable is pointed at the folder that stands for its volume.
     const mounted = (argument: string): string => {
-      const [, flag, path = ''] = /^(--[\w-]+=)(\/.*)$/.exec(argument) ?? [];
+      const [, flag, path = ''] = /^(--[\w-]+=|)(\/.*)$/.exec(argument) ?? [];
       const mount = volumeMounts.find(({ mountPath }) => `${path}/`.startsWith(`${mountPath}/`));
       return mount ? `${flag}${this.#volumeFolder(pod, mount.name)}${path.slice(mount.mountPath.length)}` : argument;
     };
@@ -168,7 +168,7 @@ export class PodRunner {
       // What a vendor's module finds in its image is taken from the stack's own environment.
       env: {
         ...process.env,
-        ...environmentOf(pod, ip),
+        ...Object.fromEntries(Object.entries(environmentOf(pod, ip)).map(([name, value]) => [name, mounted(value)])),
         ...account,
         SOFTHSM2_CONF: portsOf(this.#dir, spec.nodeName),
       },

@@ -6,6 +6,7 @@ import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { readyOf } from '../api/kinds/kind.ts';
 import { HSM_DEVICES, HSM_POOLS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT, OPERATOR_NAMESPACE, poolName } from '../api/names.ts';
+import type { Place } from '../api/roster.ts';
 import { exchange } from '../platform/http/client.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import { logFault } from '../platform/log.ts';
@@ -35,6 +36,8 @@ export interface StackOptions {
   tokens: number;
   /** The first nodes are the control plane, with an API server each. */
   apiServers?: number;
+  /** Where a new stack's HSMDevice keeps its records. */
+  storage?: Place | undefined;
   detach: boolean;
 }
 
@@ -148,7 +151,7 @@ async function start(options: StackOptions, processes: Processes, runners: (PodR
   const makeTokens = async (): Promise<void> => {
     for (let at = 0; at < (fresh ? options.tokens : 0); at++) plug(dir, await newToken(dir), (at % info.nodes) + 1);
   };
-  await Promise.all([operator, makeTokens(), createDevice(cluster.kube)]);
+  await Promise.all([operator, makeTokens(), createDevice(dir, cluster.kube, options.storage)]);
   runners.push(new PodRunner(dir, cluster, processes), restartEngineWithEtcd(processes));
 
   const plugged = Array.from({ length: info.nodes }, (_, at) => pluggedIn(dir, nodeName(at + 1))).flat();

@@ -81,6 +81,30 @@ async function decrypterOf(identities: Openers): Promise<Decrypter> {
   return decrypter;
 }
 
+async function decrypt(purpose: Purpose, file: Uint8Array, identities: Openers): Promise<Buffer> {
+  const decrypter = await decrypterOf(identities);
+  checkHeader(purpose, file);
+  try {
+    return Buffer.from(await decrypter.decrypt(file));
+  } catch (error) {
+    throw openingFault(purpose, error);
+  }
+}
+
+/** The same envelope, with whatever scope it has, for other recipients. */
+export async function reseal(
+  purpose: Purpose,
+  file: Uint8Array,
+  identities: Openers,
+  recipients: string[],
+): Promise<Buffer> {
+  const plaintext = await decrypt(purpose, file, identities);
+  const line = plaintext.subarray(0, plaintext.indexOf('\n') + 1);
+  const scope = line.toString().slice(firstLine(purpose, '').length - 1, -1);
+  if (!line.equals(firstLine(purpose, scope))) throw new Fault('InvalidInput', `the file is not a sealed ${purpose}`);
+  return seal(purpose, plaintext.subarray(line.length), recipients, scope);
+}
+
 /** The content, if the whole envelope is intact. It is nothing unless it has this purpose and one of these scopes. */
 export async function openFor(
   purpose: Purpose,
@@ -88,14 +112,7 @@ export async function openFor(
   identities: Openers,
   scopes: string[],
 ): Promise<Buffer | undefined> {
-  const decrypter = await decrypterOf(identities);
-  checkHeader(purpose, file);
-  let plaintext: Buffer;
-  try {
-    plaintext = Buffer.from(await decrypter.decrypt(file));
-  } catch (error) {
-    throw openingFault(purpose, error);
-  }
+  const plaintext = await decrypt(purpose, file, identities);
   const line = scopes
     .map((scope) => firstLine(purpose, scope))
     .find((each) => plaintext.subarray(0, each.length).equals(each));

@@ -1,4 +1,5 @@
 import { Fault } from '../../api/fault.ts';
+import { hasRevoked } from '../../api/roster.ts';
 import type { AgentSettings } from '../../api/wire/agent-settings.ts';
 import { log, logFault } from '../../platform/log.ts';
 import { Job } from '../../platform/jobs/job.ts';
@@ -121,6 +122,11 @@ export class ModuleScanner {
     if (slot.pinSet && !(settings.autoProvision && notes.isProvisioning(place))) return undefined;
     const blank = (fix: string): Fault => new Fault('TokenBlank', `the token at ${devicePath} has no user PIN; ${fix}`);
     if (!settings.autoProvision) return blank('initialise it, or set pkcs11.autoProvision');
+    // It may be the revoked token, erased in order to be given the pool's PIN.
+    if (hasRevoked(this.#context.remembered?.().roster))
+      return blank(
+        'the pool has revoked a token, so initialise it with `kubectl hsm init`, and approve it with `pool add`',
+      );
     let pin = '';
     try {
       pin = pins().current;

@@ -10,7 +10,7 @@ import {
   stateIn,
 } from '../../api/wire/encryption.ts';
 import { hashOf } from '../../api/wire/encryption-file.ts';
-import { SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
+import { PluginAbilities, SUPPLY_KEYS } from '../../api/wire/kms-calls.ts';
 import { controlPath, socketPath } from '../../api/wire/kms-node.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { Watch } from '../../platform/kube/watch.ts';
@@ -38,7 +38,7 @@ async function withPluginFacts(dir: string, report: NodeReport): Promise<NodeRep
   const state = await ask(controlPath(dir), SUPPLY_KEYS, { keys: [] }, EAGER_MS).catch(() => undefined);
   const copies = listKeyFiles(dir).files.filter(isIntactCopy);
   const keys = report.keys.map((key) => (copies.some(({ id }) => id === key.id) ? key : { ...key, uncopied: true }));
-  return { ...report, keys, pluginFault: state?.fault };
+  return { ...report, keys, pluginFault: state?.fault, plugin: state && PluginAbilities.parse(state) };
 }
 
 function awaitsSomething({ file, keys, server, fault, pluginFault }: NodeReport): boolean {

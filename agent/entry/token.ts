@@ -21,4 +21,5 @@ export { history, list, read } from '../replication/reader.ts';
 export { localReplica } from '../replication/replica.ts';
 export { restoreEarlier, restoreNewest } from '../replication/restore.ts';
 export { commit } from '../replication/writer.ts';
+export { foldersIn } from '../store/disk/folder.ts';
 export { REAL_WORLD } from '../world.ts';

@@ -1,6 +1,6 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
-import { age, type Openers, openFor, seal } from '../../platform/envelope.ts';
+import { age, type Openers, openFor, reseal, seal } from '../../platform/envelope.ts';
 
 /** The scopes that let an object open a value, the narrowest first. A ClusterHSMSecret has no namespace. */
 export const scopesOf = ({ namespace, name }: ObjectName): Record<'strict' | 'namespace' | 'cluster', string> => ({
@@ -35,4 +35,20 @@ export async function openValue(key: string, sealed: string, object: ObjectName,
   );
   if (!value) throw refuse(`it was not sealed for ${keyOf(object).replace(/^\//, '')}`);
   return value.toString('base64');
+}
+
+/** A value that only the `current` identities open is left as it is, so that a second run changes no file. */
+export async function resealValue(
+  sealed: string,
+  recipients: string[],
+  { all, current, past }: Record<'all' | 'current' | 'past', Openers>,
+): Promise<string> {
+  const file = Buffer.from(sealed, 'base64');
+  const resealed = await reseal('value', file, all, recipients);
+  const opens = (identities: Openers): Promise<boolean> =>
+    openFor('value', file, identities, []).then(
+      () => true,
+      () => false,
+    );
+  return (await opens(current)) && !(await opens(past)) ? sealed : resealed.toString('base64');
 }

@@ -78,6 +78,8 @@ class Plugin {
       serving: [...this.#sockets.keys()].toSorted((a, b) => a - b),
       waiting: [...this.#faults].map(([path, fault]) => ({ path, ...fault.toJSON() })),
       fault: this.#tokenAccess.ownFault?.toJSON(),
+      recordFormat: 2,
+      hasRecords: this.#tokenAccess.hasRecords,
     };
   }
 

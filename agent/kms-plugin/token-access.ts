@@ -8,6 +8,7 @@ import { isSoftHsm, libraryOf } from '../discovery/modules.ts';
 import type { PcscdFolders } from '../discovery/usb-nodes.ts';
 import { TokenDiscovery } from '../discovery/token-discovery.ts';
 import type { ProvisioningNotes } from '../pin/provision.ts';
+import { foldersIn } from '../store/disk/folder.ts';
 import { REAL_WORLD } from '../world.ts';
 import { ask } from './local-calls.ts';
 import { nodeLedger, THIS_NODE } from './node-ledger.ts';
@@ -22,6 +23,8 @@ const AGENT_PATIENCE_MS = 35_000;
 export interface TokenAccessOptions extends PcscdFolders {
   settings: AgentSettings;
   pinFile: string;
+  /** The node's folder of records. */
+  records: string;
   claimFolder: string;
 }
 
@@ -85,6 +88,10 @@ export class PluginTokenAccess {
     return pins instanceof Fault ? pins : this.#usbFault();
   }
 
+  get hasRecords(): boolean {
+    return existsSync(this.#options.records);
+  }
+
   #usbFault(): Fault | undefined {
     const { settings, hostDev } = this.#options;
     // Without a /dev of its own, its pcscd would take every card of the node, and the socket of the node's pcscd.
@@ -104,6 +111,7 @@ export class PluginTokenAccess {
       guest: true,
       deviceName: '',
       ledger: nodeLedger(pinFile),
+      folders: foldersIn(this.#options.records),
       notes: NO_NOTES,
       pins: () => pinsInFile(pinFile),
       world: REAL_WORLD,

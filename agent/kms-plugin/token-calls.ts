@@ -25,6 +25,7 @@ export function localTokenCalls(discovery: TokenDiscovery, identify: boolean): T
       let failure: unknown;
       for (const { opened } of discovery.tokens) {
         try {
+          if (opened?.storage.unreachable) throw opened.storage.unreachable;
           if (opened) return await openKeyFile(id, file, await opened.keyring.openers());
         } catch (error) {
           failure ??= error;

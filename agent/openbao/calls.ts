@@ -24,9 +24,9 @@ const attemptOf = ({ server, sealed }: Envelope): string =>
     .update(`${keyOf(server)} ${sealed}`)
     .digest('hex');
 
-/** The calls behind an OpenBaoServer. Only here are its shares ever in clear. */
+/** The calls behind an OpenBaoServer. Only here are its shares ever in clear. They are sealed to `identities`. */
 export function openBaoCalls(
-  keyringOf: () => Promise<Pick<Keyring, 'identities' | 'openers'>>,
+  keyringOf: () => Promise<{ identities: string[]; openers: Keyring['openers'] }>,
   tokenRecipients: () => string[],
 ): Handlers<OpenBaoCall> {
   /** What each `sys/init` gave, sealed. It is shown once, and the caller may have crashed while it waited. */

@@ -178,9 +178,9 @@ export class Driver {
     }
   }
 
-  /** The uncompressed public points of the token's envelope keys. */
-  envelopeKeys(session: Handle): Buffer[] {
-    return this.#keyPairs(session).map(({ point }) => point);
+  /** The uncompressed public points of the token's P-256 keys with this label. */
+  envelopeKeys(session: Handle, label = KEY_LABEL): Buffer[] {
+    return this.#keyPairs(session, label).map(({ point }) => point);
   }
 
   generateEnvelopeKey(session: Handle, id: Buffer): void {
@@ -204,8 +204,8 @@ export class Driver {
   }
 
   /** ECDH between the envelope key whose public point is `own`, and `other`. */
-  agree(session: Handle, own: Buffer, other: Buffer): Buffer {
-    const pair = this.#keyPairs(session).find(({ point }) => point.equals(own));
+  agree(session: Handle, own: Buffer, other: Buffer, label = KEY_LABEL): Buffer {
+    const pair = this.#keyPairs(session, label).find(({ point }) => point.equals(own));
     if (!pair) throw new Error('CKR_KEY_HANDLE_INVALID');
     const parameter = { type: pkcs11.CK_PARAMS_EC_DH, kdf: pkcs11.CKD_NULL, publicData: other };
     const derived = this.#api.C_DeriveKey(
@@ -223,15 +223,15 @@ export class Driver {
     );
     const secret = this.#attribute(session, derived, pkcs11.CKA_VALUE);
     this.destroy(session, handleOf(derived));
-    if (!secret) throw new Error('CKR_ATTRIBUTE_SENSITIVE');
+    if (secret?.length !== 32) throw new Error('CKR_ATTRIBUTE_SENSITIVE');
     return secret;
   }
 
   /** Whole pairs only: a crash while generating can leave one half. */
-  #keyPairs(session: Handle): { key: Buffer; point: Buffer }[] {
+  #keyPairs(session: Handle, label: string): { key: Buffer; point: Buffer }[] {
     const labelled = [
       { type: pkcs11.CKA_CLASS, value: pkcs11.CKO_PRIVATE_KEY },
-      { type: pkcs11.CKA_LABEL, value: KEY_LABEL },
+      { type: pkcs11.CKA_LABEL, value: label },
     ];
     return this.#find(session, labelled).flatMap((key) => {
       const id = this.#attribute(session, key, pkcs11.CKA_ID);
@@ -241,8 +241,8 @@ export class Driver {
         { type: pkcs11.CKA_ID, value: id },
       ]);
       // The point may be wrapped in a DER octet string.
-      const point = half && this.#attribute(session, half, pkcs11.CKA_EC_POINT)?.subarray(-65);
-      return point?.length === 65 ? [{ key, point }] : [];
+      const point = half && this.#attribute(session, half, pkcs11.CKA_EC_POINT);
+      return point?.length === 65 || point?.length === 67 ? [{ key, point: point.subarray(-65) }] : [];
     });
   }
 

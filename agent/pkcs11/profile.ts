@@ -31,8 +31,9 @@ export const isSmartCardHsm = (slot: Slot): boolean =>
   /cardcontact|nitrokey hsm/i.test(slot.manufacturer) ||
   (slot.model === 'PKCS#15 emulated' && /^SmartCard-HSM\b|\(UserPIN\)$/.test(slot.label));
 
-// OpenSC shows 128 objects of all kinds, one of them its own, and pretends to create more. The card has 76 KB, shared
-// with its certificates. A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.
+// OpenSC shows 128 objects of all kinds, and pretends to create more. One is its own, and ECDH needs one for its result.
+// The card has 76 KB, shared with its certificates.
+// A Pico HSM's buffer has 2,048 bytes, and OpenSC reports success for a file that it cut short.
 export const SMARTCARD_HSM: Limits = { objects: 126, bytes: 70_000, objectBytes: 1900 };
 export const OPENCRYPTOKI: Limits = { objects: 2048, bytes: Infinity, objectBytes: 256 * 1024 };
 export const UNKNOWN: Limits = { objects: Infinity, bytes: Infinity, objectBytes: 256 * 1024 };

@@ -96,6 +96,14 @@ export class Session {
     return this.profile.caches && !this.slot.verified;
   }
 
+  get isConnected(): boolean {
+    return this.#generation === this.module.generation;
+  }
+
+  get wasWritten(): boolean {
+    return this.module.changed;
+  }
+
   /** Makes the next reads show what is on the token itself. */
   async dropCache(): Promise<void> {
     if (this.profile.caches && (await this.module.refresh())) await this.#connect();
@@ -164,7 +172,7 @@ export class Session {
   }
 
   async #connect(): Promise<void> {
-    if (this.#generation === this.module.generation) return;
+    if (this.isConnected) return;
     const slot = await this.locate();
     this.handle = await this.module.call('open', slot.handle);
     this.#generation = this.module.generation;
@@ -179,7 +187,7 @@ export class Session {
 
   /** Closing a token's last session logs out of it. */
   async #disconnect(): Promise<void> {
-    const open = this.#generation === this.module.generation;
+    const open = this.isConnected;
     this.#generation = -1;
     if (open) await this.module.call('close', this.handle).catch(() => undefined);
   }

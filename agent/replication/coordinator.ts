@@ -1,5 +1,13 @@
 import { Fault } from '../../api/fault.ts';
-import { compareRosters, MAX_MEMBERS, type Member, type Remembered } from '../../api/roster.ts';
+import {
+  type Approval,
+  compareRosters,
+  MAX_MEMBERS,
+  type Member,
+  type Remembered,
+  type Roster,
+} from '../../api/roster.ts';
+import type { In } from '../../api/wire/agent.ts';
 import {
   claimsIn,
   forcedForgetRisk,
@@ -11,10 +19,11 @@ import {
   viewOf,
 } from '../../platform/pool/view.ts';
 import { FailedTaskCache } from './failed-tasks.ts';
-import { admit, dismiss, enrol, forceOut } from './membership.ts';
+import { admit, amend, dismiss, enrol, forceOut, withKeys } from './membership.ts';
 import { type ChoiceOptions, PoolChoice } from './pool-choice.ts';
 import { Primary } from './primary.ts';
 import { poll, type PoolTerm, superseded } from './quorum.ts';
+import { approve, revocable, revoke } from './revocation.ts';
 import { TombstoneAges } from './tombstones.ts';
 
 /** Writes wait while the last of a newcomer's lag is copied. */
@@ -48,6 +57,12 @@ export class PoolCoordinator {
 
   remembered(): Remembered {
     return this.#choice.current();
+  }
+
+  /** The same, unless a token in view knows better, as after a restore of etcd. */
+  newest(): Remembered {
+    const remembered = this.remembered();
+    return { ...remembered, roster: this.view().roster ?? remembered.roster };
   }
 
   view(): PoolView {
@@ -89,15 +104,23 @@ export class PoolCoordinator {
   /** Takes the pool's next step, if it is this node's to take. */
   async govern(): Promise<void> {
     if (!(await this.#choice.settle(this.view()))) return;
-    const [view, remembered] = [this.view(), this.remembered()];
+    const view = this.view();
     const { roster } = view;
     // Every agent keeps count, so that a new primary need not begin again.
     const due = this.#tombstones.dueIn(view);
-    if (!roster || !remembered.roster || view.members[0]?.node !== this.#options.node) return;
-    if (compareRosters(roster, remembered.roster) > 0)
-      await this.#choice.replace(remembered, { ...remembered, roster });
+    if (!roster || view.members[0]?.node !== this.#options.node) return;
+    await this.#remember(roster);
     if (!view.quorate) return;
 
+    // An agent that knows only format 1 would drop the keys again.
+    if (roster.format === 2 && withKeys(roster, view.members) !== roster) {
+      const note = (term: PoolTerm): Promise<Roster> => amend(term, withKeys(term.roster, term.quorum.members));
+      if (await this.#failedTasks.attempt('keys', view, () => this.primary.lead(note, true))) return;
+    }
+    // A token that is here with another disk has left its old one for good.
+    const replaced = view.missing.find(({ key }) => key && view.joining.some(({ state }) => state.key === key));
+    if (replaced && (await this.#failedTasks.attempt(`vacating ${replaced.id}`, view, () => this.vacate(replaced.id))))
+      return;
     for (const newcomer of roster.members.length < MAX_MEMBERS ? view.joining : []) {
       const enrolled = newcomer.membership.roster !== undefined;
       if (enrolled && !isReady(view, newcomer)) continue;
@@ -151,6 +174,32 @@ export class PoolCoordinator {
       throw new Fault('NoQuorum', `${risk} To forget token ${serial} all the same, add --force`);
     }
     await this.primary.alone((epoch) => this.#force(member, epoch));
+  }
+
+  /** Resolves to the serial number of the token that the name meant, once the cluster's note shuts it out too. */
+  async revoke(name: string): Promise<string> {
+    const token = theOne(revocable(this.view(), name), name, 'member, or token that was forgotten lately,');
+    await this.#remember(await this.primary.lead((term) => revoke(term, token), true));
+    return token.serial;
+  }
+
+  async approve(approval: Approval): Promise<void> {
+    await this.#remember(await this.primary.lead((term) => approve(term, approval), true));
+  }
+
+  /** Each member then converts and moves its own records. */
+  setStorage({ format, storage }: In<'setStorage'>): Promise<void> {
+    return this.primary.lead(async (term) => {
+      const next = { format: format ?? term.roster.format, storage };
+      if (next.format !== term.roster.format || storage !== (term.roster.storage ?? 'token')) await amend(term, next);
+    }, true);
+  }
+
+  /** Brings the cluster's note up to the newest roster. Failing that, the primary's next step does. */
+  async #remember(roster: Roster): Promise<void> {
+    const remembered = this.remembered();
+    if (remembered.roster?.pool === roster.pool && compareRosters(roster, remembered.roster) > 0)
+      await this.#choice.replace(remembered, { ...remembered, roster });
   }
 
   /** No majority can vouch for a forced roster, so it takes effect in the cluster's memory, which every node reads. */

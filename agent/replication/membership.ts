@@ -39,7 +39,7 @@ async function level(term: Term, target: Quorum): Promise<void> {
 /** A term whose roster a majority has taken, and the highest floor among them. */
 type Stamped = PoolTerm & { floor: number };
 
-const nextStep = ({ stamp: [forced, epoch, step] }: Roster): Roster['stamp'] => [forced, epoch, step + 1];
+export const nextStep = ({ stamp: [forced, epoch, step] }: Roster): Roster['stamp'] => [forced, epoch, step + 1];
 
 async function announce(term: PoolTerm, roster: Roster): Promise<Stamped> {
   const { quorum, epoch } = term;
@@ -48,18 +48,30 @@ async function announce(term: PoolTerm, roster: Roster): Promise<Stamped> {
 }
 
 /** Writes the present roster again under this epoch, so that no change from an earlier one can surface later. */
-const restamp = (term: PoolTerm): Promise<Stamped> =>
+export const restamp = (term: PoolTerm): Promise<Stamped> =>
   announce(term, { ...term.roster, stamp: [term.roster.stamp[0], term.epoch, 0] });
 
+/** Changes anything in the roster but who its members are. */
+export async function amend(claimed: PoolTerm, change: Partial<Roster>): Promise<Roster> {
+  const term = await restamp(claimed);
+  return (await announce(term, { ...term.roster, ...change, stamp: nextStep(term.roster) })).roster;
+}
+
 /** Lets a write skip to `version`: if it reaches only a minority, later writes still beat it. */
-export async function extendReach(claimed: PoolTerm, version: number): Promise<void> {
-  const { roster, ...term } = await restamp(claimed);
-  const reach = Math.max(roster.reach ?? 0, version);
-  await announce({ ...term, roster }, { ...roster, reach, stamp: nextStep(roster) });
+export const extendReach = (claimed: PoolTerm, version: number): Promise<Roster> =>
+  amend(claimed, { reach: Math.max(claimed.roster.reach ?? 0, version) });
+
+/** The roster with the key of each member that is present, or the roster itself if it has them all. */
+export function withKeys(roster: Roster, present: Replica[]): Roster {
+  const members = roster.members.map((member) => {
+    const key = member.key ?? present.find((replica) => idOf(replica) === member.id)?.state.key;
+    return key === member.key ? member : { ...member, key };
+  });
+  return members.every((member, at) => member === roster.members[at]) ? roster : { ...roster, members };
 }
 
 /** Moves to a roster that differs by one member, so that any two majorities still meet. */
-async function install(term: Stamped, roster: Roster, members: Replica[]): Promise<void> {
+export async function install(term: Stamped, roster: Roster, members: Replica[]): Promise<void> {
   const { epoch, floor } = term;
   const quorum = { ...term.quorum, members, roster, need: majorityOf(roster) };
   await level(term, quorum);
@@ -132,12 +144,12 @@ export async function admit(claimed: PoolTerm, newcomer: Replica): Promise<void>
   await install(term, next, [...term.quorum.members, newcomer]);
 }
 
-function without(roster: Roster, leaving: Member[], stamp: Roster['stamp'], floor: number): Roster {
+export function without(roster: Roster, leaving: Member[], stamp: Roster['stamp'], floor: number): Roster {
   return {
     ...roster,
     members: roster.members.filter((member) => !leaving.some(({ id }) => id === member.id)),
     stamp,
-    forgotten: [...leaving.map(({ id }) => ({ id, epoch: stamp[1], floor })), ...roster.forgotten].slice(
+    forgotten: [...leaving.map((member) => ({ ...member, epoch: stamp[1], floor })), ...roster.forgotten].slice(
       0,
       REMEMBERED_FORGOTTEN,
     ),

@@ -23,6 +23,8 @@ export interface ChoiceOptions {
   replicas: () => Replica[];
   /** Whether more tokens may be about to show: an agent has not reported yet, or a token is being opened. */
   expectsTokens?: () => boolean;
+  /** Whether a new pool has its records encrypted from the first. */
+  encryptsNewPool?: () => boolean;
   memory: PoolMemory;
   world: World;
 }
@@ -70,7 +72,7 @@ export class PoolChoice {
 
   /** With no pool yet, tokens that have one bring it along. Otherwise a new pool starts, with data if any has some. */
   async #takeOn({ foreign, joining }: PoolView, known: Remembered): Promise<void> {
-    const { node, world, replicas, expectsTokens } = this.#options;
+    const { node, world, replicas, expectsTokens, encryptsNewPool } = this.#options;
     const [existing] = claimsIn(foreign);
     const [first] = [...foreign, ...joining.toSorted((a, b) => b.heads.size - a.heads.size)];
     const waited = this.#waited(first ? `starting ${existing?.roster.pool}` : '');
@@ -83,6 +85,8 @@ export class PoolChoice {
       members: [memberOf(first)],
       stamp: [0, 0, 0],
       forgotten: [],
+      ...(encryptsNewPool?.() && { format: 2 }),
+      ...(first.state.records?.place === 'node' && { storage: 'node' }),
     });
     await this.replace(known, existing ? { roster: existing.roster, provisional: true } : { roster: founded() });
   }

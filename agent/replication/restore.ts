@@ -32,7 +32,7 @@ export async function restoreNewest(term: Term, saved: In<'restoreNewest'>): Pro
     .filter((earlier) => earlier < head.version && earlier > (base?.version ?? 0))
     .toSorted((a, b) => b - a)
     .map((earlier) => ancestorId(head, earlier));
-  head.replaces = [...ancestors, ...head.replaces].slice(0, LINEAGE);
+  head.replaces = [...ancestors, ...head.replaces].slice(0, Math.max(LINEAGE, ancestors.length));
   if (writtenAt) head.writtenAt = writtenAt;
   return { version: head.version, keys: Object.keys(data).length, changed: true, holders: await publish(term, record) };
 }

@@ -6,6 +6,7 @@ import { compareRosters, isForeignTo, Membership } from '../../api/roster.ts';
 import type { Handlers, In, TokenCall } from '../../api/wire/agent.ts';
 import { isUnwritable } from '../pkcs11/operation.ts';
 import { encodeRecord } from '../store/record.ts';
+import type { Storage } from '../store/storage.ts';
 import type { Store } from '../store/store.ts';
 import { SystemRecord } from '../store/system-record.ts';
 import type { World } from '../world.ts';
@@ -16,6 +17,7 @@ import { TwinCheck } from './twin-check.ts';
 export class TokenReplica {
   readonly store: Store;
   readonly twinCheck: TwinCheck;
+  readonly #storage: Storage;
   readonly #record: SystemRecord<Membership>;
   readonly #world: World;
   readonly #queue = pLimit(1);
@@ -23,22 +25,20 @@ export class TokenReplica {
   #unwritten: Membership | undefined;
   #last: Membership = { id: '', epoch: 0, floor: 0 };
 
-  constructor(store: Store, world: World) {
+  /** `storage` has been opened. */
+  constructor(storage: Storage, world: World) {
+    const { store } = storage;
     this.store = store;
+    this.#storage = storage;
     this.#world = world;
     this.#record = new SystemRecord(store, '/token', Membership, world);
-    this.twinCheck = new TwinCheck(store, () => this.membership, world);
+    this.twinCheck = new TwinCheck(storage, () => this.membership, world);
+    store.useSalt(this.membership.id);
   }
 
   get membership(): Membership {
     this.#last = this.#unwritten ?? this.#record.value ?? this.#last;
     return this.#last;
-  }
-
-  /** Reads the token. It writes nothing. */
-  async open(): Promise<void> {
-    await this.store.open();
-    this.store.useSalt(this.membership.id);
   }
 
   /** Gives the token an id, if it has none. */
@@ -65,7 +65,7 @@ export class TokenReplica {
 
   readonly calls: Handlers<Exclude<TokenCall, 'shareIdentities'>> = {
     inspect: async ({ path, writeBytes: bytes, deleting }) => {
-      await this.store.confirm();
+      await this.store.confirm(bytes !== undefined);
       if (bytes !== undefined) await this.#queue(() => this.store.rescanIfCheap());
       const noRoom = bytes ? this.#shortage(path, bytes, deleting) : undefined;
       return { versions: this.store.versions(path), membership: this.membership, noRoom };
@@ -119,6 +119,8 @@ export class TokenReplica {
       floor: Math.max(held.floor, floor),
       roster: samePool && held.roster && compareRosters(held.roster, roster) >= 0 ? held.roster : roster,
     };
+    // Before the token can take any write of this pool's.
+    if (next.roster.format === 2) await this.#storage.encrypt();
     if (epoch === held.epoch && next.floor === held.floor && next.roster === held.roster) return held;
     try {
       await this.#record.set(next);

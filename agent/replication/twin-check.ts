@@ -5,6 +5,8 @@ import type { In, Out, TokenState } from '../../api/wire/agent.ts';
 import { delayAfter } from '../../platform/jobs/backoff.ts';
 import { idOf, type Replica } from '../../platform/pool/view.ts';
 import { isUnwritable } from '../pkcs11/operation.ts';
+import type { Disk } from '../store/disk/disk.ts';
+import type { Storage } from '../store/storage.ts';
 import type { Store } from '../store/store.ts';
 import { SystemRecord } from '../store/system-record.ts';
 import type { World } from '../world.ts';
@@ -18,10 +20,12 @@ const Probe = z.object({ nonce: z.string(), duplicate: z.boolean().optional() })
 /**
  * Tells a network HSM that is open on several nodes from a copy of a token: both show one id twice. One side writes a
  * random value, and only the same token shows it to the other. A token that turns out to be another is marked as a
- * duplicate, on the token, so that it does not pass for the member when the member is away.
+ * duplicate, on the token, so that it does not pass for the member when the member is away. A disk that was put back
+ * to an earlier state is a copy too.
  */
 export class TwinCheck {
   readonly #store: Store;
+  readonly #disk: Disk | undefined;
   readonly #record: SystemRecord<z.infer<typeof Probe>>;
   readonly #membership: () => Membership;
   readonly #world: World;
@@ -31,8 +35,9 @@ export class TwinCheck {
   #probe: { nonce: string; at: number } | undefined;
   #recheck = { count: 0, at: 0 };
 
-  constructor(store: Store, membership: () => Membership, world: World) {
+  constructor({ store, disk }: Pick<Storage, 'store' | 'disk'>, membership: () => Membership, world: World) {
     this.#store = store;
+    this.#disk = disk;
     this.#membership = membership;
     this.#world = world;
     this.#record = new SystemRecord(store, '/probe', Probe, world);
@@ -58,9 +63,10 @@ export class TwinCheck {
       const message = `another open token has the id ${id}, and the two are being compared`;
       return { membership: undefined, fault: { reason: 'LoginPending', message } };
     }
-    const message =
-      `another token has the same id, so one is a copy, and this one is not used; ` +
-      `unplug it, or unplug the other and run \`kubectl hsm pool add ${id}\``;
+    const add = `\`kubectl hsm pool add ${id}\``;
+    const message = this.#disk?.doubt
+      ? `the folder ${this.#disk.folder.path} is not used, because ${this.#disk.doubt}; to have it join as a new member, run ${add}`
+      : `another token has the same id, so one is a copy, and this one is not used; unplug it, or unplug the other and run ${add}`;
     return { membership: undefined, duplicateOf: id, fault: { reason: 'TokenInUse', message } };
   }
 
@@ -69,11 +75,13 @@ export class TwinCheck {
     if (this.#standing) return;
     this.#instance = this.#world.newId();
     const hasTwin = this.#twinsIn(others()).length > 0;
-    this.#standing = this.#record.value?.duplicate ? 'duplicate' : hasTwin ? 'unproven' : 'announced';
+    const isCopy = this.#record.value?.duplicate || this.#disk?.doubt;
+    this.#standing = isCopy ? 'duplicate' : hasTwin ? 'unproven' : 'announced';
   }
 
   /** Compares the token with another of its id. Of two that are announced, the one on the later node does this. */
   async compare(node: string, others: Replica[]): Promise<void> {
+    if (this.#disk?.doubt) return;
     const twin = this.#twinsIn(others).find((other) => !this.isAnnounced || other.node < node);
     const now = this.#world.elapsed();
     if (!twin) {
@@ -122,6 +130,7 @@ export class TwinCheck {
 
   /** Shows the token to the pool, as the one token of its id. */
   async release(): Promise<void> {
+    await this.#disk?.accept();
     const held = this.#record.value;
     if (held?.duplicate) await this.#record.set({ nonce: held.nonce });
     this.#standing = 'announced';

@@ -19,6 +19,7 @@ const withoutUsage = (key: string, value: unknown): unknown => (key === 'usage' 
 export class Feed {
   readonly #source: FeedSource;
   readonly #subscribers = new Set<Writable>();
+  readonly #older = new Set<Writable>();
   readonly #ping = setInterval(() => this.#send({ type: 'ping' }), PING_MS).unref();
   #announced = new Map<string, ReadonlyMap<string, Head>>();
   #sent = { whole: '', essentials: '', at: 0 };
@@ -28,12 +29,21 @@ export class Feed {
     this.#source = source;
   }
 
-  subscribe(subscriber: Writable): void {
+  /** Whether a subscriber is of a release that does not know format 2. */
+  get hasOlderSubscriber(): boolean {
+    return this.#older.size > 0;
+  }
+
+  subscribe(subscriber: Writable, isOlder = false): void {
+    if (isOlder) this.#older.add(subscriber);
     this.flush();
     for (const [token, heads] of this.#announced) this.#send(snapshot(token, heads), [subscriber]);
     this.#send({ type: 'state', state: this.#source.state() }, [subscriber]);
     this.#subscribers.add(subscriber);
-    subscriber.on('close', () => this.#subscribers.delete(subscriber));
+    subscriber.on('close', () => {
+      this.#subscribers.delete(subscriber);
+      if (this.#older.delete(subscriber)) this.flush();
+    });
   }
 
   changed(token: string, paths: string[]): void {

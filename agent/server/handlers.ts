@@ -1,6 +1,6 @@
-import { Fault } from '../../api/fault.ts';
+import { Fault, isFault } from '../../api/fault.ts';
 import type { CallName, Handlers, In } from '../../api/wire/agent.ts';
-import { idOf, type Replica } from '../../platform/pool/view.ts';
+import { idOf, newestOf, type Replica } from '../../platform/pool/view.ts';
 import { within } from '../../platform/schedule.ts';
 import type { Keyring } from '../envelope/keyring.ts';
 import { openBaoCalls } from '../openbao/calls.ts';
@@ -48,8 +48,27 @@ export function handlersOf({
     return fullest;
   }
 
+  async function approve(token: Token): Promise<void> {
+    await coordinator.approve(await token.examine());
+    // The cluster's note may take a moment more to reach this node.
+    await token.tend(true).catch((error: unknown) => isFault(error, 'NotApproved', 'Revoked') || Promise.reject(error));
+    const id = token.opened?.tokenReplica.membership.id;
+    if (id && coordinator.view().foreign.map(idOf).includes(id)) await coordinator.add(id);
+  }
+
+  async function takeOverUpstream(): Promise<{ paths: number }> {
+    const ours = trusteesOf(coordinator.view()).map(({ heads }) => heads);
+    const stores = tokens().flatMap(({ opened }) => opened?.tokenReplica.store ?? []);
+    const counts = await Promise.all(
+      stores.filter(({ heads }) => ours.includes(heads)).map((store) => store.takeOverUpstream()),
+    );
+    return { paths: Math.max(0, ...counts) };
+  }
+
   /** A duplicate joins as a new token, so that it is filled before it counts. */
   async function addMember(serial: string): Promise<void> {
+    const unapproved = tokensNamed(tokens(), serial).filter(({ fault }) => isFault(fault, 'NotApproved', 'Revoked'));
+    if (unapproved.length > 0) return approve(theOne(unapproved, serial, 'token'));
     const duplicates = tokens().flatMap((token) => {
       const { duplicateOf: id } = token.state();
       return id && [token.serial, id].includes(serial) ? [{ id, opened: token.opened }] : [];
@@ -72,6 +91,9 @@ export function handlersOf({
     restoreEarlier: (saved) => coordinator.primary.lead((term) => restoreEarlier(term, saved)),
     addMember: ({ serial }) => addMember(serial).then(done),
     forgetMember: ({ serial, force }) => coordinator.forget(serial, force).then(done),
+    revokeMember: async ({ serial }) => ({ serial: await coordinator.revoke(serial) }),
+    setStorage: (input) => coordinator.setStorage(input).then(done),
+    takeOverUpstream,
     usePool: ({ serial }) => coordinator.use(serial).then(done),
     retryPin: ({ serial, lastTry }) => closedToken(serial).retryPin(lastTry, true).then(done),
     async unblockPin({ serial, soPin = storedSoPin() }) {
@@ -85,8 +107,11 @@ export function handlersOf({
       return {};
     },
     rescanEvery: async ({ seconds }) => (setRescanSeconds(seconds), done()),
-    ...envelopeCalls(memberKeyring, tokenRecipients),
-    ...openBaoCalls(memberKeyring, tokenRecipients),
+    ...envelopeCalls(memberKeyring, tokenRecipients, () => coordinator.view().roster),
+    ...openBaoCalls(async () => {
+      const keyring = await memberKeyring();
+      return { identities: newestOf(keyring, coordinator.view().roster), openers: () => keyring.openers() };
+    }, tokenRecipients),
 
     inspect: async (input) => on(input).inspect(input),
     catalog: async (input) => on(input).catalog(input),

@@ -44,6 +44,7 @@ export function startReporter(kube: Kube, { pod, node, deviceName, fingerprint, 
       discoveredDevices: tokens.map((token) => deviceOf(token, node)),
       discoveryStatus: 'completed',
       error: fault?.message,
+      recordFormat: 2,
       fingerprint,
     };
     const content = JSON.stringify(report);

@@ -7,6 +7,7 @@ import {
   CALLS,
   type Handlers,
   isCallName,
+  KNOWS_FORMAT,
   type Out,
   WATCH_ROUTE,
 } from '../../api/wire/agent.ts';
@@ -30,7 +31,9 @@ function dispatch<N extends CallName>(handlers: Handlers<CallName>, name: N, bod
 export function agentServer({ certified: { cert, key }, checkCaller, handlers, feed }: AgentServerOptions): Server {
   const app = newApp();
   app.use((request, _response, next) => checkCaller(bearerOf(request)).then(() => next()));
-  app.get(WATCH_ROUTE, (_request, response) => feed.subscribe(response.type('application/x-ndjson')));
+  app.get(WATCH_ROUTE, ({ url }, response) =>
+    feed.subscribe(response.type('application/x-ndjson'), !url.includes(KNOWS_FORMAT)),
+  );
   app.post(`${CALL_ROUTE}/:name`, express.json({ limit: BODY_BYTES }), async (request, response) => {
     const { name } = request.params;
     if (!isCallName(name)) throw new Fault('NotFound', 'this agent has no such call; it may be of an older release');

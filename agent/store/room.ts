@@ -2,9 +2,10 @@ import { conflictsIn, LINEAGE } from '../../api/record.ts';
 import type { Limits } from '../pkcs11/profile.ts';
 import type { StoredVersion, Inventory, TokenObject } from './inventory.ts';
 
-/** A smart card keeps a descriptor file, with the label, beside each value. */
+/** A smart card keeps a descriptor file, with the label, beside each value. This also covers what encryption adds. */
 const OBJECT_OVERHEAD = 128;
 const KEY_BYTES = 512;
+export const CONFLICTS_KEPT = 2;
 
 export interface Amount {
   objects: number;
@@ -15,7 +16,10 @@ const NONE: Amount = { objects: 0, bytes: 0 };
 /** Kept free by secrets, so that a full token can still take a tombstone and a new roster. */
 export const RESERVE: Amount = { objects: 3, bytes: 3072 };
 
-const amount = (objects: number, bytes: number): Amount => ({ objects, bytes: bytes + objects * OBJECT_OVERHEAD });
+export const amount = (objects: number, bytes: number): Amount => ({
+  objects,
+  bytes: bytes + objects * OBJECT_OVERHEAD,
+});
 
 export function usedBy(inventory: Inventory): Amount {
   const { objects, otherObjects, bytes } = inventory;
@@ -75,5 +79,5 @@ export function keptOf(versions: StoredVersion[], depth: number): StoredVersion[
   const recent = lost.filter(
     (stored) => stored === earlier[0] || current.head.version - stored.head.version <= LINEAGE,
   );
-  return [...replaced.slice(0, depth), ...recent.slice(0, 2)];
+  return [...replaced.slice(0, depth), ...recent.slice(0, CONFLICTS_KEPT)];
 }

@@ -1,13 +1,19 @@
+import pLimit from 'p-limit';
 import { Fault } from '../../api/fault.ts';
-import type { Conflict, Usage } from '../../api/kinds/hsm-pool.ts';
+import { type Conflict, NODE_STORAGE_ADVICE, type Usage } from '../../api/kinds/hsm-pool.ts';
 import type { Head, SecretRecord } from '../../api/record.ts';
-import type { Session } from '../pkcs11/session.ts';
+import type { RecordFormat } from '../../api/roster.ts';
 import type { World } from '../world.ts';
 import { Catalog } from './catalog.ts';
-import type { StoredVersion, TokenObject } from './inventory.ts';
+import { convertNext, unmark } from './convert.ts';
+import type { DataKey } from './data-key.ts';
+import type { Inventory, StoredVersion, TokenObject } from './inventory.ts';
 import { isSystemPath } from './label.ts';
 import { type Demand, usedBy } from './room.ts';
-import { readRecord } from './scan.ts';
+import type { Medium } from './medium.ts';
+import { readRecord } from './read-record.ts';
+import { encodeRecord } from './record.ts';
+import type { ScanOptions } from './scan.ts';
 import { RecordWriter } from './record-writer.ts';
 import { VersionWriter } from './version-writer.ts';
 
@@ -21,33 +27,40 @@ export interface StoreOptions {
   /** No other program can reach the token. */
   claimed?: boolean;
   world: World;
+  deriveKey: ScanOptions['deriveKey'];
+  /** The message for a write that does not fit, where the medium is not the token. */
+  describeFull?: (why: string) => string;
   /** Told the paths whose newest version has changed. */
   onChange: (paths: string[]) => void;
 }
 
 const finite = (limit: number): number | undefined => (limit < Infinity ? limit : undefined);
 
-/** The versions of secrets on one token. */
+/** The versions of secrets on one token, or on its disk. */
 export class Store {
   readonly #catalog = new Catalog();
   /** Each path's newest version. */
   readonly heads: ReadonlyMap<string, Head> = this.#catalog.heads;
-  readonly #session: Session;
+  readonly #medium: Medium;
   readonly #writer: RecordWriter;
   readonly #changes: VersionWriter;
   readonly #options: StoreOptions;
   readonly #orphanedSince = new Map<string, number>();
+  readonly #writes = pLimit(1);
   #salt = '';
   #lastScan = { at: 0, tookMs: 0 };
 
-  constructor(session: Session, options: StoreOptions) {
-    this.#session = session;
+  constructor(medium: Medium, options: StoreOptions) {
+    this.#medium = medium;
     this.#options = options;
-    this.#writer = new RecordWriter(session, () => this.#publishAll());
-    this.#changes = new VersionWriter(session, this.#writer, this.#catalog, {
+    this.#writer = new RecordWriter(medium, options.deriveKey, () => this.#publishAll());
+    this.#changes = new VersionWriter(medium, this.#writer, this.#catalog, {
       history: options.history,
       world: options.world,
       salt: () => this.#salt,
+      describeFull:
+        options.describeFull ??
+        ((why) => `token ${medium.slot.serial} is full: ${why}; delete a secret, or ${NODE_STORAGE_ADVICE}`),
       onDrop: (paths) => this.#publish(paths),
     });
   }
@@ -58,10 +71,72 @@ export class Store {
   }
 
   /** Fails unless the token is still there. One that was pulled out may have been written to elsewhere. */
-  async confirm(): Promise<void> {
-    const { logins } = this.#session;
-    await this.#session.check();
-    if (this.#session.logins !== logins) await this.open();
+  async confirm(forWrite = false): Promise<void> {
+    const { logins } = this.#medium;
+    await this.#medium.check(forWrite);
+    if (this.#writer.closedBy) throw this.#writer.closedBy;
+    if (this.#medium.logins !== logins) await this.open();
+  }
+
+  /** Refuses all further work, since another store is about to speak for the token. */
+  close(): void {
+    this.#writer.closedBy ??= new Fault('NoToken', `token ${this.#medium.slot.serial} is being opened again`);
+  }
+
+  get history(): number {
+    return this.#options.history;
+  }
+
+  get isClosed(): boolean {
+    return this.#writer.closedBy !== undefined;
+  }
+
+  /** What it holds, as last seen. */
+  get inventory(): Readonly<Inventory> {
+    return this.#writer.inventory;
+  }
+
+  /** Marks the token, which older releases then refuse. Every later write is encrypted. */
+  mark(key: DataKey): Promise<void> {
+    return this.#changing('', () => this.#writer.mark(key));
+  }
+
+  /** Brings one record into `format`, and resolves to whether more may be left. Format 2 needs the mark. */
+  async convert(format: RecordFormat): Promise<boolean> {
+    const { dataKey, clearChunks } = this.inventory;
+    this.#writer.writesInClear = format === 1 && dataKey !== undefined;
+    if (!dataKey || (format === 2 && clearChunks === 0)) return false;
+    return this.#changing('', async () => {
+      if (await convertNext(this.#medium, this.#writer)) return true;
+      if (format === 1) await unmark(this.#writer);
+      return false;
+    });
+  }
+
+  /** Turns upstream's objects into records, and resolves to how many paths that was. */
+  async takeOverUpstream(): Promise<number> {
+    const before = this.inventory.upstream.size;
+    for (const path of Array.from(this.inventory.upstream.keys()))
+      await this.#changing(path, () => this.#changes.takeOver(path));
+    return before - this.inventory.upstream.size;
+  }
+
+  /** Destroys one more path, in any layout of ours or upstream's, and resolves to whether there was one. */
+  async eraseNext(kept: string): Promise<boolean> {
+    const erased = await this.#changing('', () => this.#changes.eraseNext(kept));
+    if (!erased) this.#publishAll();
+    return erased;
+  }
+
+  /** Runs `work` while every change waits, except those that it makes through `put`. */
+  pausingWrites<T>(work: (store: Pick<Store, 'put' | 'versions' | 'system'>) => Promise<T>): Promise<T> {
+    return this.#writes(() =>
+      work({
+        put: (record) => this.#change(record.head.path, () => this.#changes.put(record, false)),
+        versions: (path) => this.versions(path),
+        system: (path) => this.system(path),
+      }),
+    );
   }
 
   /** The secret that the tags in labels are keyed with. */
@@ -80,7 +155,7 @@ export class Store {
     return this.#writer.exclusively(async () => {
       const started = this.#options.world.now();
       // No other program changes a claimed token, but a write of ours may have left the cache wrong.
-      if (!this.#options.claimed || this.#session.module.changed) await this.#session.dropCache();
+      if (!this.#options.claimed || this.#medium.wasWritten) await this.#medium.dropCache();
       await this.#writer.scan(true);
       const at = this.#options.world.now();
       this.#lastScan = { at, tookMs: Math.abs(at - started) };
@@ -91,7 +166,7 @@ export class Store {
     const { at, tookMs } = this.#lastScan;
     const isDue = Math.abs(this.#options.world.now() - at) >= RESCAN_SHARE * tookMs;
     // A verified card tells in two commands whether it has changed, and OpenSC must not write from an outdated copy.
-    if (this.#session.slot.verified ? !this.#options.claimed : isDue) await this.rescan();
+    if (this.#medium.slot.verified ? !this.#options.claimed : isDue) await this.rescan();
   }
 
   /** Newest first. It asks nothing of the token. */
@@ -112,9 +187,10 @@ export class Store {
         const stored = id === undefined ? versions[0] : versions.find(({ head }) => head.id === id);
         if (stored?.head.damaged) throw damagedFault(stored.head);
         if (!stored || attempt > 1) throw new Fault('Superseded', `"${path}" changed while it was read; try again`);
-        const read = stored.record ?? (await readRecord(this.#session, stored.objects));
+        const found = stored.record ? { record: stored.record } : await readRecord(this.#writer.reader, stored.objects);
+        const read = 'record' in found ? found.record : undefined;
         // A stale handle can name another path's record.
-        if ('head' in read && read.head.path === path && read.head.id === stored.head.id) return read;
+        if (read?.head.path === path && read.head.id === stored.head.id) return read;
         // It was replaced by another program, or it is damaged. A scan that no longer trusts it finds out which.
         stored.suspect = true;
         await this.#writer.scan(false);
@@ -135,6 +211,22 @@ export class Store {
     return this.#changing(record.head.path, () => this.#changes.put(record, asHistory));
   }
 
+  /** Adds an earlier version, unless something else would have to make room for it. */
+  putHistory(record: SecretRecord): Promise<void> {
+    return this.#changing(record.head.path, async () => {
+      if (this.#changes.fitsAsItIs(encodeRecord(record).length)) await this.#changes.put(record, true);
+    });
+  }
+
+  /** Resolves once one of the store's own records is certainly gone. */
+  destroySystem(path: string): Promise<void> {
+    const objects = (): TokenObject[] =>
+      this.#versions(path)
+        .toReversed()
+        .flatMap((stored) => stored.objects);
+    return this.#changing(path, () => this.#writer.removeForCertain(path, objects()));
+  }
+
   /** Destroys a tombstone and everything under it, if it is still the newest version. */
   purge(tombstone: Head): Promise<void> {
     return this.#changing(tombstone.path, () => this.#changes.purge(tombstone));
@@ -152,7 +244,7 @@ export class Store {
   }
 
   usage(): Usage {
-    const { objects, bytes } = this.#session.profile.limits;
+    const { objects, bytes } = this.#medium.profile.limits;
     const { secrets } = this.#catalog;
     return { secrets, ...usedBy(this.#writer.inventory), maxObjects: finite(objects), maxBytes: finite(bytes) };
   }
@@ -174,7 +266,11 @@ export class Store {
     return this.#writer.inventory.versions(path, this.#salt);
   }
 
-  #changing(path: string, work: () => Promise<void>): Promise<void> {
+  #changing<T>(path: string, work: () => Promise<T>): Promise<T> {
+    return this.#writes(() => this.#change(path, work));
+  }
+
+  #change<T>(path: string, work: () => Promise<T>): Promise<T> {
     return this.#writer.exclusively(work).finally(() => this.#publish([path]));
   }
 

@@ -6,13 +6,18 @@ import type { Store } from './store.ts';
 
 /** A JSON document that the agent keeps on a token, outside the space of secrets' paths. */
 export class SystemRecord<T> {
-  readonly #store: Store;
+  readonly #store: Pick<Store, 'put' | 'versions' | 'system'>;
   readonly #path: string;
   readonly #schema: z.ZodType<T>;
   readonly #world: World;
   #parsed: { record: SecretRecord; value: T } | undefined;
 
-  constructor(store: Store, path: `/${string}`, schema: z.ZodType<T>, world: World) {
+  constructor(
+    store: Pick<Store, 'put' | 'versions' | 'system'>,
+    path: `/${string}`,
+    schema: z.ZodType<T>,
+    world: World,
+  ) {
     this.#store = store;
     this.#path = path;
     this.#schema = schema;

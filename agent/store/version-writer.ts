@@ -1,10 +1,10 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { compareHeads, type Head, type SecretRecord } from '../../api/record.ts';
-import type { Session } from '../pkcs11/session.ts';
 import type { World } from '../world.ts';
 import type { Catalog } from './catalog.ts';
 import type { StoredVersion, TokenObject } from './inventory.ts';
 import { isSystemPath } from './label.ts';
+import type { Medium } from './medium.ts';
 import { encodeRecord } from './record.ts';
 import type { RecordWriter } from './record-writer.ts';
 import { type Demand, enoughFor, keptOf, makeRoom, type Spare, usedBy } from './room.ts';
@@ -14,19 +14,20 @@ interface VersionWriterOptions {
   history: number;
   world: World;
   salt: () => string;
+  describeFull: (why: string) => string;
   /** Told the paths that lost versions to make room for another. */
   onDrop: (paths: string[]) => void;
 }
 
 /** Decides which records a change adds and destroys, and in which order. It runs inside the record writer's lock. */
 export class VersionWriter {
-  readonly #session: Session;
+  readonly #medium: Medium;
   readonly #writer: RecordWriter;
   readonly #catalog: Catalog;
   readonly #options: VersionWriterOptions;
 
-  constructor(session: Session, writer: RecordWriter, catalog: Catalog, options: VersionWriterOptions) {
-    this.#session = session;
+  constructor(medium: Medium, writer: RecordWriter, catalog: Catalog, options: VersionWriterOptions) {
+    this.#medium = medium;
     this.#writer = writer;
     this.#catalog = catalog;
     this.#options = options;
@@ -35,6 +36,11 @@ export class VersionWriter {
   shortage(demand: Demand): string | undefined {
     const plan = this.#plan(demand);
     return typeof plan === 'string' ? this.#full(plan).message : undefined;
+  }
+
+  /** Whether a record fits with nothing destroyed, and the reserve left alone. */
+  fitsAsItIs(bytes: number): boolean {
+    return Array.isArray(this.#plan({ bytes, mayUseReserve: false }, () => []));
   }
 
   async put(record: SecretRecord, asHistory: boolean): Promise<void> {
@@ -67,6 +73,31 @@ export class VersionWriter {
     if (last?.head.id === id && this.#beneath(path).length === 0) await this.#writer.remove(path, last.objects);
   }
 
+  async eraseNext(kept: string): Promise<boolean> {
+    const { records, upstream, damaged, orphanChunks } = this.#writer.inventory;
+    const destroyable = (objects: TokenObject[]): TokenObject[] => objects.filter(({ stuck }) => !stuck);
+    function* candidates(): Generator<Spare> {
+      for (const [path, versions] of records)
+        if (path !== kept) yield { path, objects: versions.flatMap(({ objects }) => objects) };
+      for (const [path, { objects }] of upstream) yield { path, objects: objects.filter(mayBeUpstreams) };
+      yield { path: '', objects: [...damaged.flatMap(({ objects }) => objects), ...orphanChunks] };
+    }
+    for (const { path, objects } of candidates()) {
+      if (destroyable(objects).length === 0) continue;
+      await this.#writer.remove(path, objects);
+      return true;
+    }
+    return false;
+  }
+
+  /** Turns a path of upstream's into a record of the same version. Another program's objects are left alone. */
+  async takeOver(path: string): Promise<void> {
+    const stored = this.#writer.inventory.upstream.get(path);
+    if (!stored?.record || stored.head.damaged || !stored.objects.every(mayBeUpstreams)) return;
+    if (this.#versions(path).includes(stored)) await this.#add(stored.record, true);
+    await this.#writer.remove(path, this.#leftovers(path));
+  }
+
   #versions(path: string): StoredVersion[] {
     return this.#writer.inventory.versions(path, this.#options.salt());
   }
@@ -84,8 +115,7 @@ export class VersionWriter {
   }
 
   #full(why: string): Fault {
-    const serial = this.#session.slot.serial;
-    return new Fault('NoRoom', `token ${serial} is full: ${why}; delete a secret, or use a larger token`);
+    return new Fault('NoRoom', this.#options.describeFull(why));
   }
 
   /** What can go when room is short: orphan chunks, then history, the oldest first, then the losers of conflicts. */
@@ -106,8 +136,9 @@ export class VersionWriter {
       .filter(({ objects }) => objects.length > 0);
   }
 
-  #plan(demand: Demand): Spare[] | string {
-    return makeRoom(this.#session.profile.limits, usedBy(this.#writer.inventory), demand, () => this.#spare());
+  #plan(demand: Demand, spare = (): Spare[] => this.#spare()): Spare[] | string {
+    const limits = { ...this.#medium.profile.limits, objectBytes: this.#writer.chunkBytes };
+    return makeRoom(limits, usedBy(this.#writer.inventory), demand, spare);
   }
 
   async #drop(spare: Spare[]): Promise<void> {
@@ -115,10 +146,10 @@ export class VersionWriter {
     this.#options.onDrop(spare.map(({ path }) => path));
   }
 
-  async #add(record: SecretRecord): Promise<void> {
+  async #add(record: SecretRecord, freesRoom = false): Promise<void> {
     const { path, deleted = false } = record.head;
     const bytes = encodeRecord(record).length;
-    const plan = this.#plan({ bytes, mayUseReserve: deleted || isSystemPath(path) });
+    const plan = this.#plan({ bytes, mayUseReserve: freesRoom || deleted || isSystemPath(path) });
     if (typeof plan === 'string') throw this.#full(plan);
     await this.#drop(plan);
     while (!(await this.#fits(record))) {
@@ -163,10 +194,8 @@ export class VersionWriter {
       this.#options.history === 0
     )
       return;
-    const bytes = encodeRecord(record).length + encodeRecord(next).length + this.#session.profile.limits.objectBytes;
-    const plan = this.#plan({ bytes, mayUseReserve: false });
-    if (typeof plan === 'string' || plan.length > 0) return;
-    await this.#fits(record);
+    const bytes = encodeRecord(record).length + encodeRecord(next).length + this.#medium.profile.limits.objectBytes;
+    if (this.fitsAsItIs(bytes)) await this.#fits(record);
   }
 
   async #prune(path: string, replacedUpstream: boolean): Promise<void> {

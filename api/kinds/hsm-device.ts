@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { ObjectMeta, Strings } from '../kube/object.ts';
 import { HSM_DEVICES } from '../kube/resource.ts';
+import { MAX_HISTORY } from '../record.ts';
+import { Place } from '../roster.ts';
 import { cel, commonStatus, compatibility, type Kind, Name, READY_COLUMNS } from './kind.ts';
 
 export const UsbMatch = z.object({
@@ -67,6 +69,12 @@ export const Pkcs11 = z.object({
     .max(64)
     .optional()
     .describe('Use only tokens with this label. You may omit the " (UserPIN)" that OpenSC appends.'),
+  keyLabel: z
+    .string()
+    .min(1)
+    .max(255)
+    .optional()
+    .describe("The label of a private P-256 key to use as the token's own, where it cannot make one, as on a YubiKey."),
   pinSecret: z
     .object({
       name: Name.describe("A Secret in the HSMDevice's namespace."),
@@ -167,9 +175,18 @@ export const HSMDeviceSpec = z.object({
   history: z
     .int32()
     .min(0)
-    .max(8)
+    .max(MAX_HISTORY)
     .optional()
-    .describe('How many earlier versions of each secret to keep, space permitting. The default is 1.'),
+    .describe('How many earlier versions of each secret to keep, space permitting. The default is 1, and 9 on nodes.'),
+  storage: Place.optional().describe(
+    "Where records are kept: on each `token`, the default, or on the disk of its `node`, under the token's key.",
+  ),
+  recordFormat: z
+    .int32()
+    .min(1)
+    .max(2)
+    .optional()
+    .describe('Set it to 1 to keep records in clear, for a release that reads no other format. The default is 2.'),
   access: z.array(Grant).max(256).optional().describe('Paths granted to other namespaces.'),
   namespacePaths: z
     .boolean()
@@ -216,6 +233,20 @@ export const HSM_DEVICE_KIND: Kind = {
   status: HSMDeviceStatus,
   rules: [
     { rule: 'size(self.metadata.name) <= 63', message: 'the name becomes a label, so it has at most 63 characters' },
+    {
+      rule: "self.?spec.?storage.orValue('') != 'node' || size(self.spec.?recoveryRecipients.orValue([])) > 0",
+      message:
+        'with storage: node a token alone does not hold the secrets, so add recoveryRecipients, and make backups',
+    },
+    {
+      rule: "self.?spec.?storage.orValue('') != 'node' || self.spec.?recordFormat.orValue(2) == 2",
+      message: 'records on a node are always encrypted, so storage: node cannot have recordFormat: 1',
+    },
+    {
+      rule: "oldSelf.?spec.?storage.orValue('') != 'node' || self.?spec.?storage.hasValue()",
+      message:
+        'the records are on the nodes; to move them back, set storage: token, and leave it until they have moved',
+    },
   ],
   columns: [
     { name: 'Type', type: 'string', jsonPath: '.spec.deviceType' },

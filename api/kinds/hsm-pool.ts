@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { HSM_POOLS } from '../kube/resource.ts';
+import { Place } from '../roster.ts';
 import { Mirroring } from './hsm-device.ts';
 import { commonStatus, compatibility, type Kind, READY_COLUMNS, Timestamp } from './kind.ts';
 
@@ -12,6 +13,12 @@ export const Usage = z.object({
   maxBytes: z.int().optional().describe('The byte limit, if known.'),
 });
 export type Usage = z.infer<typeof Usage>;
+
+/** The larger share in use of the limits of objects and of bytes. 0 where neither is known. */
+export const usedRatio = ({ objects, bytes, maxObjects = Infinity, maxBytes = Infinity }: Usage): number =>
+  Math.max(objects / maxObjects, bytes / maxBytes);
+
+export const NODE_STORAGE_ADVICE = "keep the records on the nodes, with the HSMDevice's `storage: node`";
 
 export const PinState = z.enum(['Accepted', 'Rotating', 'Untried', 'Refused', 'FinalTry', 'Locked']);
 export type PinState = z.infer<typeof PinState>;
@@ -33,7 +40,7 @@ export const AggregatedDevice = z.object({
     .string()
     .optional()
     .describe(
-      "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason.",
+      "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, `NotApproved`, `Revoked`, or an error's reason.",
     ),
   message: z.string().optional().describe('What is wrong, and the fix.'),
   lag: z.int().optional().describe('How many paths have a newer version on another member.'),
@@ -41,6 +48,8 @@ export const AggregatedDevice = z.object({
     'Whether the token accepts the PIN. `Rotating` means that it still has the old PIN.',
   ),
   capacity: Usage.optional().describe("The token's usage and limits."),
+  storage: Place.optional().describe('Where its records are now.'),
+  recordFormat: z.int().optional().describe('2 where its records are encrypted, and 1 where they are in clear.'),
   damaged: z.array(z.string()).optional().describe('Unreadable records, by path, or by label if the path is unknown.'),
   recipient: z.string().optional().describe("The age recipient of the token's own key."),
 });
@@ -85,7 +94,13 @@ export const HSMPoolStatus = z.object({
   recipients: z
     .array(z.string())
     .optional()
-    .describe("The pool's age public keys. Every member can decrypt what is sealed to them."),
+    .describe(
+      "The public keys of the pool's newest generation of identities. Every member can decrypt what is sealed to them.",
+    ),
+  revoked: z
+    .array(z.string())
+    .optional()
+    .describe('Serial numbers of the tokens that were revoked last, newest first.'),
   conflicts: z.array(Conflict).optional().describe('The first 20 writes that lost to a concurrent write.'),
   oldPin: z
     .object({

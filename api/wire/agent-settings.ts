@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parse } from '../fault.ts';
 import { Capacity, type HSMDeviceSpec, UsbMatch } from '../kinds/hsm-device.ts';
+import { Place } from '../roster.ts';
 
 const UsbId = z
   .string('write the id in quotes, as in "20a0"')
@@ -20,17 +21,22 @@ export const AgentSettings = z.object({
   autoProvision: z.boolean(),
   capacity: Capacity,
   history: z.int(),
+  keyLabel: z.string().optional(),
+  storage: Place.optional(),
+  recordFormat: z.int().optional(),
 });
 export type AgentSettings = z.infer<typeof AgentSettings>;
 
-export const DEFAULT_HISTORY = 1;
+/** Earlier versions. With the newest, a node keeps ten. */
+export const DEFAULT_HISTORY: Record<Place, number> = { token: 1, node: 9 };
 
 export function pinSecretOf({ pkcs11 }: Pick<HSMDeviceSpec, 'pkcs11'>): AgentSettings['pinSecret'] {
   const ref = pkcs11?.pinSecret;
   return ref && { name: ref.name, key: ref.key, previousKey: ref.previousKey ?? 'old-pin' };
 }
 
-export function settingsOf({ discovery = {}, pkcs11 = {}, maxDevices = 10, history }: HSMDeviceSpec): AgentSettings {
+export function settingsOf(spec: HSMDeviceSpec): AgentSettings {
+  const { discovery = {}, pkcs11 = {}, maxDevices = 10, history, storage, recordFormat } = spec;
   const usb = parse(UsbMatches, [discovery.usb ?? []].flat(), 'spec.discovery.usb');
   const named = usb.length > 0 || discovery.slots === true || discovery.devicePath !== undefined;
   return {
@@ -44,6 +50,9 @@ export function settingsOf({ discovery = {}, pkcs11 = {}, maxDevices = 10, histo
     pinSecret: pinSecretOf({ pkcs11 }),
     autoProvision: pkcs11.autoProvision ?? false,
     capacity: pkcs11.capacity ?? {},
-    history: history ?? DEFAULT_HISTORY,
+    history: history ?? DEFAULT_HISTORY[storage ?? 'token'],
+    keyLabel: pkcs11.keyLabel,
+    storage,
+    recordFormat,
   };
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { FaultData } from '../fault.ts';
 import { Conflict, PinState, Usage } from '../kinds/hsm-pool.ts';
-import { Head, LINEAGE, SecretRecord } from '../record.ts';
-import { Membership, Remembered, Roster } from '../roster.ts';
+import { Head, MAX_HISTORY, SecretRecord } from '../record.ts';
+import { Membership, Place, RecordFormat, Remembered, Roster } from '../roster.ts';
 import { NewMetadata, Path, SecretData } from '../secret.ts';
 import { RestoredVersion } from './backup.ts';
 import { OPENBAO_CALLS } from './openbao.ts';
@@ -10,10 +10,25 @@ import { OPENBAO_CALLS } from './openbao.ts';
 /** An agent's protocol: `POST /v1/call/NAME` with the JSON below, and `GET /v1/watch` for a line per change. */
 export const CALL_ROUTE = '/v1/call';
 export const WATCH_ROUTE = '/v1/watch';
+/** The query with which a caller of the watch says that it knows format 2. */
+export const KNOWS_FORMAT = 'format=2';
 export const PING_MS = 1000;
 
 export const PluginLogin = z.enum(['Works', 'PinFileMissing', 'PinFileWrong', 'LedgerDamaged']);
 export type PluginLogin = z.infer<typeof PluginLogin>;
+
+export const RecordsState = z.object({
+  place: Place,
+  /** Of new records. */
+  format: RecordFormat,
+  /** Some are still in the other format. */
+  converting: z.boolean(),
+  /** The token has objects in upstream's layout. */
+  upstream: z.boolean(),
+  /** Why it cannot have format 2. */
+  obstacle: z.string().optional(),
+});
+export type RecordsState = z.infer<typeof RecordsState>;
 
 export const TokenState = z.object({
   serial: z.string(),
@@ -39,19 +54,29 @@ export const TokenState = z.object({
   damaged: z.array(z.string()).optional(),
   conflicts: z.array(Conflict).optional(),
   syncError: z.string().optional(),
+  /** `syncError` is that it is full. */
+  outOfRoom: z.boolean().optional(),
+  records: RecordsState.optional(),
   recipient: z.string().optional(),
+  /** The fingerprint of its own key. Where the pool has revoked a token, or may have, it has proven that key. */
+  key: z.string().optional(),
   /** The recipients of the pool identities that it holds. */
   identities: z.array(z.string()).optional(),
+  /** By recipient, the generation of each of those that is not of the pool's first. */
+  generations: z.record(z.string(), z.string()).optional(),
   /** With `pkcs11.nodePinFile`: whether the node's KMS plugin could log in to it without the agent. */
   pluginLogin: PluginLogin.optional().catch(undefined),
 });
 export type TokenState = z.infer<typeof TokenState>;
+export type HeldIdentities = Pick<TokenState, 'identities' | 'generations'>;
 
 export const AgentState = z.object({
   tokens: z.array(TokenState),
   remembered: Remembered,
   /** While the PIN Secret holds an old PIN: its version, and the ids of the members not known to have the new one. */
   oldPin: z.object({ pinVersion: z.string(), holders: z.array(z.string()) }).optional(),
+  /** A replica of the hooks, or a peer, that follows this agent does not know format 2. */
+  hasOlderCaller: z.boolean().optional(),
   /** Why tokens may be missing from the list. */
   fault: FaultData.optional(),
 });
@@ -117,12 +142,16 @@ export const Revision = z.object({
 export type Revision = z.infer<typeof Revision>;
 
 /** A pool identity, sealed to one token's key. */
-export const SealedIdentity = z.object({ recipient: z.string(), sealed: z.string() });
+export const SealedIdentity = z.object({
+  recipient: z.string(),
+  sealed: z.string(),
+  generation: z.string().optional(),
+});
 export type SealedIdentity = z.infer<typeof SealedIdentity>;
 
 /** `earlier` are the versions that `restoreEarlier` will bring. */
 export const NewestRestored = RestoredVersion.extend({
-  earlier: z.array(z.int()).max(LINEAGE),
+  earlier: z.array(z.int()).max(MAX_HISTORY),
   ifVersion: Write.shape.ifVersion,
 });
 
@@ -150,6 +179,15 @@ const SCHEMAS = {
   /** `force` allows it without a majority, which can lose writes. */
   forgetMember: { input: z.object({ serial: Serial, force: z.boolean().optional() }), output: Nothing },
   usePool: { input: z.object({ serial: Serial }), output: Nothing },
+  revokeMember: { input: z.object({ serial: Serial }), output: z.object({ serial: z.string() }) },
+  setStorage: { input: z.object({ format: RecordFormat.optional(), storage: Place }), output: Nothing },
+  /** On this agent's tokens. */
+  takeOverUpstream: { input: Nothing, output: z.object({ paths: z.int() }) },
+  /** A sealed value in base64, sealed again to the newest generation. One that needs nothing comes back as it is. */
+  resealValue: {
+    input: z.object({ sealed: z.base64().max(2 * 1024 * 1024) }),
+    output: z.object({ sealed: z.string() }),
+  },
   retryPin: { input: z.object({ serial: Serial, lastTry: z.boolean() }), output: Nothing },
   unblockPin: { input: z.object({ serial: Serial, soPin: z.string().optional() }), output: Nothing },
   rescanEvery: { input: z.object({ seconds: z.number().positive() }), output: Nothing },

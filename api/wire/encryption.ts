@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { attempt, Fault, FaultData, parseJson } from '../fault.ts';
 import { Timestamp } from '../kinds/kind.ts';
 import { GROUP } from '../names.ts';
+import { PluginAbilities } from './kms-calls.ts';
 import { keyIdOf, KeyId } from './kms-node.ts';
 
 /** Written by the hooks: `config.yaml`, and `<id>.age` for each key that the plugin has to open. */
@@ -52,6 +53,8 @@ export const NodeReport = z.object({
   keys: z.array(z.object({ id: KeyId, sealed: z.base64(), open: z.boolean(), uncopied: z.boolean().optional() })),
   /** Why the KMS plugin could not log in to a token at its next start. */
   pluginFault: FaultData.optional(),
+  /** Absent while no plugin answers. */
+  plugin: PluginAbilities.optional(),
   server: Loaded.optional(),
   /** Who the server was, while it does not answer. */
   lastServerId: z.string().optional(),

@@ -25,7 +25,14 @@ export const RETRY_PIN = {
   output: Nothing,
 };
 
-export const PluginState = z.object({
+/** Which tokens the plugin could open alone. A release that says neither reads only format 1. */
+export const PluginAbilities = z.object({
+  recordFormat: z.int().optional(),
+  /** It sees the node's folder of records. */
+  hasRecords: z.boolean().optional(),
+});
+
+export const PluginState = PluginAbilities.extend({
   serving: z.array(KeyId),
   waiting: z.array(FaultData.extend({ path: z.string() })),
   /** Why it could not log in to a token without the agent. */

@@ -27,6 +27,8 @@ export const Report = z.object({
   lastReportTime: Time.optional(),
   discoveryStatus: z.string().max(64).default('completed'),
   error: z.string().max(4096).optional(),
+  /** The newest format of records that the agent reads. The default is 1. */
+  recordFormat: z.int().optional(),
   /** SHA-256 of the agent's TLS certificate, which callers pin. */
   fingerprint: z.string().optional(),
 });

@@ -56,6 +56,8 @@ export const PoolToken = AggregatedDevice.pick({
   lag: true,
   pin: true,
   capacity: true,
+  storage: true,
+  recordFormat: true,
   deviceInfo: true,
 }).extend({ nodeName: z.string().optional(), member: z.boolean() });
 export type PoolToken = z.infer<typeof PoolToken>;
@@ -66,6 +68,8 @@ export const PoolReply = z.object({
   id: z.string().optional(),
   /** Why nothing is delivered from this pool, if it has taken another's place. */
   held: z.string().optional(),
+  /** The newest generation of identities that every member holds. */
+  recipients: z.array(z.string()).optional(),
 });
 export type PoolReply = z.infer<typeof PoolReply>;
 

@@ -180,12 +180,25 @@ const TABLE = {
     codes: { invalid: 'invalid_request', unavailable: 'mirror_unavailable' },
   }),
   addMember: administering('pool/add', CALLS.addMember.input, Nothing, {
-    summary: 'Merge in a token of another pool',
+    summary: 'Approve a token, or merge in one of another pool',
     message: 'The token is joining the pool',
   }),
   forgetMember: administering('pool/forget', CALLS.forgetMember.input, Nothing, {
     summary: 'Give up a member that is away; without a majority, only with `force`',
     message: 'The token is no longer a member',
+  }),
+  revokeMember: administering('pool/revoke', CALLS.revokeMember.input, CALLS.revokeMember.output, {
+    summary: 'Shut a token out for good, and start a new generation of identities',
+    message: 'The token is revoked',
+  }),
+  takeOverUpstream: administering('pool/take-over', Nothing, CALLS.takeOverUpstream.output, {
+    summary: "Turn upstream's objects into records, on every token that is present",
+    message: "Upstream's objects are records now",
+  }),
+  resealValue: administering('reseal', CALLS.resealValue.input, CALLS.resealValue.output, {
+    summary: "Seal a sealed value again, to the pool's newest generation, for the same scope",
+    message: 'Value sealed',
+    right: 'list',
   }),
   usePool: administering('pool/use', CALLS.usePool.input, Nothing, {
     summary: 'Serve the pool that a token belongs to',

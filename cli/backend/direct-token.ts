@@ -1,6 +1,7 @@
 import { closeSync } from 'node:fs';
 import {
   ExplainedError,
+  foldersIn,
   hasLabel,
   hasSerial,
   isOpenSc,
@@ -23,6 +24,7 @@ import {
 import { Fault } from '../../api/fault.ts';
 import { DEFAULT_HISTORY } from '../../api/wire/agent-settings.ts';
 import { checkLibccid } from '../doctor/libccid.ts';
+import type { Globals } from '../plugin.ts';
 import { lockModule } from './direct-lock.ts';
 import { refusalLedger } from './refusals.ts';
 
@@ -115,14 +117,21 @@ export interface DirectToken {
 /** A blank Pico HSM calls itself initialised. */
 const isInitialised = (slot: Slot): boolean => slot.initialised && (slot.pinSet || !mayBePicoHsm(slot));
 
-export async function findToken(library: string, name: string | undefined, pins: () => Pins): Promise<DirectToken> {
+export async function findToken(
+  library: string,
+  name: string | undefined,
+  pins: () => Pins,
+  { records, keyLabel }: Pick<Globals, 'records' | 'keyLabel'> = {},
+): Promise<DirectToken> {
   const { module, key, slot, close } = await chooseSlot(library, name, 'initialised token', isInitialised);
   const context = {
     node: NODE,
     ledger: refusalLedger(),
     pins,
     capacity: {},
-    history: DEFAULT_HISTORY,
+    history: DEFAULT_HISTORY[records ? 'node' : 'token'],
+    keyLabel,
+    folders: records ? foldersIn(records) : undefined,
     world: REAL_WORLD,
   };
   const token = new Token(module, { key, slot, devicePath: key }, { ...context, onChange: () => undefined });

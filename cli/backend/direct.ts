@@ -19,9 +19,12 @@ import { Write } from '../../api/wire/agent.ts';
 import { secretReplyOf } from '../../api/wire/replies.ts';
 import type { PoolToken } from '../../api/wire/rest.ts';
 import { directPin } from '../input/pin.ts';
+import { warn } from '../output.ts';
 import type { Globals } from '../plugin.ts';
 import { type DirectToken, findToken, NODE } from './direct-token.ts';
 import type { Pool } from './pool.ts';
+
+const warned = new WeakSet<Token>();
 
 function quorumOf(token: Token, opened: Opened): Quorum {
   const replica = localReplica(
@@ -44,15 +47,44 @@ async function dropTombstones({ tokenReplica }: Opened): Promise<boolean> {
   return true;
 }
 
+/** A token of a pool waits for that pool, whose agents may be older. Any other has nobody to wait for. */
+async function encryptIfAllowed(token: Token, { tokenReplica, storage }: Opened): Promise<void> {
+  const { roster } = tokenReplica.membership;
+  if (roster && roster.format !== 2) return;
+  await storage.encrypt();
+  const { obstacle } = storage.state;
+  if (obstacle && !warned.has(token)) warn(`token ${token.serial} keeps its records in clear: ${obstacle}`);
+  warned.add(token);
+  try {
+    while (await storage.store.convert(2));
+  } catch (error) {
+    // A token that is too full for this must still take a deletion.
+    if (!isFault(error, 'NoRoom')) throw error;
+  }
+}
+
+const inClusterOnly = (): Promise<never> =>
+  Promise.reject(new Fault('InvalidInput', "a pool's members are changed in its cluster; leave out --module"));
+
 function tokensOf(token: Token, { tokenReplica }: Opened): PoolToken[] {
   const { id, roster } = tokenReplica.membership;
-  const { serial, pin, usage, info, damaged = [] } = token.state();
+  const { serial, pin, usage, info, records, damaged = [] } = token.state();
   const others = (roster?.members ?? []).filter((member) => member.id !== id);
   const member = others.length < (roster?.members.length ?? 0);
   const standing =
     damaged.length > 0 ? { health: 'Damaged', message: `cannot read ${damaged.join(', ')}` } : { health: 'Healthy' };
   return [
-    { serialNumber: serial, tokenId: id || undefined, member, pin, capacity: usage, deviceInfo: info, ...standing },
+    {
+      serialNumber: serial,
+      tokenId: id || undefined,
+      member,
+      pin,
+      capacity: usage,
+      deviceInfo: info,
+      storage: records?.place,
+      recordFormat: records?.format,
+      ...standing,
+    },
     ...others.map((other) => ({ serialNumber: other.serial, tokenId: other.id, member: true, health: 'Missing' })),
   ];
 }
@@ -65,19 +97,31 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
   async function find(name = globals.token): Promise<Token> {
     // The file may be a pipe from another command, which could not write it while this one had the lock.
     if (globals.pinFile) pins ??= await directPin(globals.pinFile);
-    found ??= await findToken(library, name, () => pins ?? { current: '', source: '' });
+    found ??= await findToken(library, name, () => pins ?? { current: '', source: '' }, globals);
     pins ??= await directPin(globals.pinFile);
     return found.token;
   }
-  async function open(): Promise<[Token, Opened]> {
+  async function logIn(): Promise<[Token, Opened]> {
     const token = await find();
     if (!token.opened) await token.tend(false);
     if (!token.opened) throw new Fault('NoToken', `token ${token.serial} did not open`);
     return [token, token.opened];
   }
+  async function open(): Promise<[Token, Opened]> {
+    const [token, opened] = await logIn();
+    const { unreachable, disk } = opened.storage;
+    if (unreachable) throw unreachable;
+    if (disk?.doubt)
+      throw new Fault(
+        'RecordDamaged',
+        `${disk.folder.path} may lack writes, because ${disk.doubt}; use it in a cluster`,
+      );
+    return [token, opened];
+  }
   async function openToWrite(): Promise<[Token, Opened]> {
     const [token, opened] = await open();
     await opened.tokenReplica.identify(token.serial);
+    await encryptIfAllowed(token, opened);
     return [token, opened];
   }
   async function withRoom<T>(write: (term: Term) => Promise<T>): Promise<T> {
@@ -93,6 +137,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
   const envelope = envelopeCalls(
     async () => (await open())[1].keyring,
     () => [found?.token.opened?.keyring.recipient ?? []].flat(),
+    () => found?.token.opened?.tokenReplica.membership.roster,
   );
 
   return {
@@ -112,8 +157,10 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
       return { tokens: tokensOf(token, opened), quorate: true, id: opened.tokenReplica.membership.roster?.pool };
     },
     rescan: () => Promise.reject(new Fault('InvalidInput', 'tokens are mirrored in their cluster; leave out --module')),
-    changeMembers: () =>
-      Promise.reject(new Fault('InvalidInput', "a pool's members are changed in its cluster; leave out --module")),
+    changeMembers: inClusterOnly,
+    revoke: inClusterOnly,
+    resealValue: envelope.resealValue,
+    takeOverUpstream: async () => ({ paths: await (await openToWrite())[1].tokenReplica.store.takeOverUpstream() }),
     retryPin: async (serial, lastTry) => (await find(globals.token ?? serial)).retryPin(lastTry, false),
     async unblockPin(serial, soPin) {
       if (!soPin) throw new Fault('InvalidInput', 'direct mode needs the SO-PIN; give it with --so-pin-file');
@@ -121,7 +168,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     },
     async changePin(from, to) {
       pins = { current: from, source: 'the old PIN' };
-      const [token] = await open();
+      const [token] = await logIn();
       pins = { current: to, previous: from, source: 'the new PIN' };
       await token.tend(false);
       const { pin, syncError } = token.state();

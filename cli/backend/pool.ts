@@ -14,6 +14,10 @@ export interface Pool {
   rescan(force: boolean): Promise<object>;
   /** `force` lets a member be forgotten without a majority. */
   changeMembers(change: 'add' | 'forget' | 'use', serial: string, force?: boolean): Promise<unknown>;
+  revoke(serial: string): Promise<{ serial: string }>;
+  resealValue: Handlers<'resealValue'>['resealValue'];
+  /** Turns upstream's objects into records. */
+  takeOverUpstream(): Promise<{ paths: number }>;
   retryPin(serial: string, lastTry: boolean): Promise<unknown>;
   unblockPin(serial: string, soPin: string | undefined): Promise<unknown>;
   changePin(from: string, to: string): Promise<RotationReply>;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isFault } from '../../api/fault.ts';
-import { LINEAGE } from '../../api/record.ts';
+import { MAX_HISTORY } from '../../api/record.ts';
 import { type Backup, RestoredVersion, type SavedVersion } from '../../api/wire/backup.ts';
 import type { SecretReply } from '../../api/wire/rest.ts';
 import { type Pool, readIfPresent } from '../backend/pool.ts';
@@ -32,7 +32,7 @@ export async function stepFor(pool: Pool, saved: Saved, overwrite: boolean): Pro
   const earlier = history
     .filter((each) => each.version < newest.version)
     .toSorted((a, b) => b.version - a.version)
-    .slice(0, LINEAGE)
+    .slice(0, MAX_HISTORY)
     .filter(isWritable);
   const step = (action: Step['action'], version?: number): Step => ({ action, path, newest, earlier, version });
   if (!isWritable(newest)) return step('invalid');

@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
-import type { Command } from '@commander-js/extra-typings';
+import { type Command, Option } from '@commander-js/extra-typings';
 import { wholeNumber } from '../options.ts';
+
+const PLACES = ['token', 'node'] as const;
 
 const folder = (path: string): string => resolve(path);
 
@@ -14,6 +16,7 @@ export function addDevCommands(dev: Command): void {
     .option('--nodes <count>', 'how many nodes', wholeNumber(1, 9), 1)
     .option('--tokens <count>', 'how many tokens a new stack gets, spread over the nodes', wholeNumber(0, 9), 1)
     .option('--api-servers <count>', 'how many of the nodes run an API server, on one etcd', wholeNumber(1, 3), 1)
+    .addOption(new Option('--storage <place>', 'where a new stack keeps its records').choices(PLACES))
     .option('--detach', 'leave it running in the background', false)
     .action(async (options) => (await control()).up(options));
 
@@ -58,6 +61,7 @@ export function addDevCommands(dev: Command): void {
     .requiredOption('--nodes <count>', '', wholeNumber(1))
     .requiredOption('--tokens <count>', '', wholeNumber(0))
     .requiredOption('--api-servers <count>', '', wholeNumber(1))
+    .addOption(new Option('--storage <place>').choices(PLACES))
     .option('--detach', '', false)
     .action(async (dir, options) => (await import('../../dev/supervisor.ts')).supervise({ ...options, dir }));
 

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import type { UsbMatch } from '../../api/kinds/hsm-device.ts';
-import { DEFAULT_PIN_FILE } from '../../api/names.ts';
+import { DEFAULT_PIN_FILE, RECORDS_DIR } from '../../api/names.ts';
 import { dirOption } from '../encryption/node-paths.ts';
 
 export function usbMatch(text: string, earlier: UsbMatch[] = []): UsbMatch[] {
@@ -18,6 +18,8 @@ export function addKmsPlugin(program: Command): void {
     .option('--module <library>', 'the PKCS#11 module; the default is OpenSC')
     .option('--pin-file <file>', "the PIN; its folder is shared with the node's agent", DEFAULT_PIN_FILE)
     .option('--token-label <label>', 'take only tokens with this label')
+    .option('--key-label <label>', "the HSMDevice's pkcs11.keyLabel")
+    .option('--records <folder>', "where the node's agent keeps records, under `storage: node`", RECORDS_DIR)
     .addOption(
       new Option('--slots', 'take every token that the module lists; the default for any module but OpenSC').conflicts([
         'usb',

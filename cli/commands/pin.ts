@@ -38,7 +38,7 @@ export function addPinCommands(plugin: Plugin): void {
 
   plugin
     .command('init')
-    .description('direct mode: initialise a token that is certainly blank')
+    .description('direct mode: initialise a token that is certainly blank; given no PIN, it makes a strong one')
     .requiredOption(
       '--so-pin-file <file>',
       'the SO-PIN; if the file does not exist, a random one is written to it first',

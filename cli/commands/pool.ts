@@ -1,14 +1,13 @@
 import { print, warn } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Plugin } from '../plugin.ts';
-import { poolTable } from '../backend/table.ts';
 
 const SERIAL = "the token's serial number, or its id";
 
 const choices = (): Promise<typeof import('../pool-choices.ts')> => import('../pool-choices.ts');
 
 export function addPoolCommands(plugin: Plugin): void {
-  const pool = plugin.command('pool').description("list, add and forget the pool's tokens, or choose a pool");
+  const pool = plugin.command('pool').description("list, add, forget and revoke the pool's tokens, or choose a pool");
 
   pool
     .command('list', { isDefault: true })
@@ -16,12 +15,12 @@ export function addPoolCommands(plugin: Plugin): void {
     .action(async () => {
       const reply = await withPool(plugin.opts(), (tokens) => tokens.tokens());
       if (!reply.quorate) warn('no majority of the members is present, so writes are refused');
-      await print(plugin.opts(), reply, poolTable(reply));
+      await print(plugin.opts(), reply, (await import('../backend/table.ts')).poolTable(reply));
     });
 
   pool
     .command('add')
-    .description('merge in a token of another pool; any other token that takes the PIN joins unasked')
+    .description('approve a token after a revocation, or merge in one of another pool')
     .argument('<serial>', SERIAL)
     .action(async (serial) => {
       await withPool(plugin.opts(), (tokens) => tokens.changeMembers('add', serial));
@@ -36,6 +35,16 @@ export function addPoolCommands(plugin: Plugin): void {
     .action(async (serial, { force }) => {
       await withPool(plugin.opts(), async (tokens) => (await choices()).forgetToken(tokens, serial, force));
       await print(plugin.opts(), { serial }, `token ${serial} is no longer a member`);
+    });
+
+  pool
+    .command('revoke')
+    .description('shut out a token that was lost or stolen, and start a new generation of keys')
+    .argument('<serial>', SERIAL)
+    .option('--force', 'do not ask', false)
+    .action(async (serial, { force }) => {
+      const { revokeToken } = await import('../revoke.ts');
+      await withPool(plugin.opts(), (tokens) => revokeToken(plugin.opts(), tokens, serial, force));
     });
 
   pool

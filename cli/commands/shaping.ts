@@ -1,4 +1,5 @@
 import { Option } from '@commander-js/extra-typings';
+import { withPool } from '../backend/with-pool.ts';
 import { repeated } from '../options.ts';
 import type { Plugin } from '../plugin.ts';
 
@@ -18,6 +19,15 @@ export function addShapingCommands(plugin: Plugin): void {
         .default('strict' as const),
     )
     .action(async (options) => (await import('../seal.ts')).sealManifests(plugin.opts(), options));
+
+  plugin
+    .command('reseal')
+    .description("seal the sealed values in files again, to the pool's newest generation; nothing else in them changes")
+    .argument('<files...>', 'manifests, or any other text files')
+    .action(async (files) => {
+      const { resealFiles } = await import('../reseal.ts');
+      await withPool(plugin.opts(), (pool) => resealFiles(plugin.opts(), pool, files));
+    });
 
   plugin
     .command('render')

@@ -1,6 +1,7 @@
+import { Option } from '@commander-js/extra-typings';
 import { version } from '../../platform/package.ts';
 import { quoted } from '../../platform/shell.ts';
-import { print } from '../output.ts';
+import { counted, print } from '../output.ts';
 import { withPool } from '../backend/with-pool.ts';
 import type { Plugin } from '../plugin.ts';
 
@@ -67,7 +68,17 @@ export function addStatusCommands(plugin: Plugin): void {
     .command('migrate')
     .description('take over from evanjarrett/hsm-secrets-operator; run it before you install this operator')
     .option('--dry-run', 'print the plan, and change nothing', false)
-    .action(async ({ dryRun }) => (await import('../migrate/migrate.ts')).migrate(plugin.opts(), dryRun));
+    .addOption(
+      new Option(
+        '--objects',
+        "instead, turn upstream's objects on the tokens into records, which upstream cannot read",
+      ).conflicts('dryRun'),
+    )
+    .action(async ({ dryRun, objects }) => {
+      if (!objects) return (await import('../migrate/migrate.ts')).migrate(plugin.opts(), dryRun);
+      const reply = await withPool(plugin.opts(), (pool) => pool.takeOverUpstream());
+      await print(plugin.opts(), reply, `moved ${counted(reply.paths, 'path')} from upstream's layout into records`);
+    });
 
   plugin
     .command('version')

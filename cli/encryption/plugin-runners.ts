@@ -4,7 +4,7 @@ import type { HSMDeviceSpec, UsbMatch } from '../../api/kinds/hsm-device.ts';
 import { APP_NAME } from '../../api/names.ts';
 import { sortedEntries } from '../../api/secret.ts';
 import { settingsOf } from '../../api/wire/agent-settings.ts';
-import { type Mount, USB_MOUNTS } from '../../hooks/entry/devices.ts';
+import { type Mount, RECORDS_MOUNT, USB_MOUNTS } from '../../hooks/entry/devices.ts';
 
 export const PLUGIN_NAME = 'hsm-secrets-kms';
 const UNIT_DEV = `/run/${PLUGIN_NAME}/dev`;
@@ -19,7 +19,7 @@ export const usbFlagOf = ({ vendorId, productId, serialNumber }: UsbMatch): stri
   `--usb=${vendorId}:${productId}${serialNumber ? `:${serialNumber}` : ''}`;
 
 function argumentsOf({ dir, pinFile, spec }: NodePlan): string[] {
-  const { libraryPath, tokenLabel, slots, usb, autoDiscovery, devicePath } = settingsOf(spec);
+  const { libraryPath, tokenLabel, keyLabel, slots, usb, autoDiscovery, devicePath } = settingsOf(spec);
   const onUsb = [
     ...usb.map(usbFlagOf),
     ...(devicePath ? [`--device-path=${devicePath}`] : []),
@@ -31,6 +31,7 @@ function argumentsOf({ dir, pinFile, spec }: NodePlan): string[] {
     `--pin-file=${pinFile}`,
     ...(libraryPath ? [`--module=${libraryPath}`] : []),
     ...(tokenLabel ? [`--token-label=${tokenLabel}`] : []),
+    ...(keyLabel ? [`--key-label=${keyLabel}`] : []),
     ...(slots ? ['--slots'] : onUsb),
   ];
 }
@@ -61,6 +62,7 @@ export function staticPodOf(plan: NodePlan, image: string): object {
   const mounts: Mount[] = [
     folder('encryption', dir),
     folder('token', dirname(pinFile)),
+    RECORDS_MOUNT,
     { name: 'tmp', mountPath: '/tmp', source: { emptyDir: {} } },
     ...(settingsOf(spec).slots ? [] : USB_MOUNTS),
     ...moduleFilesOf(plan).map(({ mountPath, hostPath: path }, at) => ({

@@ -9,6 +9,7 @@ import { isInside } from './node-paths.ts';
 interface PluginFlags extends Omit<PluginOptions, 'settings'> {
   module?: string;
   tokenLabel?: string;
+  keyLabel?: string;
   usb?: UsbMatch[];
   devicePath?: string;
   autoDiscovery?: boolean;
@@ -16,7 +17,7 @@ interface PluginFlags extends Omit<PluginOptions, 'settings'> {
 }
 
 export async function startPlugin(flags: PluginFlags): Promise<void> {
-  const { module: libraryPath, tokenLabel, usb, devicePath, autoDiscovery, slots, ...options } = flags;
+  const { module: libraryPath, tokenLabel, keyLabel, usb, devicePath, autoDiscovery, slots, ...options } = flags;
   const onUsb = usb !== undefined || devicePath !== undefined || autoDiscovery === true || isOpenSc(libraryPath);
   const settings = settingsOf({
     deviceType: 'Generic',
@@ -26,7 +27,7 @@ export async function startPlugin(flags: PluginFlags): Promise<void> {
       autoDiscovery,
       ...(devicePath && { devicePath: { path: devicePath } }),
     },
-    pkcs11: { libraryPath, tokenLabel },
+    pkcs11: { libraryPath, tokenLabel, keyLabel },
   });
   if (isInside(options.pinFile, options.dir))
     warn(`the API server can read ${options.pinFile}, since it mounts ${options.dir}; move the PIN out of it`);

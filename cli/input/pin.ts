@@ -1,5 +1,6 @@
 import { type Pins, solePin, sourceOf } from '../../agent/entry/token.ts';
 import { Fault } from '../../api/fault.ts';
+import { warn } from '../output.ts';
 import { readText } from './file.ts';
 import { ask } from './prompt.ts';
 
@@ -23,14 +24,18 @@ export async function askNewPin(): Promise<string> {
   return pin;
 }
 
+/** Under 64 bits, even if it is random. */
+export function warnIfGuessable(pin: string): void {
+  const alphabet = /^\d+$/.test(pin) ? 10 : /^([a-z]+|[A-Z]+)$/.test(pin) ? 26 : 62;
+  if (pin.length * Math.log2(alphabet) >= 64) return;
+  warn("a thief can guess this PIN from a copy of a Pico HSM's flash; change it to 15 random letters and digits");
+}
+
 /** Direct mode's PIN, from a file, HSM_PIN or a prompt. */
-export async function directPin(
-  file: string | undefined,
-  prompt = (): Promise<string> => askPin('PIN'),
-): Promise<Pins> {
+export async function directPin(file: string | undefined): Promise<Pins> {
   const from = (where: string, current: string): Pins => ({ current, source: sourceOf(current, where) });
   if (file) return from(file, await pinFromFile(file));
   if (process.env['HSM_PIN']) return from('HSM_PIN', usable(process.env['HSM_PIN'], 'HSM_PIN'));
-  if (process.stdin.isTTY) return from('what you typed', await prompt());
+  if (process.stdin.isTTY) return from('what you typed', await askPin('PIN'));
   throw new Fault('InvalidInput', 'direct mode needs the PIN; set HSM_PIN, or use --pin-file');
 }

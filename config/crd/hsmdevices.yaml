@@ -113,6 +113,11 @@ spec:
                       description: Use only tokens with this label. You may omit the " (UserPIN)" that OpenSC appends.
                       type: string
                       maxLength: 64
+                    keyLabel:
+                      description: The label of a private P-256 key to use as the token's own, where it cannot make one, as on a YubiKey.
+                      type: string
+                      minLength: 1
+                      maxLength: 255
                     pinSecret:
                       description: The Secret that holds the user PIN.
                       type: object
@@ -254,10 +259,22 @@ spec:
                   type: integer
                   format: int32
                 history:
-                  description: How many earlier versions of each secret to keep, space permitting. The default is 1.
+                  description: How many earlier versions of each secret to keep, space permitting. The default is 1, and 9 on nodes.
                   type: integer
                   minimum: 0
-                  maximum: 8
+                  maximum: 32
+                  format: int32
+                storage:
+                  description: "Where records are kept: on each `token`, the default, or on the disk of its `node`, under the token's key."
+                  type: string
+                  enum:
+                    - token
+                    - node
+                recordFormat:
+                  description: Set it to 1 to keep records in clear, for a release that reads no other format. The default is 2.
+                  type: integer
+                  minimum: 1
+                  maximum: 2
                   format: int32
                 access:
                   description: Paths granted to other namespaces.
@@ -383,3 +400,9 @@ spec:
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 63
               message: the name becomes a label, so it has at most 63 characters
+            - rule: self.?spec.?storage.orValue('') != 'node' || size(self.spec.?recoveryRecipients.orValue([])) > 0
+              message: "with storage: node a token alone does not hold the secrets, so add recoveryRecipients, and make backups"
+            - rule: self.?spec.?storage.orValue('') != 'node' || self.spec.?recordFormat.orValue(2) == 2
+              message: "records on a node are always encrypted, so storage: node cannot have recordFormat: 1"
+            - rule: oldSelf.?spec.?storage.orValue('') != 'node' || self.?spec.?storage.hasValue()
+              message: "the records are on the nodes; to move them back, set storage: token, and leave it until they have moved"

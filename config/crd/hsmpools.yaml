@@ -207,7 +207,7 @@ spec:
                           - ReadOnly
                           - Standby
                       health:
-                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, or an error's reason."
+                        description: "`Healthy`, `Behind`, `Joining`, `Foreign`, `Duplicate`, `Damaged`, `Unreachable`, `NotApproved`, `Revoked`, or an error's reason."
                         type: string
                       message:
                         description: What is wrong, and the fix.
@@ -254,6 +254,16 @@ spec:
                           - secrets
                           - objects
                           - bytes
+                      storage:
+                        description: Where its records are now.
+                        type: string
+                        enum:
+                          - token
+                          - node
+                      recordFormat:
+                        description: 2 where its records are encrypted, and 1 where they are in clear.
+                        type: integer
+                        format: int32
                       damaged:
                         description: Unreadable records, by path, or by label if the path is unknown.
                         type: array
@@ -304,7 +314,12 @@ spec:
                       - discoveryStatus
                       - fresh
                 recipients:
-                  description: The pool's age public keys. Every member can decrypt what is sealed to them.
+                  description: The public keys of the pool's newest generation of identities. Every member can decrypt what is sealed to them.
+                  type: array
+                  items:
+                    type: string
+                revoked:
+                  description: Serial numbers of the tokens that were revoked last, newest first.
                   type: array
                   items:
                     type: string

@@ -53,11 +53,11 @@ spec:
             summary: 'Token {{ $labels.serial }} of {{ $labels.device }} has one try left, or is locked'
             runbook_url: docs/runbook.md#hsmpinlasttry
         - alert: HSMTokenNearlyFull
-          expr: max by (device, serial) (hsm_secrets_token_used_ratio) > 0.85
+          expr: max by (device, serial) (hsm_secrets_token_used_ratio > 0.85 or hsm_secrets_token_out_of_room == 1)
           for: 15m
           labels: { severity: warning }
           annotations:
-            summary: 'Token {{ $labels.serial }} of {{ $labels.device }} is over 85% full'
+            summary: 'Token {{ $labels.serial }} of {{ $labels.device }} is nearly full; delete secrets, or set storage: node'
             runbook_url: docs/runbook.md#hsmtokennearlyfull
         - alert: HSMTokenBehind
           expr: max by (device, serial) (hsm_secrets_token_lag_paths) > 0

@@ -1,5 +1,5 @@
 import type { Registry } from 'prom-client';
-import type { HSMPool } from '../../api/kinds/hsm-pool.ts';
+import { type HSMPool, usedRatio } from '../../api/kinds/hsm-pool.ts';
 import { keyOf, poolName } from '../../api/names.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
@@ -67,11 +67,11 @@ export function measurePools(registry: Registry, pools: Pools, statuses: Readonl
   ofOpen(
     'used_ratio',
     'The larger share in use of the limits of objects and of bytes. 0 where neither is known.',
-    ({ state: { usage } }) => {
-      return (
-        usage && Math.max(usage.objects / (usage.maxObjects ?? Infinity), usage.bytes / (usage.maxBytes ?? Infinity))
-      );
-    },
+    ({ state: { usage } }) => usage && usedRatio(usage),
+  );
+  ofOpen('out_of_room', "1 while it has no room for the pool's secrets.", ({ state }) => Number(state.outOfRoom ?? 0));
+  ofOpen('encrypted', '1 while it holds no secret in clear.', ({ state: { records } }) =>
+    Number(records?.format === 2 && !records.converting && !records.upstream),
   );
   ofOpen(
     'lag_paths',

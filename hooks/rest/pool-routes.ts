@@ -5,7 +5,7 @@ import type { PoolReply, PoolToken } from '../../api/wire/rest.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { version } from '../../platform/package.ts';
 import { idOf } from '../../platform/pool/view.ts';
-import { standingOf } from '../controllers/hsmpool/mirroring.ts';
+import { recipientsOf, standingOf } from '../controllers/hsmpool/mirroring.ts';
 import type { PoolState } from '../providers/hsm/pool-client.ts';
 import type { Pools } from '../providers/hsm/pools.ts';
 import type { BackupRoute } from './backup-routes.ts';
@@ -60,7 +60,11 @@ export const poolHandlers = (
       default: annotations[ANNOTATION.default] === 'true',
     })),
   }),
-  pool: async ({ pool, device }) => ({ ...poolReplyOf(pool.state), held: pools.holdOf(device)?.message }),
+  pool: async ({ pool, device }) => ({
+    ...poolReplyOf(pool.state),
+    held: pools.holdOf(device)?.message,
+    recipients: recipientsOf(pool.state),
+  }),
   tokenInfo: async ({ pool }) => tokenInfoOf(poolReplyOf(pool.state, false)),
   tokenStatus: async ({ pool }) => tokenStatusOf(poolReplyOf(pool.state, false)),
   async rescan({ pool, body: { force } }) {
@@ -75,6 +79,10 @@ export const poolHandlers = (
 
   addMember({ pool, body }) {
     const { tokens } = pool.state;
+    const awaitsApproval = ({ state }: (typeof tokens)[number]): boolean =>
+      [state.serial, state.devicePath].includes(body.serial) &&
+      ['NotApproved', 'Revoked'].includes(state.fault?.reason ?? '');
+    if (tokens.some(awaitsApproval)) return pool.callAt(body.serial, 'addMember', body);
     const id = tokens.find(({ state }) => state.duplicateOf && [state.serial, state.duplicateOf].includes(body.serial))
       ?.state.duplicateOf;
     if (!id) return pool.call('addMember', body);
@@ -84,6 +92,26 @@ export const poolHandlers = (
     throw new Fault('InvalidInput', `tokens on ${nodes} have the id ${id}; unplug all but the one that you want`);
   },
   forgetMember: ({ pool, body }) => pool.call('forgetMember', body),
+  revokeMember({ pool, body }) {
+    const { roster } = pool.state.view;
+    // An older agent would drop the revocation from the roster.
+    if (roster && roster.format !== 2)
+      throw new Fault(
+        'Unsupported',
+        "revoking needs records of format 2; the HSMPool's condition Encrypted says what that waits for",
+      );
+    return pool.call('revokeMember', body);
+  },
+  resealValue: ({ pool, body }) => pool.call('resealValue', body),
+  async takeOverUpstream({ pool }) {
+    if (pool.state.outage) throw pool.state.outage;
+    let paths = 0;
+    for (const result of await pool.callEach('takeOverUpstream', {})) {
+      if (result.status === 'rejected') throw result.reason;
+      paths = Math.max(paths, result.value.paths);
+    }
+    return { paths };
+  },
   usePool: ({ pool, body }) => pool.call('usePool', body),
   retryPin: ({ pool, body }) => pool.callAt(body.serial, 'retryPin', body),
   unblockPin: ({ pool, body }) => pool.callAt(body.serial, 'unblockPin', body),

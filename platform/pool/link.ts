@@ -11,6 +11,7 @@ import {
   CALLS,
   type In,
   type Out,
+  KNOWS_FORMAT,
   PING_MS,
   type TokenCall,
   type TokenState,
@@ -175,7 +176,10 @@ export class Link {
       setImmediate(() => lines === before && silence.abort());
     }, SILENCE_MS).unref();
     try {
-      const response = await send(this.#url(WATCH_ROUTE), { ...(await this.#options()), signal: silence.signal });
+      const response = await send(this.#url(`${WATCH_ROUTE}?${KNOWS_FORMAT}`), {
+        ...(await this.#options()),
+        signal: silence.signal,
+      });
       if (response.statusCode !== 200) return `it answered ${response.resume().statusCode}`;
       for await (const text of linesOf(response)) {
         if (this.#stop.signal.aborted) break;

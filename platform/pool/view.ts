@@ -2,6 +2,9 @@ import { Fault } from '../../api/fault.ts';
 import { type Head, isBehind, newest } from '../../api/record.ts';
 import {
   compareRosters,
+  generationOf,
+  hasRevoked,
+  isApproved,
   isForeignTo,
   majorityOf,
   type Member,
@@ -10,7 +13,7 @@ import {
   type Remembered,
   type Roster,
 } from '../../api/roster.ts';
-import type { Handlers, TokenCall, TokenState } from '../../api/wire/agent.ts';
+import type { Handlers, HeldIdentities, TokenCall, TokenState } from '../../api/wire/agent.ts';
 
 /** An open token, on this node or another, as last heard of. */
 export interface Replica {
@@ -37,7 +40,26 @@ export interface PoolView {
 }
 
 export const idOf = (replica: Replica): string => replica.membership.id;
-export const memberOf = (replica: Replica): Member => ({ id: idOf(replica), serial: replica.state.serial });
+export const memberOf = (replica: Replica): Member => {
+  const { serial, key } = replica.state;
+  return { id: idOf(replica), serial, ...(key && { key }) };
+};
+
+/** The identities that may be sealed to. The others only open. */
+export const newestOf = ({ identities = [], generations }: HeldIdentities, roster: Roster | undefined): string[] =>
+  identities.filter((identity) => generations?.[identity] === generationOf(roster));
+
+const isAdmitted = (roster: Roster | undefined, replica: Replica): boolean =>
+  !hasRevoked(roster) || isApproved(roster, replica.state.key);
+
+const knowsRevocation = (roster: Roster | undefined, of: Roster | undefined): boolean =>
+  roster?.revoked?.some(({ id }) => id === generationOf(of)) ?? false;
+
+/** Whether the witness's own roster shuts the other token out. A thief can forge all of a roster but a revocation's id. */
+function bars({ membership: { roster } }: Replica, other: Replica): boolean {
+  const theirs = other.membership.roster;
+  return (!theirs || theirs.pool === roster?.pool) && !isAdmitted(roster, other) && !knowsRevocation(theirs, roster);
+}
 
 /** A pool that tokens say they belong to, with the newest roster among them. */
 export interface Claim {
@@ -57,8 +79,9 @@ export function claimsIn(replicas: Replica[]): Claim[] {
   });
   for (const { replica, roster } of held.toSorted((a, b) => compareRosters(b.roster, a.roster))) {
     const claim = claims.find(
-      ({ roster: newer }) =>
+      ({ roster: newer, tokens }) =>
         !isForeignTo(newer, roster) &&
+        !tokens.some((token) => bars(replica, token)) &&
         (newer.stamp[0] === roster.stamp[0] || newer.members.some(({ id }) => id === idOf(replica))),
     );
     if (claim) claim.tokens.push(replica);
@@ -99,8 +122,32 @@ function viewUnder(remembered: Roster | undefined, replicas: Replica[]): PoolVie
   };
 }
 
+/**
+ * Leaves out the tokens that a revocation shuts out, before their rosters are believed. The cluster's note may be from
+ * before the revocation, or be a forged roster that it took on unasked. So tokens that know better are heard too.
+ */
+function screen(seen: Replica[], remembered: Remembered | undefined): { admitted: Replica[]; disputed: boolean } {
+  const known = remembered?.roster;
+  const listed = seen.filter((replica) => isAdmitted(known, replica));
+  const isNewer = (roster: Roster): boolean =>
+    !known || (roster.pool === known.pool && compareRosters(roster, known) > 0);
+  const witnesses = listed.filter(
+    ({ membership: { roster } }) =>
+      hasRevoked(roster) && (isNewer(roster) || (remembered?.provisional && roster.pool === known?.pool)),
+  );
+  const isBarred = (replica: Replica): boolean => witnesses.some((witness) => bars(witness, replica));
+  const overrules = ({ membership: { roster } }: Replica): boolean =>
+    roster !== undefined && !isNewer(roster) && !knowsRevocation(known, roster);
+  return {
+    admitted: listed.filter((replica) => witnesses.includes(replica) || !isBarred(replica)),
+    disputed: witnesses.some((witness) => isBarred(witness) || overrules(witness)),
+  };
+}
+
 export function viewOf(seen: Replica[], remembered: Remembered | undefined): PoolView {
-  const replicas = speakersIn(seen);
+  const { admitted, disputed } = screen(seen, remembered);
+  const replicas = speakersIn(admitted);
+  if (disputed) return { ...viewUnder(undefined, replicas), ambiguous: true };
   const view = viewUnder(remembered?.roster, replicas);
   if (view.roster && !remembered?.provisional) return view;
   // A stray from a smaller pool does not stop a larger one that is already at work.

@@ -16,6 +16,7 @@ import { FakeKms } from '../fakes/kms.ts';
 import { Dice, seeded } from '../seeded.ts';
 import { eventually, scratch } from '../suite.ts';
 import { RealVault } from '../vault.ts';
+import { CHANGES, changesOf } from './changes.ts';
 import { CONDITIONS, conditionsOn } from './conditions.ts';
 import { AGENTS, faultsOf, NODES, RESTARTING, TOKEN_OBJECTS } from './faults.ts';
 import { LEAK_MIB, leakIn, probing, residentGrowthIn, samplerOf } from './growth.ts';
@@ -23,7 +24,7 @@ import { violationIn } from './history.ts';
 import { Network } from './network.ts';
 import { writersOn } from './writers.ts';
 
-const { CHAOS_MINUTES = 30, CHAOS_SEED = 1, CHAOS_FAULTS, CHAOS_BUILD } = process.env;
+const { CHAOS_MINUTES = 30, CHAOS_SEED = 1, CHAOS_STORAGE = 'token', CHAOS_FAULTS, CHAOS_BUILD } = process.env;
 const [MINUTES, SEED] = [Number(CHAOS_MINUTES), Number(CHAOS_SEED)];
 /** Longer than an idle connection is kept. */
 const REST_MS = 65_000;
@@ -46,8 +47,8 @@ const faults = faultsOf(parts, dice);
 let writers, paths, others, atRest;
 test.after(() => (kms.stop(), vault.stop(), network.stop(), others?.stop()));
 
-const known = [...Object.keys(faults), ...CONDITIONS];
-const chosen = CHAOS_FAULTS?.split(',') ?? known;
+const known = [...Object.keys(faults), ...CONDITIONS, ...CHANGES];
+const chosen = CHAOS_FAULTS?.split(',') ?? known.filter((name) => !CHAOS_BUILD || !CHANGES.includes(name));
 if (!chosen.every((name) => known.includes(name))) throw new Error(`CHAOS_FAULTS are among ${known.join()}`);
 
 const tokensNow = async () => (await stack.api('GET', '/hsm/pool')).data.tokens;
@@ -94,6 +95,15 @@ function nextRound(mayRestart) {
   return [...conditions, ...new Set(picked.includes('restore-etcd') ? ['restore-etcd'] : picked)];
 }
 
+/** A move replaces the agents, so what is left of the changes is done before memory is followed. */
+async function finish(changes) {
+  const deadline = Date.now() + 300_000;
+  for await (const change of changes) {
+    assert.ok(Date.now() < deadline, `${change} does not end`);
+    await delay(2000);
+  }
+}
+
 test('writers and readers go on while things are broken', async () => {
   await setUp();
   const ending = new AbortController();
@@ -101,12 +111,13 @@ test('writers and readers go on while things are broken', async () => {
     ...writers.map((writer, at) => writer.run(seeded(SEED + 1 + at), ending.signal)),
     ...[...paths.values()].map((path) => path.keepReading(ending.signal)),
   ]);
-  const began = performance.now();
+  const [began, changes] = [performance.now(), changesOf(parts, chosen, CHAOS_STORAGE)];
   try {
     for (let share = 0; share < 1; share = (performance.now() - began) / (60_000 * MINUTES)) {
       const [names, ends] = [nextRound(share < 0.5), []];
+      const change = share < 0.5 ? (await changes.next()).value : await finish(changes);
       parts.primaryNode = (await tokensNow().catch(() => [])).find(({ role }) => role === 'Primary')?.nodeName;
-      console.log(`${Math.round(performance.now())} ms: ${names.join(', ')}`);
+      console.log(`${Math.round(performance.now())} ms: ${names.join(', ')}${change ? `, during ${change}` : ''}`);
       try {
         for (const name of names) ends.unshift(await (faults[name] ?? others.conditions[name])());
         await delay(dice.between(500, 12_000));

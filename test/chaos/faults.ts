@@ -74,7 +74,8 @@ export function faultsOf(parts, dice) {
     'unplug-token'() {
       const [serial, node] = [pick(stack.serials), dice.between(1, NODES)];
       unplug(stack.dir, serial);
-      return () => plug(stack.dir, serial, node);
+      // With another node's disk, it would be another member.
+      return () => plug(stack.dir, serial, parts.usesDisks ? undefined : node);
     },
     /** One token misses some writes, and is then the only one. The waits are the fault's timing, and check nothing. */
     async 'stale-token'() {

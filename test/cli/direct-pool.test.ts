@@ -72,6 +72,8 @@ test('a full token makes room from its tombstones, and with none left says that 
   await remove('shop/old');
   Object.assign(process.env, { REAL_MODULE: token.source.library, MISBEHAVE: orders });
   await reopen({ library });
+  // The ECDH that opens the token destroys a session object, which this module would take for room.
+  await pool.list();
 
   const storeWhenFull = (path) => (writeFileSync(join(orders, 'full'), ''), store(path, 'one'));
   // The store itself gives up the deleted value first.

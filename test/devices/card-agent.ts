@@ -4,6 +4,7 @@ import { PoolCoordinator } from '../../agent/replication/coordinator.ts';
 import { trusteesOf } from '../../agent/replication/identities.ts';
 import { announcedReplicas } from '../../agent/replication/replica.ts';
 import { handlersOf } from '../../agent/server/handlers.ts';
+import { foldersIn } from '../../agent/store/disk/folder.ts';
 import { TokenMaintenance } from '../../agent/token-maintenance.ts';
 import { REAL_WORLD } from '../../agent/world.ts';
 import { idOf } from '../../platform/pool/view.ts';
@@ -29,14 +30,16 @@ export async function flashWith(card, secrets) {
 }
 
 export class CardAgent {
-  #remembered = { revision: 0 };
+  #remembered;
   #heard = '';
 
   /** `discovery` is an HSMDevice's. */
-  constructor(discovery, { cluster = new Cluster(PIN), node = 'node' } = {}) {
+  constructor(discovery, { cluster = new Cluster(PIN), node = 'node', records, remembered = { revision: 0 } } = {}) {
+    this.#remembered = remembered;
     const onChange = () => setImmediate(() => this.#announce());
     this.discovery = new TokenDiscovery({
       ...cluster.context(node, { discovery, pkcs11: { libraryPath: OPENSC } }),
+      ...(records && { startsOn: 'node', folders: foldersIn(records), history: 9 }),
       world: REAL_WORLD,
       hostDev: scratch(),
       usbNodes: scratch(),
@@ -44,6 +47,7 @@ export class CardAgent {
       claimFolder: scratch(),
       onChange,
       onTokens: onChange,
+      remembered: () => coordinator.newest(),
       screen: () => localReplicas(),
     });
     const tokens = () => this.discovery.tokens;
@@ -56,7 +60,13 @@ export class CardAgent {
         onChange();
       },
     };
-    const coordinator = new PoolCoordinator({ node, world: REAL_WORLD, memory, replicas: localReplicas });
+    const coordinator = new PoolCoordinator({
+      node,
+      world: REAL_WORLD,
+      memory,
+      replicas: localReplicas,
+      encryptsNewPool: () => true,
+    });
     this.maintenance = new TokenMaintenance({
       node,
       coordinator,
@@ -68,10 +78,17 @@ export class CardAgent {
     this.calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
   }
 
-  /** Resolves once this many tokens are members of the pool and have its identity. */
+  /** The state Secret's note, for the next agent of the same cluster. */
+  get remembered() {
+    return this.#remembered;
+  }
+
+  /** Resolves once this many tokens are members of the pool, have its identity and are encrypted. */
   ready(count = 1, ms) {
-    const isReady = ({ membership, identities }) =>
-      membership?.roster?.members.length === count && identities.length > 0;
+    const isReady = ({ membership, identities, records }) =>
+      membership?.roster?.members.filter(({ key }) => key).length === count &&
+      identities.length > 0 &&
+      !records.converting;
     return eventually(() => this.discovery.states().filter(isReady).length === count, ms);
   }
 

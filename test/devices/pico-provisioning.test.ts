@@ -107,7 +107,7 @@ picoSuites('provisioning', import.meta.url, (test, rig) => {
     await card.plug();
     for (const pin of ['12345', '1234567890123456'])
       await commandLine(pin).hsm.refused('init --so-pin-file so-pin', 1, 'takes 6 to 15 characters');
-    const { hsm, cwd } = commandLine('123456789012345');
+    const { hsm, cwd } = commandLine('fifteenLetters1');
     writeFileSync(join(cwd, 'words'), 'sixteen letters!');
     await hsm.refused('init --so-pin-file words', 1, '16 hexadecimal digits');
     assert.is(initialisations(card), 0);

@@ -89,4 +89,22 @@ drill(['HSMTokenBehind'], async (page) => {
   await alerts.clears('HSMTokenBehind');
 });
 
+drill(
+  ['HSMTokenNearlyFull', 'keep more secrets than a token holds'],
+  async (page) => {
+    await site.reconfigure({ pkcs11: { capacity: { bytes: CAPACITY } } });
+    for (let at = 0; (await site.tokens())[0].capacity.bytes < 0.86 * CAPACITY; at++)
+      await site.write(`more/${at}`, large(4000));
+    await alerts.fires('HSMTokenNearlyFull');
+    assert.match((await site.poolShows('HasRoom', 'NearlyFull')).message, 'storage: node');
+    page.says('keep the records on the nodes');
+    await site.addRecoveryKey();
+    await site.reconfigure({ storage: 'node' });
+    await site.keeps('node');
+    await alerts.clears('HSMTokenNearlyFull');
+    await site.write('larger', large(3 * CAPACITY));
+  },
+  'on the nodes',
+);
+
 run();

@@ -74,4 +74,39 @@ drill(
   "beside another pool's token",
 );
 
+drill(
+  ['Moving to a new cluster'],
+  async (page) => {
+    await site.addRecoveryKey();
+    await site.reconfigure({ storage: 'node' });
+    await site.keeps('node');
+    const [{ spec }, records] = [await site.get(HSM_DEVICES, 'hsm-secrets/dev'), site.recordsOn(1)];
+    const carried = await newCluster(page);
+    page.says('put each folder under `/var/lib/hsm-secrets/records`');
+    cpSync(records, site.recordsOn(1), { recursive: true });
+    await site.reconfigure({ storage: 'node', recoveryRecipients: spec.recoveryRecipients });
+    for (const serial of carried) site.plug(serial);
+    await site.write('default/db', valueOf('with the folders'));
+  },
+  'with records on the nodes',
+);
+
+drill(
+  ['Moving to a new cluster'],
+  async (page) => {
+    await site.addRecoveryKey();
+    if ((await site.tokens())[0].storage !== 'node') await site.reconfigure({ storage: 'node' });
+    await site.keeps('node');
+    await site.hsm('backup last.age');
+    const [{ spec }, from] = [await site.get(HSM_DEVICES, 'hsm-secrets/dev'), site.dir];
+    page.says('let the tokens start a new pool');
+    const carried = await newCluster(page);
+    await site.reconfigure({ storage: 'node', recoveryRecipients: spec.recoveryRecipients });
+    for (const serial of carried) site.plug(serial);
+    await site.healthy();
+    await site.hsm(`restore ${join(from, 'last.age')} --identity ${join(from, 'recovery.txt')}`);
+  },
+  'with tokens that have lost their disks',
+);
+
 run();

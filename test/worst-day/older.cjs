@@ -12,7 +12,8 @@ if (process.argv.includes('supervise')) {
     const [node] = /node-\d+/.exec(options?.env?.SOFTHSM2_CONF ?? '') ?? [];
     const isOlder = node && command === process.execPath && existsSync(join(process.env.OLDER_NODES, node));
     const script = resolve(process.env.RELEASE_BUILD, 'dist/cli/hsm-secrets.js');
-    return spawn(command, isOlder ? [script, ...args.slice(1)] : args, options);
+    const older = [script, ...args.slice(1).filter((arg) => !arg.startsWith('--records='))];
+    return spawn(command, isOlder ? older : args, options);
   };
   syncBuiltinESMExports();
 }

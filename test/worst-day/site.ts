@@ -2,11 +2,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
+import { foldersIn } from '../../agent/store/disk/folder.ts';
 import { HSM_DEVICES, PODS, SECRETS } from '../../api/kube/resource.ts';
+import { RECORDS_DIR } from '../../api/names.ts';
 import { down } from '../../dev/control.ts';
-import { nodeName } from '../../dev/layout.ts';
+import { hostPath, nodeName } from '../../dev/layout.ts';
 import { DEV_PIN, softHsmIn } from '../../dev/softhsm.ts';
 import { newToken, plug, pluggedIn, unplug } from '../../dev/tokens.ts';
+import { openToken } from '../agent/envelope/live-pool.ts';
 import { openStore, read } from '../agent/store/bench.ts';
 import { realToken } from '../agent/store/real-token.ts';
 import { encoded, hsmSecret, manifest, MARKER } from '../e2e/cluster.ts';
@@ -106,6 +109,7 @@ export class Site extends Stack {
       return found;
     }, this.patienceMs);
 
+  recordsOn = (node) => hostPath(this.dir, nodeName(node), RECORDS_DIR);
   pluggedInto = (node) => pluggedIn(this.dir, nodeName(node));
   get plugged() {
     return Array.from({ length: this.info.nodes }, (_, index) => this.pluggedInto(index + 1)).flat();
@@ -151,6 +155,20 @@ export class Site extends Stack {
       );
     }, this.patienceMs);
 
+  /** Waits until every member has its records in this place. */
+  async keeps(place) {
+    await eventually(async () => (await this.tokens()).every(({ storage }) => storage === place), this.patienceMs);
+    await this.healthy();
+  }
+
+  /** Waits for a condition of the HSMPool. */
+  poolShows = (type, reason) =>
+    eventually(async () => {
+      const found = (await this.pool()).conditions.find((each) => each.type === type);
+      assert.is(found?.reason, reason, found?.message);
+      return found;
+    }, this.patienceMs);
+
   async secretsHold() {
     await Promise.all([...this.delivered].map(([key, values]) => this.holds(key, values)));
   }
@@ -171,13 +189,20 @@ export class Site extends Stack {
     }
   }
 
-  #compareToken = (serial) =>
-    this.withStore(serial, async (store) => {
+  async #compareToken(serial) {
+    const node = [1, 2, 3].find((each) => this.pluggedInto(each).includes(serial));
+    const module = realToken(softHsmIn(join(this.dir, 'tokens', serial)), this.pin).module();
+    try {
+      const { store } = (await openToken(module, { pin: this.pin, folders: foldersIn(this.recordsOn(node)) })).opened
+        .storage;
       const paths = [...store.heads.values()].filter(({ deleted }) => !deleted).map(({ path }) => path);
       const found = await Promise.all(paths.map(async (path) => [path, await read(store, path)]));
       const expected = [...this.stored].map(([path, values]) => [path, encoded(values)]);
       assert.equal(Object.fromEntries(found), Object.fromEntries(expected), `token ${serial} has other data`);
-    });
+    } finally {
+      await module.close();
+    }
+  }
 
   async powerOff() {
     await this.alerts.stop();
@@ -192,7 +217,7 @@ export class Site extends Stack {
    */
   async coldStartAndCompare() {
     await this.powerOff();
-    await Promise.all(this.plugged.map(this.#compareToken));
+    await Promise.all(this.plugged.map((serial) => this.#compareToken(serial)));
     await this.powerOn();
     for (const [key, values] of this.delivered)
       assert.equal((await this.get(SECRETS, key))?.data, encoded(values), key);

@@ -29,10 +29,10 @@ drill(['HSMTokenMissing'], async (page) => {
   await site.healthy();
   await alerts.clears('HSMTokenMissing');
   const pin = `after-a-loss-${MARKER}`;
-  await page.run('kubectl hsm rotate-pin', { input: `${site.pin}\n${pin}\n${pin}\ny\n` });
+  await site.hsm('rotate-pin --force', { input: `${site.pin}\n${pin}\n${pin}\n` });
   site.pin = pin;
 
-  page.says('the lost token no longer opens here');
+  // A forgotten token is not offered the old PIN.
   site.plug(lost, 2);
   await site.shows(lost, 'PinRefused');
   await site.unplug(lost);

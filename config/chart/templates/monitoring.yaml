@@ -605,8 +605,8 @@ spec:
         - alert: HSMTokenNearlyFull
           annotations:
             runbook_url: docs/runbook.md#hsmtokennearlyfull
-            summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is over 85% full
-          expr: max by (device, serial) (hsm_secrets_token_used_ratio) > 0.85
+            summary: "Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is nearly full; delete secrets, or set storage: node"
+          expr: max by (device, serial) (hsm_secrets_token_used_ratio > 0.85 or hsm_secrets_token_out_of_room == 1)
           for: 15m
           labels:
             severity: warning

@@ -2,7 +2,7 @@
 import { Fault } from '../../../api/fault.ts';
 import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import { keyOf } from '../../../api/names.ts';
-import type { PluginLogin, TokenState } from '../../../api/wire/agent.ts';
+import type { PluginLogin, RecordsState, TokenState } from '../../../api/wire/agent.ts';
 import { sealedIdsIn } from '../../../api/wire/encryption-rules.ts';
 import { keyPath } from '../../../api/wire/kms-node.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
@@ -10,7 +10,8 @@ import type { Verdict } from '../../runtime/conditions.ts';
 import type { Server } from './convergence.ts';
 import type { World } from './world.ts';
 
-type NodeToken = Pick<TokenState, 'serial' | 'fault' | 'identities' | 'pluginLogin'>;
+type NodeToken = Pick<TokenState, 'serial' | 'fault' | 'identities' | 'pluginLogin'> &
+  Partial<Pick<RecordsState, 'format' | 'place'>>;
 
 /** The part of a pool that a cold start depends on. It does not change with a write. */
 export interface PoolFacts {
@@ -25,7 +26,14 @@ export function poolFactsOf({ metadata, spec }: HSMDevice, { answering, tokens }
   const tokensOn = (wanted: string): NodeToken[] =>
     tokens
       .filter(({ node }) => node === wanted)
-      .map(({ state: { serial, fault, identities, pluginLogin } }) => ({ serial, fault, identities, pluginLogin }));
+      .map(({ state: { serial, fault, identities, pluginLogin, records } }) => ({
+        serial,
+        fault,
+        identities,
+        pluginLogin,
+        format: records?.format,
+        place: records?.place,
+      }));
   return {
     device: keyOf(metadata),
     nodePinFile: spec.pkcs11?.nodePinFile,
@@ -90,6 +98,16 @@ function fileFinding({ report }: Server, id: number, { keys, desired }: World): 
   return report?.pluginFault && ['fails', `its KMS plugin cannot open a token alone: ${report.pluginFault.message}`];
 }
 
+/** A plugin that answers, and would refuse the node's tokens or not find their records. */
+function formatFinding({ node, report }: Server, { tokens }: PoolFacts): Finding | undefined {
+  const [plugin, own] = [report?.plugin, tokens[node] ?? []];
+  if (plugin && (plugin.recordFormat ?? 1) < 2 && own.some(({ format }) => format === 2))
+    return ['fails', 'its KMS plugin is too old for encrypted records; upgrade it'];
+  if (plugin && !plugin.hasRecords && own.some(({ place }) => place === 'node'))
+    return ['fails', "its KMS plugin does not see the node's records; run it as `kubectl hsm encryption setup` prints"];
+  return undefined;
+}
+
 /** An API server is unready until each provider in its file answers, even one whose key no object needs. */
 const keysOf = ({ file }: Server): number[] => (file ? sealedIdsIn(file.rules) : []);
 
@@ -110,6 +128,7 @@ export function coldStartOf(servers: Server[], world: World, pool: PoolFacts | F
       const own = keysOf(server).flatMap((id): (Finding | undefined)[] => [
         pool instanceof Fault ? ['unchecked', pool.message] : tokenFinding(server.node, id, world, pool),
         fileFinding(server, id, world),
+        pool instanceof Fault ? undefined : formatFinding(server, pool),
       ]);
       const [worst] = worstOf(own.filter((finding) => finding !== undefined));
       if (!worst) return [];

@@ -8,6 +8,7 @@ import {
   appLabels,
   keyOf,
   poolAudience,
+  RECORDS_DIR,
 } from '../../../api/names.ts';
 import { sortedEntries } from '../../../api/secret.ts';
 import type { AgentSettings } from '../../../api/wire/agent-settings.ts';
@@ -34,6 +35,12 @@ export const USB_MOUNTS: Mount[] = [
   },
 ];
 
+export const RECORDS_MOUNT: Mount = {
+  name: 'records',
+  mountPath: RECORDS_DIR,
+  source: { hostPath: { path: RECORDS_DIR, type: 'DirectoryOrCreate' } },
+};
+
 /** V8's young generation would otherwise grow to over 30 MiB, and glibc would keep a heap for each thread. */
 const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=1', MALLOC_ARENA_MAX: '1' };
 const PEER_FOLDER = '/var/run/secrets/hsm.j5t.io';
@@ -54,6 +61,7 @@ export function agentPodOf(
     { name: 'peer-token', mountPath: PEER_FOLDER, source: { projected: { sources: [peerToken] } } },
     { name: 'tmp', mountPath: '/tmp', source: { emptyDir: {} } },
     ...(settings.slots ? [] : USB_MOUNTS),
+    ...(settings.storage ? [RECORDS_MOUNT] : []),
     ...(pluginFolder ? [{ name: 'kms-plugin', mountPath: PLUGIN_FOLDER, source: pluginFolder }] : []),
     ...(agent.mounts ?? []).map(({ mountPath, hostPath, secret, configMap }, at) => ({
       name: `module-${at}`,
@@ -86,6 +94,8 @@ export function agentPodOf(
       fromField('NODE_NAME', 'spec.nodeName'),
       fromField('POD_NAME', 'metadata.name'),
       fromField('POD_IP', 'status.podIP'),
+      // Not a flag, which a vendor's image of an earlier release would stop at.
+      ...(settings.storage ? [{ name: 'HSM_RECORDS', value: RECORDS_DIR }] : []),
       ...sortedEntries({ ...SMALL_HEAP, ...agent.env }).map(([name, value]) => ({
         name,
         value: value.replaceAll('$', () => '$$') || undefined,

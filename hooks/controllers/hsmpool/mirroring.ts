@@ -1,9 +1,9 @@
 import type { AggregatedDevice, HSMPoolStatus } from '../../../api/kinds/hsm-pool.ts';
 import { MAX_MEMBERS } from '../../../api/roster.ts';
-import { idOf, lagOf, type PoolView, type Replica } from '../../../platform/pool/view.ts';
+import { idOf, lagOf, newestOf, type PoolView, type Replica } from '../../../platform/pool/view.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 
-type Standing = Pick<AggregatedDevice, 'role' | 'health' | 'message' | 'lag'>;
+type Standing = Pick<AggregatedDevice, 'role' | 'health' | 'message' | 'lag' | 'storage' | 'recordFormat'>;
 
 /** Why a token that has no fault of its own has not joined the pool yet. */
 function awaitedBy({ quorate, roster }: PoolView): string {
@@ -25,6 +25,11 @@ function foreignAdvice({ roster, ambiguous }: PoolView, replica: Replica): strin
 }
 
 export function standingOf(view: PoolView, replica: Replica): Standing {
+  const { place: storage = 'token', format: recordFormat = 1 } = replica.state.records ?? {};
+  return { ...healthOf(view, replica), storage, recordFormat };
+}
+
+function healthOf(view: PoolView, replica: Replica): Standing {
   const { damaged = [], syncError } = replica.state;
   if (view.foreign.includes(replica)) {
     return { role: 'Standby', health: 'Foreign', message: foreignAdvice(view, replica) };
@@ -62,11 +67,11 @@ export function mirroringOf({ view }: PoolState, before: HSMPoolStatus['mirrorin
   };
 }
 
-/** The identities that every member with a key holds, so that any of them can open what is sealed to one. */
+/** The newest identities that every member with a key holds, so that any of them can open what is sealed to one. */
 export function recipientsOf({ view }: PoolState): string[] | undefined {
   const [first, ...others] = view.members
     .filter(({ state }) => state.recipient)
-    .map(({ state }) => state.identities ?? []);
+    .map(({ state }) => newestOf(state, view.roster));
   return first?.filter((identity) => others.every((held) => held.includes(identity))).toSorted();
 }
 

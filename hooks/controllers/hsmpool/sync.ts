@@ -1,9 +1,7 @@
 import { z } from 'zod';
 import { Fault } from '../../../api/fault.ts';
-import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import type { Conflict, HSMPool, HSMPoolStatus, ReportingPod } from '../../../api/kinds/hsm-pool.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
-import type { DaemonSet, Pod } from '../../../api/kube/object.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { noQuorum } from '../../../platform/pool/view.ts';
 import { condition, failing, passing, readiness, type Verdict } from '../../runtime/conditions.ts';
@@ -15,11 +13,12 @@ import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { conflictsOf, mirroringOf, recipientsOf, withStanding } from './mirroring.ts';
 import { type OldPinInputs, removeOldPin } from './old-pin.ts';
 import { mergeById, readReport } from './reports.ts';
+import { encryptedOf, movingOf, roomOf, type StorageInputs } from './storage.ts';
 
 export interface PoolInputs {
   pool: HSMPool;
   /** What the owner names, if it names an HSMDevice that is in use. */
-  owner: { device: HSMDevice; daemonSet: DaemonSet | undefined; pods: Pod[]; live: PoolState } | undefined;
+  owner: StorageInputs | undefined;
   oldPin?: OldPinInputs;
   now: Date;
 }
@@ -77,6 +76,7 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
   const expectedPods = daemonSet?.status.desiredNumberScheduled ?? 0;
   const phase = phaseOf(reportingPods, expectedPods);
   const message = `${reportingPods.filter(({ fresh }) => fresh).length} of ${expectedPods} agents are running`;
+  const moving = movingOf(owner);
   const neededBy = oldPinHolders(live);
   return {
     phase,
@@ -88,6 +88,7 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
     mirroring: mirroringOf(live, pool.status?.mirroring),
     // Both stay as they were while no member is present.
     recipients: recipientsOf(live) ?? pool.status?.recipients,
+    revoked: live.view.roster ? live.view.roster.revoked?.map(({ serial }) => serial) : pool.status?.revoked,
     conflicts: live.outage ? pool.status?.conflicts : conflictsOf(live),
     oldPin: neededBy && (neededBy.length > 0 ? { neededBy } : {}),
     lastBackupTime: Time.safeParse(pool.metadata.annotations[ANNOTATION.lastBackup]).data,
@@ -95,6 +96,9 @@ function statusOf({ pool, owner, now }: PoolInputs): HSMPoolStatus {
     conditions: [
       condition(pool, 'DeviceAggregation', { status: 'True', reason: phase, message }, now),
       ...(hold ? [condition(pool, 'Delivering', failing(hold), now)] : []),
+      condition(pool, 'Encrypted', encryptedOf(owner), now),
+      condition(pool, 'HasRoom', roomOf(owner), now),
+      ...(moving ? [condition(pool, 'Moving', moving, now)] : []),
       ...readiness(pool, verdictOf(live), now),
     ],
   };

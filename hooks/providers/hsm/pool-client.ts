@@ -23,6 +23,8 @@ export interface PoolState {
   /** By node, why its agent does not answer. */
   silent: Map<string, string>;
   oldPin?: AgentState['oldPin'];
+  /** Something that follows an agent does not know format 2. */
+  hasOlderCaller?: boolean;
   /** Why nothing can be read, if so. */
   outage: Fault | undefined;
 }
@@ -108,6 +110,7 @@ export class PoolClient {
       ),
       answering: links.filter(({ state }) => state).map(({ endpoint }) => endpoint.node),
       oldPin: links.find(({ state }) => state?.oldPin)?.state?.oldPin,
+      hasOlderCaller: links.some(({ state }) => state?.hasOlderCaller),
       silent: new Map(links.filter(({ state }) => !state).map(({ endpoint, failure }) => [endpoint.node, failure])),
     };
     return (this.#state = { ...seen, outage: outageOf(this.#device, links, seen) });

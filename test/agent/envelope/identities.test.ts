@@ -3,6 +3,7 @@ import * as assert from 'uvu/assert';
 import { openBackupWith } from '../../../platform/backup.ts';
 import { seal, unseal } from '../../../platform/envelope.ts';
 import { openIdentities } from '../../../agent/envelope/keyring.ts';
+import { openValue, sealValue } from '../../../agent/envelope/sealed-value.ts';
 import { FAKE_PIN, FakeLibrary, FakeToken } from '../../fakes/token.ts';
 import { log } from '../../../platform/log.ts';
 import { eventually, fails, suite } from '../../suite.ts';
@@ -105,6 +106,40 @@ test('the call that opens backups does not give out an identity', async ({ pool 
   for (const file of [one, all]) await fails(openAt(calls, { file }), 'InvalidInput', /not a backup/);
 });
 
+test('after a revocation only the new generation is sealed to, whatever is restored, and the old still opens', async () => {
+  const pool = new LivePool({ encrypts: true });
+  try {
+    const first = await pool.start('a', without('', 'A'), { pin: FAKE_PIN });
+    const stolen = await pool.start('b', without('', 'B'), { pin: FAKE_PIN });
+    await eventually(() => memberCount(first) === 2 && stolen.keyring.identities.length === 1);
+    const [old, thief] = [first.keyring.identities, await stolen.keyring.openers()];
+    const object = { namespace: 'shop', name: 'db' };
+    const value = await sealValue(Buffer.from('hunter2'), old, 'shop/db');
+    const { sealed: saved } = await first.calls.exportIdentities({ recipients: [] });
+    const another = await generateIdentity();
+
+    await first.calls.revokeMember({ serial: 'B' });
+    await eventually(() => first.keyring.identities.length === 2);
+    await first.calls.adoptIdentities({ sealed: saved, identities: [another] });
+    const { recipients, sealed } = await first.calls.exportIdentities({ recipients: [] });
+    assert.equal(
+      [recipients, stolen.keyring.identities],
+      [[first.keyring.identities[1], first.keyring.recipient], old],
+    );
+    await fails(openIdentities(sealed, [...thief, another]), 'InvalidInput', /sealed to other keys/);
+
+    const { sealed: resealed } = await first.calls.resealValue({ sealed: value });
+    await fails(openValue('key', resealed, object, thief), 'SealRefused', /other keys/);
+    const { data } = await first.calls.openValues({ object, sealed: { value, resealed } });
+    assert.equal(Object.values(data).map(atob), ['hunter2', 'hunter2']);
+    await fails(first.calls.openValues({ object: { ...object, name: 'other' }, sealed: { resealed } }), 'SealRefused');
+    assert.equal(await first.calls.resealValue({ sealed: resealed }), { sealed: resealed });
+    await fails(first.calls.resealValue({ sealed }), 'InvalidInput', /not a sealed value/);
+  } finally {
+    await pool.stop();
+  }
+});
+
 /** A fake token whose module fails one function. */
 function without(name, serial) {
   const library = new FakeLibrary([new FakeToken({ serial })]);
@@ -126,7 +161,7 @@ test('nothing is sealed to a token that can make a key and cannot use it, and it
   pool,
 }) => {
   const broken = await pool.start('a', without('C_DeriveKey', 'A'), { pin: FAKE_PIN });
-  await eventually.passes(() => assert.match(broken.token.syncError ?? '', /failed during "agree"/));
+  await eventually.passes(() => assert.match(broken.storage.state.obstacle ?? '', /do ECDH with one/));
   const second = await pool.start('b', without('', 'B'), { pin: FAKE_PIN });
   await eventually(() => memberCount(second) === 2 && second.keyring.identities.length === 1);
   assert.equal([broken.keyring.recipient, broken.keyring.identities], [undefined, []]);
@@ -137,7 +172,7 @@ test('a token that is too small for the secrets still gets them', async ({ pool 
   await eventually(() => first.keyring.identities.length === 1);
   for (let n = 0; n < 10; n++) await write(first, `app/${n}`);
   const small = await pool.start('b', without('', 'B'), { pin: FAKE_PIN, capacity: { objects: 10 } });
-  await eventually(() => small.keyring.identities.length === 1 && /is full/.test(small.token.syncError));
+  await eventually(() => small.keyring.identities.length === 1 && /is full/.test(small.token.syncError?.message));
   const file = await seal('backup', 'text', first.keyring.identities);
   assert.is(await unseal('backup', file, await small.keyring.openers()), 'text');
 });

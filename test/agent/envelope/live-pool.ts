@@ -12,12 +12,12 @@ import { idOf } from '../../../platform/pool/view.ts';
 
 export async function openToken(
   module,
-  { node = 'node', pin = DEV_PIN, capacity = {}, onChange = () => undefined } = {},
+  { node = 'node', pin = DEV_PIN, capacity = {}, onChange = () => undefined, ...more } = {},
 ) {
   const slots = slotsByKey(await module.exclusively(() => module.call('slots')));
   const [key, slot] = [...slots].find(([, { initialised }]) => initialised);
   const pins = () => ({ current: pin, source: 'the test' });
-  const context = { node, ledger: memoryLedger(), pins, capacity, history: 2, world: REAL_WORLD, onChange };
+  const context = { node, ledger: memoryLedger(), pins, capacity, history: 2, world: REAL_WORLD, onChange, ...more };
   const token = new Token(module, { key, slot, devicePath: key }, context);
   await token.tend(true);
   return token;
@@ -28,6 +28,10 @@ export class LivePool {
   #nodes = new Set();
   #remembered = { revision: 0 };
   #heard = '';
+
+  constructor({ encrypts = false } = {}) {
+    this.encrypts = encrypts;
+  }
 
   async start(name, module, options) {
     const onChange = () => this.#announce();
@@ -43,7 +47,13 @@ export class LivePool {
       },
     };
     const replicas = () => [...localReplicas(), ...remoteReplicas()];
-    const coordinator = new PoolCoordinator({ node: name, world: REAL_WORLD, memory, replicas });
+    const coordinator = new PoolCoordinator({
+      node: name,
+      world: REAL_WORLD,
+      memory,
+      replicas,
+      encryptsNewPool: () => this.encrypts,
+    });
     const tokens = () => [token];
     const maintenance = new TokenMaintenance({
       node: name,

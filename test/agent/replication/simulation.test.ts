@@ -34,8 +34,9 @@ test('a seed replays exactly, and another differs', async () => {
 for (const [rule, firstSeed] of [
   ['a minority acknowledges a write', 119],
   ['tokens ignore the epoch fence', 7],
-  ['versions are ordered by the clock', 6],
-  ['a fork passes for the pool', 24],
+  ['versions are ordered by the clock', 7],
+  ['a fork passes for the pool', 78],
+  ['a serial number passes for a key', 4],
 ])
   test(`it fails when ${rule}`, () => assertCaught(rule, firstSeed));
 

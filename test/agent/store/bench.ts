@@ -1,5 +1,6 @@
 // A store on any module, without the login guard, and the records and foreign objects that tests put on it.
 import { createHash } from 'node:crypto';
+import { TokenKey } from '../../../agent/envelope/token-key.ts';
 import { profileOf } from '../../../agent/pkcs11/profile.ts';
 import { Session, slotsByKey } from '../../../agent/pkcs11/session.ts';
 import { Store } from '../../../agent/store/store.ts';
@@ -26,15 +27,26 @@ export async function openSession(module, { pin = FAKE_PIN, capacity = {} } = {}
   return new Session(module, key, slot, profileOf(module.manufacturer, slot, capacity), login);
 }
 
-export async function openStore(module, { history = 1, ...options } = {}) {
+/** With `encrypted`, it gives the token a key and marks it, unless that has been done. */
+export async function openStore(module, { history = 1, encrypted = false, ...options } = {}) {
   const session = await openSession(module, options);
   const clock = { now: 0 };
   const changes = [];
   const world = { now: () => clock.now, elapsed: () => clock.now, newId, grace: async () => undefined };
-  const store = new Store(session, { history, world, onChange: (paths) => changes.push(...paths) });
+  const key = new TokenKey(session);
+  const deriveKey = (id) => key.deriveDataKey(id);
+  const store = new Store(session, { history, world, deriveKey, onChange: (paths) => changes.push(...paths) });
   store.useSalt(SALT);
   await store.open();
-  return Object.assign(store, { session, clock, changes });
+  Object.assign(store, { session, key, clock, changes });
+  if (encrypted) await encrypt(store);
+  return store;
+}
+
+export async function encrypt(store) {
+  if (store.inventory.marks.length > 0) return;
+  await store.key.ensure(store);
+  await store.mark(store.inventory.dataKey ?? (await store.key.newDataKey()));
 }
 
 export const dataOf = (values) =>

@@ -289,7 +289,7 @@ export function storeContract(name, prepare, suiteOf = suite) {
   });
 
   test('refuses a token that a newer release wrote, and says so', async () => {
-    await token.plant([['hsms2.00000000000.whatever', 'x', 'hsm-secrets']]);
+    await token.plant([['hsms3.00000000000.whatever', 'x', 'hsm-secrets']]);
     await fails(open(), 'TokenFailed', /written by a newer release; upgrade/);
   });
 

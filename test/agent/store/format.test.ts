@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { parseLabel, recordLabel } from '../../../agent/store/label.ts';
+import { chunkLabel, parseLabel, tagOf } from '../../../agent/store/label.ts';
 import { decodeRecord, encodeRecord } from '../../../agent/store/record.ts';
 import { placeOf, upstreamRecord } from '../../../agent/store/upstream.ts';
 import { FakeLibrary, FakeToken } from '../../fakes/token.ts';
@@ -28,10 +28,11 @@ test('opens from the bytes and labels that it was first written with', async () 
 test('is still written with those bytes and labels', () => {
   const firsts = objects.filter(({ index }) => index === 0);
   for (const [at, record] of golden.records.entries()) {
-    const { group, count, record: name } = firsts[at];
+    const { group, count, label, record: name } = firsts[at];
     const chunks = objects.filter((object) => object.record === name).toSorted((a, b) => a.index - b.index);
     assert.equal(encodeRecord(record), Buffer.concat(chunks.map(({ value }) => value)));
-    assert.is(recordLabel(golden.salt, group, record.head.path, record.head.version, count), name);
+    const { path, version } = record.head;
+    assert.is(chunkLabel({ group, tag: tagOf(golden.salt, group, path), version, count, index: 0 }), label);
   }
 });
 

@@ -7,6 +7,7 @@ import { quorumOf } from '../../../../agent/replication/quorum.ts';
 import { PoolCoordinator } from '../../../../agent/replication/coordinator.ts';
 import { completeKeyring, trusteesOf } from '../../../../agent/replication/identities.ts';
 import { announcedReplicas, replicaFor } from '../../../../agent/replication/replica.ts';
+import { followRoster } from '../../../../agent/replication/storage-policy.ts';
 import { Fault, isFault } from '../../../../api/fault.ts';
 import { FakeLibrary } from '../../../fakes/token.ts';
 import { FakeKeyring } from './keyring.ts';
@@ -66,6 +67,7 @@ export class Agent {
       world: this.world,
       replicas: () => [...this.#replicas(), ...cluster.network.replicasSeenBy(this)],
       expectsTokens: () => this.isOpening() || cluster.network.awaitedBy(this),
+      encryptsNewPool: () => cluster.encrypts,
       memory: { current: () => this.remembered, replace: (...change) => cluster.remember(this, ...change) },
     });
     this.#publish();
@@ -85,7 +87,9 @@ export class Agent {
   }
 
   isOpening() {
-    return [...this.mounts.values()].some(({ opened, own }) => !opened && !own?.fault?.reason.startsWith('Pin'));
+    return [...this.mounts.values()].some(
+      ({ opened, own }) => !opened && !/^(Pin|NotApproved|Revoked)/.test(own?.fault?.reason),
+    );
   }
 
   /** The calls of the token that a request is for. */
@@ -131,7 +135,17 @@ export class Agent {
     const onChange = (_token, paths) => paths.length > 0 && this.#publish();
     const screen = () => this.#notice(mount);
     const context = { node: this.node.name, world, history: cluster.history, pins, ledger, poolPins, onChange, screen };
-    return tokenOn(mount.token, context, before);
+    const folders = this.node.disk.mount(async () => {
+      await scheduler.sleep(scheduler.between(1, 5));
+      return this.alive ? cluster.busyFor(0) : NEVER();
+    });
+    const storage = {
+      folders,
+      checkpoints: cluster.checkpoints,
+      startsOn: cluster.startsOn,
+      remembered: () => this.coordinator.newest(),
+    };
+    return tokenOn(mount.token, { ...context, ...storage }, before);
   }
 
   /** Opens the token, or checks that it is still open, and rotates its PIN. Resolves to whether it is open. */
@@ -169,14 +183,18 @@ export class Agent {
     ];
     tokenReplica.calls = Object.fromEntries(Object.entries(tokenReplica.calls).map(observed));
     const keyring = new FakeKeyring(mount.token, world, () => (cluster.busyFor(0), this.#publish()));
+    const { storage } = mount.own.opened;
     const state = () => ({
       serial: mount.token.serial,
       syncError: mount.syncError,
       recipient: keyring.recipient,
       identities: keyring.identities,
+      generations: keyring.generations,
+      records: storage.state,
+      key: mount.own.provenKey,
       ...tokenReplica.twinCheck.state,
     });
-    return { opened: { tokenReplica, keyring }, state };
+    return { opened: { tokenReplica, keyring, storage }, state };
   }
 
   async #tend(mount) {
@@ -191,7 +209,14 @@ export class Agent {
         await completeKeyring(view, membership.id, mount.opened.keyring).catch((error) =>
           this.cluster.noteFailure(error),
         );
+      let failure;
+      try {
+        if (!mount.pulled) while (await followRoster(this.coordinator.view(), mount.opened));
+      } catch (error) {
+        failure = error;
+      }
       while (await this.coordinator.catchUp(membership.id));
+      if (failure) throw failure;
       mount.syncError = undefined;
     } catch (error) {
       if (isFault(error, 'Superseded', 'AgentUnreachable', 'NoToken')) return;

@@ -14,6 +14,27 @@ export const BROKEN_RULES = {
     ],
     finds: LOST,
   },
+  'a revoked token is let in': {
+    edits: [
+      ['api/roster.ts', '!hasRevoked(roster) || (roster.approved', 'true || (roster.approved'],
+      ['agent/replication/admission.ts', 'if (!hasRevoked(roster) || this.isExamining) return;', 'if (this) return;'],
+    ],
+    finds: ['a revoked token was given something', 'a revocation was undone'],
+  },
+  'a serial number passes for a key': {
+    edits: [['api/roster.ts', '!hasRevoked(roster) || (roster.approved', 'true || (roster.approved']],
+    finds: ['a revoked token was given something', 'a revocation was undone'],
+  },
+  'a conversion destroys a chunk before it is copied': {
+    edits: [
+      [
+        'agent/store/convert.ts',
+        'if (label === object.label) continue;',
+        'if (label === object.label) continue; await destroyCopies(parsed.index, () => true);',
+      ],
+    ],
+    finds: [...LOST, 'no convergence'],
+  },
   'tokens ignore the epoch fence': {
     edits: [['agent/replication/token-replica.ts', 'if (epoch < this.membership.epoch) throw superseded();', '']],
     finds: ['compare-and-set won twice', 'one version acknowledged twice'],

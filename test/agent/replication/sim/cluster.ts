@@ -3,6 +3,7 @@ import { ADOPTION_DELAY_MS } from '../../../../agent/replication/pool-choice.ts'
 import { history, list, read } from '../../../../agent/replication/reader.ts';
 import { commit } from '../../../../agent/replication/writer.ts';
 import { Fault } from '../../../../api/fault.ts';
+import { fakeCheckpoints, FakeDisk } from '../../../fakes/disk.ts';
 import { FakeToken } from '../../../fakes/token.ts';
 import { Agent, NEVER, tokenOn, worldOf } from './agent.ts';
 import { Network } from './network.ts';
@@ -31,6 +32,7 @@ export const tokensOf = (count, objects) =>
 export class Cluster {
   memory = { revision: 0 };
   secrets = new PinSecrets();
+  checkpoints = fakeCheckpoints();
   /** The node of each token that is plugged in. */
   places = new Map();
   counts = {};
@@ -42,11 +44,24 @@ export class Cluster {
   /** Told of each call to a token that has ended. */
   onCall = () => undefined;
 
-  constructor({ seed = 1, nodes = 3, history: depth = 2, scheduler = new Scheduler(seed) } = {}) {
+  constructor({
+    seed = 1,
+    nodes = 3,
+    history: depth = 2,
+    scheduler = new Scheduler(seed),
+    encrypts = false,
+    startsOn = 'token',
+  } = {}) {
+    Object.assign(this, { encrypts, startsOn });
     this.scheduler = scheduler;
     this.history = depth;
     this.network = new Network(this);
-    this.nodes = Array.from({ length: nodes }, (_, at) => ({ name: `node-${at}`, skew: 0, side: 0 }));
+    this.nodes = Array.from({ length: nodes }, (_, at) => ({
+      name: `node-${at}`,
+      skew: 0,
+      side: 0,
+      disk: new FakeDisk(),
+    }));
     for (const node of this.nodes) this.start(node);
   }
 

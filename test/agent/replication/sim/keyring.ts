@@ -19,24 +19,32 @@ export class FakeKeyring {
     return this.#token.identities ?? [];
   }
 
+  get generations() {
+    return this.#token.generations;
+  }
+
+  async retireFirstGeneration() {}
+
   async ensureKey() {
     if (this.recipient) return;
     this.#token.recipient = this.#world.newId();
     this.#onChange();
   }
 
-  createIdentity() {
-    return this.accept([{ recipient: this.#world.newId(), sealed: this.recipient }]);
+  createIdentity(generation) {
+    return this.accept([{ recipient: this.#world.newId(), sealed: this.recipient, generation }]);
   }
 
   async accept(shared) {
     const opened = shared.filter(({ sealed }) => sealed === this.recipient).map(({ recipient }) => recipient);
     if (opened.every((identity) => this.identities.includes(identity))) return;
     this.#token.identities = [...new Set([...this.identities, ...opened])];
+    const named = shared.flatMap(({ recipient, generation }) => (generation ? [[recipient, generation]] : []));
+    this.#token.generations = { ...Object.fromEntries(named), ...this.generations };
     this.#onChange();
   }
 
   async shareWith(sealed) {
-    return this.identities.map((recipient) => ({ recipient, sealed }));
+    return this.identities.map((recipient) => ({ recipient, sealed, generation: this.generations?.[recipient] }));
   }
 }

@@ -1,10 +1,13 @@
 import { STARTUP_WAIT_MS } from '../../../../agent/replication/pool-choice.ts';
 import { list, read } from '../../../../agent/replication/reader.ts';
 import { isFault } from '../../../../api/fault.ts';
+import { log } from '../../../../platform/log.ts';
 import { Cluster, DAY_MS, DELETE, merge, replace, tokenOf } from './cluster.ts';
 import { IdentityMishaps } from './identity-mishaps.ts';
 import { CALM } from './network.ts';
 import { PinMishaps } from './pin-mishaps.ts';
+import { StorageMishaps } from './storage-mishaps.ts';
+import { Theft } from './theft.ts';
 import { ABSENT, Witness } from './witness.ts';
 
 /** Only merged into, each time with a new key, so that a lost update shows even under later writes. */
@@ -26,6 +29,7 @@ class Schedule {
   tokens = [];
   /** Written once and perhaps deleted once, so that no later write hides what becomes of them. */
   #quietPaths = [];
+  #made = 0;
   #markers = 0;
   #stormy = true;
   /** Tokens that stay unplugged while a person gives them up. */
@@ -50,12 +54,20 @@ class Schedule {
     );
     this.pins = new PinMishaps(this);
     this.identity = new IdentityMishaps(this);
+    this.storage = new StorageMishaps(this, seed);
+    this.theft = new Theft(this);
     this.intrusions = [
       () => this.identity.stranger(),
-      () => this.identity.clone(),
+      () => this.storage.usesDisks || this.identity.clone(),
       () => this.identity.loseState(),
       () => this.pins.strike(),
     ].filter(() => dice.chance(0.35));
+    // Each costs the pool a member for good, so a schedule has only one of them, and then forgets no token.
+    if (this.storage.name !== 'format 1' && dice.chance(0.5)) {
+      const losesDisk = this.storage.usesDisks && dice.chance(0.7);
+      this.mishaps = this.mishaps.filter((mishap) => mishap !== 'forget');
+      this.intrusions.push(() => (losesDisk ? this.storage.loseDisk() : this.theft.strike()));
+    }
     // A put that fails, or whose agent crashes, may still have been stored.
     this.cluster.onPut = ({ id, deleted }) => {
       if (deleted && !this.#deletedAt.has(id)) this.#deletedAt.set(id, dice.elapsed);
@@ -79,6 +91,7 @@ class Schedule {
     const operations = [];
     for (let each = 0; each < 2; each++) operations.push(this.#quietPath(`quiet/${each}`));
     await Promise.all([
+      this.storage.change(STORM_MS, () => this.#stormy),
       dice.chance(0.35) && this.#during(1500, () => this.age()),
       ...this.intrusions.map((intrude) => this.#during(5000, () => operations.push(intrude()))),
       this.#during(900, () => operations.push(this.#write())),
@@ -137,10 +150,10 @@ class Schedule {
   }
 
   newcomer() {
-    if (this.tokens.length === MAX_TOKENS) return;
+    if (this.#made === MAX_TOKENS) return;
     const token = tokenOf(
-      `T${this.tokens.length + (this.#forked ? 1 : 0)}`,
-      this.small ? this.dice.pick([8, 8, 9, 12]) : undefined,
+      `T${this.#made++}`,
+      this.small ? this.dice.pick([8, 8, 9, 12]) + this.storage.extraObjects : undefined,
     );
     this.tokens.push(this.pins.watch(token));
     this.plug(token);
@@ -173,7 +186,7 @@ class Schedule {
   /** A token that is a pool by itself can be written to anywhere, and is no fork. */
   #mayFork({ id, roster }) {
     const shares = (each) => each?.members.length > 1 && each.members.some((member) => member.id === id);
-    return !this.#forked && shares(roster) && shares(this.cluster.memory.roster);
+    return !this.#forked && !this.storage.usesDisks && shares(roster) && shares(this.cluster.memory.roster);
   }
 
   async #forget(serial) {
@@ -191,7 +204,7 @@ class Schedule {
       witness.giveUp(({ written }) => written.holders.some((holder) => kept.includes(holder)));
     }
     this.trace?.('forget', serial, quorate ? 'agreed' : 'forced', agent.node.name);
-    const { error } = await this.#on(agent, () => agent.coordinator.forget(serial, !quorate));
+    const { error } = await this.on(agent, () => agent.coordinator.forget(serial, !quorate));
     this.trace?.('forgot', serial, error?.message, JSON.stringify(cluster.memory));
     if (!error) this.count(quorate ? 'forgets with a majority' : 'forced forgets');
     return error;
@@ -199,8 +212,10 @@ class Schedule {
 
   plug(token) {
     const { cluster, dice } = this;
-    if (!cluster.places.has(token)) {
-      cluster.plug(token, dice.pick(cluster.nodes));
+    if (!cluster.places.has(token) && token !== this.theft.token) {
+      // With another node's disk, it would be another member.
+      if (!token.home || !this.storage.usesDisks) token.home = dice.pick(cluster.nodes);
+      cluster.plug(token, token.home);
       this.trace?.('plug', token.serial, cluster.places.get(token).name);
     }
     return cluster.places.get(token);
@@ -232,7 +247,7 @@ class Schedule {
     return agent && this.dice.chance(0.7) ? this.cluster.primary(agent) : agent;
   }
 
-  #on(agent, work) {
+  on(agent, work) {
     return new Promise((resolve) => {
       agent.onCrash.add(() => resolve({ error: { reason: 'Crashed', message: 'the agent crashed' } }));
       work().then(
@@ -282,7 +297,7 @@ class Schedule {
     const { witness } = this;
     const write = witness.begin({ path, marker, adds, change, ifVersion });
     this.trace?.('write', path, marker, ifVersion, agent.node.name);
-    const { value, error } = await this.#on(agent, () => agent.coordinator.primary.write({ path, change, ifVersion }));
+    const { value, error } = await this.on(agent, () => agent.coordinator.primary.write({ path, change, ifVersion }));
     this.trace?.('wrote', path, marker, error?.reason ?? JSON.stringify(value));
     const givenUp = value && write.exposed && !write.exposed({ written: value });
     const doubtful = givenUp || ['WriteUnconfirmed', 'Crashed'].includes(error?.reason);
@@ -313,13 +328,13 @@ class Schedule {
     if (!agent) return;
     const began = this.witness.moment();
     if (this.#stormy && this.dice.chance(0.15)) {
-      const { value } = await this.#on(agent, () => list(agent.quorum()));
+      const { value } = await this.on(agent, () => list(agent.quorum()));
       this.trace?.('listed', JSON.stringify(value), agent.node.name);
       if (!value?.quorate) return;
       for (const each of this.#allPaths()) if (!value.paths.includes(each)) this.witness.sawRead(each, began);
       return;
     }
-    const { value, error } = await this.#on(agent, () => read(agent.quorum(), path));
+    const { value, error } = await this.on(agent, () => read(agent.quorum(), path));
     this.trace?.('read', path, agent.node.name, error?.reason ?? JSON.stringify(value));
     if (error && !isFault(error, 'PathNotFound')) return;
     this.count(error ? 'absences' : value.quorate ? 'reads with a majority' : 'reads without a majority');
@@ -360,7 +375,10 @@ class Schedule {
     for (const token of this.tokens) this.plug(token);
     await cluster.quiet(1500);
     if (!cluster.memory.roster) await this.#wait(STARTUP_WAIT_MS);
+    await this.theft.approveAll();
     await this.pins.openAll();
+    await this.storage.settle();
+    await this.theft.settle();
     if (witness.violations.length > 0) return;
     // A member is gone for good, and the others cannot hold its secrets between them. Such a pool can only be read.
     let stuck = false;
@@ -383,7 +401,9 @@ class Schedule {
     if (!crowded && members.length < mounts.length) witness.violate('no convergence', `only ${members} are members`);
     if (!crowded && this.#tombstones() > 0) witness.violate('no convergence', 'tombstones were never collected');
 
-    if (this.dice.chance(this.identity.foreign.length > 0 ? 0.4 : 0.05))
+    this.storage.judge(paths);
+    this.theft.judge();
+    if (!this.theft.token && this.dice.chance(this.identity.foreign.length > 0 ? 0.4 : 0.05))
       await this.identity.coldStart(() => this.#read(paths[1]));
     this.identity.judge();
     this.pins.judge(this.identity.foreign);
@@ -417,11 +437,12 @@ class Schedule {
 export async function simulate(seed, trace) {
   // Most of the faults thrown are expected, and their stacks would take a tenth of the time.
   const { stackTraceLimit } = Error;
-  if (!trace) Error.stackTraceLimit = 0;
+  const { level } = log;
+  if (!trace) [Error.stackTraceLimit, log.level] = [0, 'error'];
   const schedule = new Schedule(seed, trace);
   const { cluster, witness } = schedule;
   await cluster.scheduler.run(schedule.run(), 300_000).catch((error) => witness.violate('no convergence', error.stack));
-  Error.stackTraceLimit = stackTraceLimit;
+  [Error.stackTraceLimit, log.level] = [stackTraceLimit, level];
   for (const bug of cluster.bugs) witness.violate('unexpected error', bug.stack);
   return { violations: witness.violations, counts: cluster.counts };
 }

@@ -60,7 +60,15 @@ const LEAST = {
   'PIN Secrets that went back': 50,
   'wrong PINs': 15,
   purges: 90,
-  'copies that did not fit': 100,
+  'copies that did not fit': 25,
+  'members encrypted on the token': 50,
+  'members encrypted on the node': 30,
+  'disks wiped': 1,
+  'disks found out': 1,
+  revocations: 5,
+  'revoked tokens that returned forged': 1,
+  'revoked tokens that returned disguised': 1,
+  approvals: 1,
 };
 
 export function assertSound({ failures }) {

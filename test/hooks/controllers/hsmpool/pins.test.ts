@@ -32,7 +32,7 @@ async function sync(lives, { metadata, ...more } = {}) {
   const pools = { active, clientOf: ({ name }) => ({ state: lives[name.at(-1)] }) };
   const oldPin = await fetchOldPin({ kube, pools, digest: digestWith('key') }, active[0]);
   const pool = { metadata: meta('hsm/pico0-pool', { ownerReferences: ownedBy('HSMDevice', 'pico0') }) };
-  return syncPool({ pool, owner: { device: active[0], pods: [], live: lives[0] }, oldPin, now: NOW });
+  return syncPool({ pool, owner: { device: active[0], pods: [], plugins: [], live: lives[0] }, oldPin, now: NOW });
 }
 
 const done = liveOf({ a: {}, b: {}, c: {} }, []);

@@ -25,7 +25,7 @@ function sync(pods, expected, { status, now = NOW } = {}) {
   const daemonSet = { metadata: meta('hsm/pico-discovery'), status: { desiredNumberScheduled: expected } };
   const pool = { metadata: meta('hsm/pico-pool', { ownerReferences: ownedBy('HSMDevice', 'pico') }), status };
   return HSMPoolStatus.parse(
-    syncPool({ pool, owner: { device: device('hsm/pico'), daemonSet, pods, live }, now }).status,
+    syncPool({ pool, owner: { device: device('hsm/pico'), daemonSet, pods, plugins: [], live }, now }).status,
   );
 }
 
