@@ -1,11 +1,11 @@
 # Any Debian image with Node.js 20.19 or later, for amd64 or arm64.
-ARG BASE=node:lts-trixie-slim
+ARG BASE=node:24-trixie-slim
 
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ make python3
 WORKDIR /opt/hsm-secrets
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund && npm rebuild pkcs11js
+RUN npm ci --ignore-scripts --no-audit --no-fund && npm rebuild pkcs11js && node -e 'require("pkcs11js")'
 COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod +x dist/cli/*.js
 

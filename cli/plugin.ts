@@ -1,6 +1,7 @@
 import { Command, Option } from '@commander-js/extra-typings';
 import { CLI_ACCOUNT } from '../api/names.ts';
 import { version } from '../platform/package.ts';
+import { repeated } from './options.ts';
 
 /** The options that every command takes. */
 export type Globals = {
@@ -14,6 +15,8 @@ export type Globals = {
   device?: string;
   kubeconfig?: string;
   context?: string;
+  as?: string;
+  asGroup?: string[];
   module?: string;
   token?: string;
   pinFile?: string;
@@ -53,6 +56,8 @@ export function newPlugin(): Plugin {
     .option('--bearer-file <file>', "act with this ServiceAccount token, such as a Pod's own")
     .option('--kubeconfig <file>', 'the kubeconfig')
     .option('--context <name>', "the kubeconfig's context")
+    .option('--as <user>', 'act as this user, as kubectl does')
+    .option('--as-group <group>', 'with --as: a group of that user; may be repeated', repeated)
     .option('--module <library>', 'direct mode: use a token of this PKCS#11 module, with no cluster')
     .option('--token <serial|label>', 'direct mode: the token, where there are several')
     .option('--pin-file <file>', 'direct mode: read the PIN from a file, not from HSM_PIN or a prompt')

@@ -24,8 +24,8 @@ export function flush(...paths: string[]): void {
         closeSync(file);
       }
     } catch (error) {
-      // Some file systems cannot flush a folder. What cannot be opened is another process's to flush, or is gone.
-      if (!['EINVAL', 'ENOTSUP', 'EACCES', 'ENOENT'].includes(codeOf(error))) throw error;
+      // Some file systems cannot flush a folder, and Windows says EPERM. What cannot be opened is another process's to flush, or is gone.
+      if (!['EINVAL', 'ENOTSUP', 'EPERM', 'EACCES', 'ENOENT'].includes(codeOf(error))) throw error;
     }
   }
 }

@@ -7,7 +7,6 @@ export type { Pins } from '../pin/login-guard.ts';
 export { newSoPin, PICO_LABEL, provision, type ProvisioningNotes } from '../pin/provision.ts';
 export { solePin, sourceOf } from '../pin/saved-pin.ts';
 export type { Slot } from '../pkcs11/types.ts';
-export { tryLock } from '../pkcs11/folder-lock.ts';
 export { Module } from '../pkcs11/module.ts';
 export { ExplainedError } from '../pkcs11/order.ts';
 export { mayBePicoHsm } from '../pkcs11/profile.ts';

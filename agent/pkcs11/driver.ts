@@ -2,9 +2,16 @@ import pkcs11 from 'pkcs11js';
 import type { CardKind } from './blank-pico.ts';
 import { numberOf, slotOf } from './slot.ts';
 import { paddedLabel, unpadded } from './token-text.ts';
-import type { Cryptoki, DataObject, Handle, ModuleInfo, Slot, Value } from './types.ts';
+import {
+  APPLICATION,
+  type Cryptoki,
+  type DataObject,
+  type Handle,
+  type ModuleInfo,
+  type Slot,
+  type Value,
+} from './types.ts';
 
-export const APPLICATION = 'hsm-secrets';
 const KEY_LABEL = 'hsm-secrets-envelope-1';
 /** CKS_RO_USER_FUNCTIONS and CKS_RW_USER_FUNCTIONS. */
 const LOGGED_IN = [1, 3];

@@ -1,5 +1,8 @@
 import type { PKCS11 } from 'pkcs11js';
 
+/** The application attribute of our data objects. */
+export const APPLICATION = 'hsm-secrets';
+
 /** The part of PKCS#11 that is used. */
 export type Cryptoki = Pick<
   PKCS11,

@@ -1,7 +1,6 @@
 import { Fault } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
-import { APPLICATION } from '../pkcs11/driver.ts';
-import type { Handle } from '../pkcs11/types.ts';
+import { APPLICATION, type Handle } from '../pkcs11/types.ts';
 import { type DataKey, TAG_BYTES } from './data-key.ts';
 import { type StoredVersion, Inventory, type TokenObject } from './inventory.ts';
 import { isEncrypted, isFromNewerRelease, isSystemPath, type Label, parseLabel, parseMark, unmasked } from './label.ts';

@@ -1,8 +1,9 @@
 import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { isSoftHsm, tokenDirOf, tryLock } from '../../agent/entry/token.ts';
+import { isSoftHsm, tokenDirOf } from '../../agent/entry/token.ts';
 import { Fault } from '../../api/fault.ts';
 import { pause } from '../../platform/schedule.ts';
+import { requireNativeModules } from './native.ts';
 
 const POLL_MS = 25;
 const NOTICE_MS = 3000;
@@ -20,6 +21,8 @@ function folderOf(library: string): string {
  * PKCS#11 has no transaction across processes, and a module may cache a token as it starts, so the lock comes first.
  */
 export async function lockModule(library: string): Promise<number> {
+  await requireNativeModules();
+  const { tryLock } = await import('../../agent/entry/lock.ts');
   const folder = folderOf(library);
   const descriptor = openSync(folder, 'r');
   for (let waited = 0; !tryLock(descriptor); waited += POLL_MS) {

@@ -26,6 +26,7 @@ import { DEFAULT_HISTORY } from '../../api/wire/agent-settings.ts';
 import { checkLibccid } from '../doctor/libccid.ts';
 import type { Globals } from '../plugin.ts';
 import { lockModule } from './direct-lock.ts';
+import { requireNativeModules } from './native.ts';
 import { refusalLedger } from './refusals.ts';
 
 export const NODE = 'direct';
@@ -56,6 +57,7 @@ const slotsOf = async (module: Module): Promise<ModuleSlot[]> =>
   [...slotsByKey(await module.exclusively(() => module.call('slots')))].map(([key, slot]) => ({ module, key, slot }));
 
 export async function countTokens(library: string): Promise<number> {
+  await requireNativeModules();
   const modules = await modulesOf(libraryOf(library), undefined);
   try {
     return (await Promise.all(modules.map(slotsOf))).flat().length;

@@ -6,7 +6,7 @@ import type { Manifest } from '../../api/kube/object.ts';
 import { pathOf, type Resource, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { exchange, type Exchange, networkCause, type Reply, send } from '../http/client.ts';
-import { type Access, accessTo, type ClusterChoice, loadKubeconfig } from './access.ts';
+import { type Access, accessTo, type ClusterChoice } from './access.ts';
 
 const TIMEOUT_MS = 15_000;
 const Causes = z.object({ causes: z.array(z.object({ reason: z.string().optional() })).optional() });
@@ -47,8 +47,8 @@ export class Kube {
   readonly #fieldManager: string;
   #access: Promise<Access> | undefined;
 
-  constructor({ kubeconfig, context, fieldManager = 'hsm-secrets' }: KubeOptions = {}) {
-    this.#choice = { kubeconfig, context };
+  constructor({ kubeconfig, context, as, asGroup, fieldManager = 'hsm-secrets' }: KubeOptions = {}) {
+    this.#choice = { kubeconfig, context, as, asGroup };
     this.#fieldManager = fieldManager;
   }
 
@@ -124,10 +124,15 @@ export class Kube {
   /** Joins `socket` to a port of a Pod, through the API server. */
   async forward({ namespace, name }: ObjectName, port: number, socket: Duplex): Promise<void> {
     const { PortForward } = await import('@kubernetes/client-node/dist/portforward.js');
+    const config = new (await import('@kubernetes/client-node/dist/config.js')).KubeConfig();
+    const access = await this.access();
+    const options = await access.optionsWith({});
+    config.loadFromClusterAndUser({ name: '', server: access.server, skipTLSVerify: false }, { name: '' });
+    config.applyToHTTPSOptions = async (given) => void Object.assign(given, options);
     const hangUp = new Writable({
       write: (text: Buffer, _encoding, done) => done(text.length > 0 ? void socket.destroy() : undefined),
     });
-    const channel = await new PortForward(await loadKubeconfig(this.#choice))
+    const channel = await new PortForward(config)
       .portForward(namespace, name, [port], socket, hangUp, socket)
       .catch((error: unknown) => {
         const { message } = Status.catch({ message: '' }).parse(error);
@@ -141,14 +146,17 @@ export class Kube {
     if (typeof channel !== 'function') channel.on('close', () => socket.end());
   }
 
-  #exchange(verb: Verb, path: string, body?: unknown, accept = ACCEPT): Promise<Reply> {
-    return this.#reach(path, { accept, 'content-type': CONTENT_TYPES[verb] }, (url, options) => {
+  async #exchange(verb: Verb, path: string, body?: unknown, accept = ACCEPT): Promise<Reply> {
+    const reply = await this.#reach(path, { accept, 'content-type': CONTENT_TYPES[verb] }, (url, options) => {
       if (verb !== 'GET' && verb !== 'DELETE' && !url.searchParams.has('fieldManager'))
         url.searchParams.set('fieldManager', this.#fieldManager);
       if (verb === 'APPLY') url.searchParams.set('force', 'true');
       const text = body === undefined ? undefined : JSON.stringify(body);
       return exchange(url, { ...options, method: methodOf(verb), body: text }, TIMEOUT_MS);
     });
+    const { server, isPersonal } = await this.access();
+    if (reply.status !== 401 || !isPersonal) return reply;
+    throw new Fault('Unauthenticated', `${server} refuses the kubeconfig's credential; sign in to the cluster again`);
   }
 
   async #reach<T>(
@@ -160,7 +168,7 @@ export class Kube {
     try {
       return await ask(new URL(access.server + path), await access.optionsWith(headers));
     } catch (error) {
-      throw new NoAnswer(access.server, error);
+      throw error instanceof Fault ? error : new NoAnswer(access.server, error);
     }
   }
 }
