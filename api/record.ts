@@ -7,6 +7,20 @@ export const LINEAGE = 8;
 /** The most earlier versions that a path keeps. */
 export const MAX_HISTORY = 32;
 
+const UserName = z.string().max(400);
+
+/** Who wrote a version. `unverified` marks direct mode. A backup's word for `name` is taken by whoever restored it. */
+export const Author = z.object({
+  name: UserName.optional(),
+  unverified: z.boolean().optional(),
+  restoredBy: UserName.optional(),
+});
+export type Author = z.infer<typeof Author>;
+
+/** The certificate that ends first among a version's values. */
+export const Expiry = z.object({ key: z.string(), at: z.string() });
+export type Expiry = z.infer<typeof Expiry>;
+
 /** One version of one path, without its values. */
 export const Head = z.object({
   path: z.string(),
@@ -21,6 +35,9 @@ export const Head = z.object({
   deleted: z.boolean().optional(),
   /** Written in direct mode, outside any pool's agreement. */
   direct: z.boolean().optional(),
+  author: Author.optional(),
+  /** Worked out from the values. Never stored. */
+  expires: Expiry.optional(),
   /** Found on a token, but unreadable. Never stored. */
   damaged: z.boolean().optional(),
 });

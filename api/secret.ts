@@ -66,6 +66,8 @@ export const Metadata = z.object({
   dataType: z.string().optional(),
   createdAt: z.string().optional(),
   source: z.string().optional(),
+  /** By key, when `rotateEvery` last made its value. */
+  generatedAt: z.record(z.string(), z.string()).optional(),
 });
 export type Metadata = z.infer<typeof Metadata>;
 

@@ -2,6 +2,7 @@
 // The files of commands/ only declare. Each action imports its code when it runs, so help and completion load none.
 import { addBackupCommands } from './commands/backup.ts';
 import { addCompletionCommands, complete } from './commands/completion.ts';
+import { addDailyCommands } from './commands/daily.ts';
 import { addEncryptionCommands } from './commands/encryption.ts';
 import { addOpenBaoCommands } from './commands/openbao.ts';
 import { addPinCommands } from './commands/pin.ts';
@@ -17,6 +18,7 @@ import { run } from './run.ts';
 const plugin = newPlugin();
 addReadCommands(plugin);
 addWriteCommands(plugin);
+addDailyCommands(plugin);
 addTransferCommands(plugin);
 addShapingCommands(plugin);
 addPoolCommands(plugin);

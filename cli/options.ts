@@ -1,4 +1,5 @@
 import { Argument, InvalidArgumentError, Option } from '@commander-js/extra-typings';
+import { DURATION, millisecondsOf } from '../api/duration.ts';
 import type { ObjectName } from '../api/names.ts';
 
 /** Parses an option's value as a whole number. */
@@ -10,6 +11,12 @@ export const wholeNumber =
       `Give a whole number from ${least}${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ''}.`,
     );
   };
+
+/** In milliseconds. */
+export function duration(text: string): number {
+  if (DURATION.test(text)) return millisecondsOf(text);
+  throw new InvalidArgumentError('Write it as 30d, 12h or 1h30m.');
+}
 
 /** Collects an option that may be given several times. */
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];

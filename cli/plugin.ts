@@ -1,12 +1,10 @@
 import { Command, Option } from '@commander-js/extra-typings';
-import { CLI_ACCOUNT } from '../api/names.ts';
 import { version } from '../platform/package.ts';
-import { repeated } from './options.ts';
 
 /** The options that every command takes. */
 export type Globals = {
   output: 'text' | 'table' | 'json' | 'yaml';
-  serviceAccount: string;
+  serviceAccount?: string;
   verbose?: true;
   namespace?: string;
   server?: string;
@@ -43,9 +41,9 @@ export function newPlugin(): Plugin {
     .option('-v, --verbose', 'print each request, without its content')
     .option('--device <[namespace/]name>', 'the HSMDevice, where there are several')
     .addOption(
-      new Option('--service-account <[namespace/]name>', 'the account to act as')
-        .env('HSM_SERVICE_ACCOUNT')
-        .default(CLI_ACCOUNT),
+      new Option('--service-account <[namespace/]name>', 'act as this ServiceAccount, and not as yourself').env(
+        'HSM_SERVICE_ACCOUNT',
+      ),
     )
     .addOption(
       new Option('--server <url>', "the REST API's address; by default it is reached through the API server").env(
@@ -57,7 +55,11 @@ export function newPlugin(): Plugin {
     .option('--kubeconfig <file>', 'the kubeconfig')
     .option('--context <name>', "the kubeconfig's context")
     .option('--as <user>', 'act as this user, as kubectl does')
-    .option('--as-group <group>', 'with --as: a group of that user; may be repeated', repeated)
+    .option(
+      '--as-group <group>',
+      'with --as: a group of that user; may be repeated',
+      (group, earlier: string[] = []) => [...earlier, group],
+    )
     .option('--module <library>', 'direct mode: use a token of this PKCS#11 module, with no cluster')
     .option('--token <serial|label>', 'direct mode: the token, where there are several')
     .option('--pin-file <file>', 'direct mode: read the PIN from a file, not from HSM_PIN or a prompt')

@@ -432,6 +432,10 @@ spec:
                               maximum: 4096
                               minimum: 4
                               type: integer
+                            rotateEvery:
+                              description: Make a new value this often, such as `30d`. History keeps the old one.
+                              pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
+                              type: string
                             type:
                               description: The default is `password`.
                               enum:
@@ -440,7 +444,7 @@ spec:
                                 - uuid
                               type: string
                           type: object
-                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
+                        description: "Keys to generate if `path` lacks them, as `key: {type, length, characters, rotateEvery}`. Needs a write grant."
                         type: object
                       glob:
                         description: Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.
@@ -618,7 +622,7 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 generated:
-                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. One that is deleted is not generated again.
                   items:
                     type: string
                   type: array
@@ -636,6 +640,10 @@ spec:
                   description: How many namespaces the selector matches.
                   format: int32
                   type: integer
+                nextRotation:
+                  description: When the next key with `rotateEvery` is due.
+                  format: date-time
+                  type: string
                 observedGeneration:
                   description: The generation that this status describes.
                   format: int32
@@ -1447,6 +1455,11 @@ spec:
                       description: How often the primary has changed.
                       format: int64
                       type: integer
+                    lastNodes:
+                      additionalProperties:
+                        type: string
+                      description: By token id, the node that each member was last on.
+                      type: object
                     members:
                       description: How many members the pool has, online or not.
                       format: int32
@@ -1697,6 +1710,10 @@ spec:
                               maximum: 4096
                               minimum: 4
                               type: integer
+                            rotateEvery:
+                              description: Make a new value this often, such as `30d`. History keeps the old one.
+                              pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
+                              type: string
                             type:
                               description: The default is `password`.
                               enum:
@@ -1705,7 +1722,7 @@ spec:
                                 - uuid
                               type: string
                           type: object
-                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
+                        description: "Keys to generate if `path` lacks them, as `key: {type, length, characters, rotateEvery}`. Needs a write grant."
                         type: object
                       glob:
                         description: Read every secret whose path matches. `*` matches within one path segment, and `**` across segments.
@@ -1872,7 +1889,7 @@ spec:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string
                 generated:
-                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. One that is deleted is not generated again.
                   items:
                     type: string
                   type: array
@@ -1884,6 +1901,10 @@ spec:
                   type: string
                 lastSyncTime:
                   description: When the target last received new content.
+                  format: date-time
+                  type: string
+                nextRotation:
+                  description: When the next key with `rotateEvery` is due.
                   format: date-time
                   type: string
                 observedGeneration:
@@ -1940,6 +1961,62 @@ spec:
       storage: true
       subresources:
         status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hsmsignins.hsm.j5t.io
+spec:
+  group: hsm.j5t.io
+  names:
+    kind: HSMSignIn
+    listKind: HSMSignInList
+    plural: hsmsignins
+    singular: hsmsignin
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      schema:
+        openAPIV3Schema:
+          description: Internal. kubectl hsm creates one to sign in.
+          properties:
+            spec:
+              properties:
+                digest:
+                  maxLength: 64
+                  type: string
+                user:
+                  properties:
+                    extra:
+                      additionalProperties:
+                        items:
+                          type: string
+                        type: array
+                      type: object
+                    groups:
+                      items:
+                        type: string
+                      type: array
+                    uid:
+                      type: string
+                    username:
+                      maxLength: 320
+                      type: string
+                  required:
+                    - username
+                  type: object
+              required:
+                - user
+                - digest
+              type: object
+              x-kubernetes-validations:
+                - message: a sign-in cannot be changed
+                  rule: self == oldSelf
+          required:
+            - spec
+          type: object
+      served: true
+      storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4630,6 +4707,10 @@ spec:
                   description: When the target last received new content.
                   format: date-time
                   type: string
+                nextRotation:
+                  description: When the next key with `rotateEvery` is due.
+                  format: date-time
+                  type: string
                 observedGeneration:
                   description: The generation that this status describes.
                   format: int32
@@ -4806,6 +4887,48 @@ rules:
       - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-sign-in
+  namespace: hsm-secrets
+rules:
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - hsmsignins
+    verbs:
+      - create
+  - apiGroups:
+      - discovery.k8s.io
+    resources:
+      - endpointslices
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - pods/portforward
+    verbs:
+      - get
+      - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hsm-secrets-sign-ins
+  namespace: hsm-secrets
+rules:
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - hsmsignins
+    verbs:
+      - get
+      - list
+      - create
+      - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets
@@ -4901,6 +5024,19 @@ rules:
       - list
       - watch
       - patch
+  - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - list
+  - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - rolebindings
+    verbs:
+      - list
+      - watch
   - apiGroups:
       - apiextensions.k8s.io
     resourceNames:
@@ -5453,6 +5589,34 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: hsm-secrets-sign-in
+  namespace: hsm-secrets
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hsm-secrets-sign-in
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hsm-secrets-sign-ins
+  namespace: hsm-secrets
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hsm-secrets-sign-ins
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: kubectl-hsm
   namespace: hsm-secrets
 roleRef:
@@ -5854,6 +6018,51 @@ spec:
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hsm-secrets-port-forward
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        operations:
+          - CONNECT
+        resources:
+          - pods/portforward
+  validations:
+    - expression: request.name.matches('^hsm-secrets-[bcdfghjklmnpqrstvwxz24-9]{1,10}-[a-z0-9]{5}$') || authorizer.group('').resource('pods').namespace(request.namespace).name(request.name).check('get').allowed() || !authorizer.group('hsm.j5t.io').resource('hsmsignins').namespace(request.namespace).check('create').allowed()
+      message: in this namespace, you may forward ports only to the operator's Pods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hsm-secrets-sign-in
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - hsm.j5t.io
+        apiVersions:
+          - "*"
+        operations:
+          - CREATE
+        resources:
+          - hsmsignins
+  validations:
+    - expression: object.spec.user.username == request.userInfo.username && object.spec.user.?uid.orValue('') == request.userInfo.?uid.orValue('') && object.spec.user.?groups.orValue([]) == request.userInfo.?groups.orValue([]) && object.spec.user.?extra.orValue({}) == request.userInfo.?extra.orValue({})
+      message: a sign-in must name the user who creates it
+      reason: Forbidden
+    - expression: object.metadata.name.matches('^u' + request.userInfo.username.findAll('[A-Za-z0-9]').join().lowerAscii().find('^.{0,200}') + '-[0-9a-f]$') && !has(object.metadata.finalizers)
+      message: a sign-in must be named after its user, and have no finalizer
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: hsm-secrets-agent-report
@@ -5897,6 +6106,24 @@ metadata:
   name: hsm-secrets-openbao-no-takeover
 spec:
   policyName: hsm-secrets-openbao-no-takeover
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: hsm-secrets-port-forward
+spec:
+  policyName: hsm-secrets-port-forward
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: hsm-secrets-sign-in
+spec:
+  policyName: hsm-secrets-sign-in
   validationActions:
     - Deny
 ---

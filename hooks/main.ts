@@ -19,11 +19,14 @@ import { Metrics } from './metrics/metrics.ts';
 import { measurePools } from './metrics/pools.ts';
 import { measureResources } from './metrics/resources.ts';
 import { Pools } from './providers/hsm/pools.ts';
+import { accessHandlers } from './rest/access-route.ts';
 import { backupHandlers } from './rest/backup-routes.ts';
 import { Callers } from './rest/caller.ts';
 import { poolHandlers } from './rest/pool-routes.ts';
+import { BINDINGS, rightsBy } from './rest/rights.ts';
 import { SECRET_HANDLERS } from './rest/secret-routes.ts';
 import { restApp } from './rest/server.ts';
+import { sweepSignIns } from './rest/sign-in.ts';
 import { usageHandlers } from './rest/usage.ts';
 import { SLIM_CACHES } from './runtime/caches.ts';
 import { digestWith } from './runtime/digest.ts';
@@ -84,6 +87,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   const install = { ...image, operator };
   const dependencies = dependenciesOf({ kube, informers, leader, pools, digest, metrics, install, workloadKinds });
   const controllers = CONTROLLERS.map((declare) => declare(dependencies));
+  const rights = rightsBy(kube, informers.get(BINDINGS).items, namespace);
   await informers.synced();
   const hooks = controllers.map((controller) => startController(controller, kube, leader));
   passOnIntervals(pools, [informers.get(SLIM_CACHES.hsmSecrets), informers.get(SLIM_CACHES.clusterHsmSecrets)]);
@@ -96,11 +100,14 @@ export async function runHooks(options: HooksOptions): Promise<void> {
       ...SECRET_HANDLERS,
       ...poolHandlers(kube, pools),
       ...backupHandlers(dependencies),
-      ...usageHandlers(pools, informers.get(SLIM_CACHES.hsmSecrets).items),
+      ...usageHandlers(dependencies),
+      ...accessHandlers(rights),
     },
     pools,
-    new Callers(kube, keys.sessionKey),
+    new Callers(kube, namespace, keys.sessionKey),
+    rights,
   );
+  const sweeping = sweepSignIns(kube, namespace);
   const servers = [
     await listen(serverOf(app, tls), options.hookAddress),
     await listen(withOptionalTls(serverOf(rest), await loadApiCertificate(kube, namespace)), options.apiAddress),
@@ -118,7 +125,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
 
   await terminated();
   ready = false;
-  await Promise.all([registering.stop(), ...servers.map(close)]);
+  await Promise.all([registering.stop(), sweeping.stop(), ...servers.map(close)]);
   await within(2000, endLogins(), () => undefined);
   await close(monitoring);
 }

@@ -113,7 +113,8 @@ export async function list(quorum: Quorum): Promise<Out<'list'>> {
     return { heads, membership: (await replica.calls.inspect({ token, path: '-' })).membership };
   });
   const live = [...newestByPath(answers).values()].filter(({ deleted }) => !deleted);
-  return { paths: live.map(({ path }) => path).toSorted(), quorate };
+  const expiring = live.flatMap(({ path, expires }) => (expires ? { path, ...expires } : []));
+  return { paths: live.map(({ path }) => path).toSorted(), expiring, quorate };
 }
 
 /** Every version that any member holds, newest first. */
@@ -125,12 +126,15 @@ export function revisionsIn(answers: Inspected): (Revision & { head: Head })[] {
   const losers = conflictsIn(heads);
   return heads.map((head, at) => {
     const twins = heads.slice(0, at).filter(({ version }) => version === head.version).length;
+    const author = head.author ?? all.find((copy) => copy.id === head.id && copy.author)?.author;
     const standing = losers.includes(head) ? 'conflict' : at === 0 ? 'current' : 'earlier';
     return {
       head,
       revision: twins > 0 ? `${head.version}.${twins}` : `${head.version}`,
       version: head.version,
       writtenAt: head.writtenAt,
+      // An older agent drops the author from its copy.
+      ...(author && { author }),
       state: head.damaged ? 'damaged' : head.deleted ? 'deleted' : standing,
     };
   });

@@ -26,7 +26,7 @@ export async function restoreNewest(term: Term, saved: In<'restoreNewest'>): Pro
   const { base } = surveyed;
   requireVersion(path, base, saved.ifVersion);
   const floor = Math.max(versionFloor(term, surveyed), version - 1);
-  const record = successor(term, path, base, { data, metadata }, floor);
+  const record = successor(term, path, base, { data, metadata, head: saved }, floor);
   const { head } = record;
   const ancestors = [...new Set([version, ...saved.earlier])]
     .filter((earlier) => earlier < head.version && earlier > (base?.version ?? 0))
@@ -46,7 +46,15 @@ export async function restoreEarlier(term: Term, saved: In<'restoreEarlier'>): P
   const id = heir && ancestorId(heir, version);
   if (!heir || !id || !heir.replaces.includes(id)) return {};
   const replaces = heir.replaces.slice(heir.replaces.indexOf(id) + 1);
-  const head = { ...heir, version, id, writtenAt: writtenAt || heir.writtenAt, replaces };
+  const head = {
+    ...heir,
+    version,
+    id,
+    writtenAt: writtenAt || heir.writtenAt,
+    replaces,
+    author: saved.author,
+    expires: undefined,
+  };
   const members = holdersOf(answers, heir);
   const { faults } = await poll({ ...quorum, members }, (replica) =>
     replica.calls.put({ token: idOf(replica), record: { head, data, metadata }, epoch, asHistory: true }),

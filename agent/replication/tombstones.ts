@@ -59,7 +59,7 @@ export async function collect(term: PoolTerm, due: Head[], freshEpoch: () => num
   let noRoom: unknown;
   for (const head of due) {
     try {
-      await spread({ ...term, quorum }, { head, ...DELETED });
+      await spread({ ...term, quorum }, { ...DELETED, head });
       tombstones.push(head);
     } catch (error) {
       // Collecting the others may make room for this one.

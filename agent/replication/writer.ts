@@ -9,8 +9,8 @@ import { agree, poll, type Quorum, shortfall, type Term } from './quorum.ts';
 import { fetchFrom, holdersOf, type Inspected, notFound, revisionsIn } from './reader.ts';
 import { type Survey, survey } from './survey.ts';
 
-/** A secret's values and metadata. With no values, it is deleted. */
-export type Content = Pick<SecretRecord, 'data' | 'metadata'>;
+/** A secret's values, metadata and author. With no values, it is deleted. */
+export type Content = Pick<SecretRecord, 'data' | 'metadata'> & { head?: Pick<Head, 'author'> };
 export const DELETED: Content = { data: {}, metadata: {} };
 
 /** The record that follows `base`, with a version above `floor` too. */
@@ -31,6 +31,7 @@ export function successor(
     replaces: base && !base.damaged ? [base.id, ...base.replaces].slice(0, LINEAGE) : [],
     ...(Object.keys(content.data).length === 0 && { deleted: true }),
     ...(term.direct && { direct: true }),
+    ...(content.head?.author && { author: content.head.author }),
   };
   return { head, metadata: content.metadata, data: content.data };
 }
@@ -60,6 +61,12 @@ function merged(path: string, current: Content | undefined, change: Extract<Chan
   return { data, metadata: { ...current?.metadata, ...change.metadata } };
 }
 
+/** Its rotating keys start their interval again, or the next rotation would undo the rollback at once. */
+const withoutSchedule = ({ data, metadata: { generatedAt: _generatedAt, ...metadata } }: Content): Content => ({
+  data,
+  metadata,
+});
+
 function earlierVersion(path: string, answers: Inspected, to: string | undefined): Promise<Content> {
   const revisions = revisionsIn(answers);
   const usable = revisions.filter(({ head }) => !head.deleted && !head.damaged);
@@ -72,7 +79,7 @@ function earlierVersion(path: string, answers: Inspected, to: string | undefined
 
 async function contentOf({ path, change }: Write, answers: Inspected, current: Content | undefined): Promise<Content> {
   if (change.kind === 'delete') return DELETED;
-  if (change.kind === 'rollback') return earlierVersion(path, answers, change.to);
+  if (change.kind === 'rollback') return withoutSchedule(await earlierVersion(path, answers, change.to));
   const given = change.kind === 'merge' ? [...Object.keys(change.set), ...change.unset] : Object.keys(change.data);
   if (given.length === 0) throw new Fault('InvalidInput', 'a secret needs at least one key; to remove it, delete it');
   return change.kind === 'merge'
@@ -110,7 +117,7 @@ export async function commit(term: Term, write: Write): Promise<Written> {
   if (same && !unheard && !forgotten)
     return { version: base?.version ?? 0, keys, changed: false, holders: holders.map(({ state }) => state.serial) };
 
-  const next = successor(term, path, base, content, versionFloor(term, surveyed));
+  const next = successor(term, path, base, { ...content, head: write }, versionFloor(term, surveyed));
   return { version: next.head.version, keys, changed: !same, holders: await publish(term, next) };
 }
 

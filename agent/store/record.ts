@@ -10,7 +10,7 @@ const MAGIC = Buffer.from('HSMS\x01', 'latin1');
 const HEADER_AT = MAGIC.length + 4;
 const CHECKSUM_BYTES = 32;
 
-const Header = Head.omit({ damaged: true }).extend({
+const Header = Head.omit({ damaged: true, expires: true }).extend({
   metadata: Metadata,
   keys: z.array(z.tuple([z.string(), z.int().min(0)])),
 });

@@ -1,8 +1,9 @@
 import { Fault } from '../../api/fault.ts';
-import type { SecretRecord } from '../../api/record.ts';
+import type { Head, SecretRecord } from '../../api/record.ts';
 import { APPLICATION, type Handle } from '../pkcs11/types.ts';
 import { type DataKey, TAG_BYTES } from './data-key.ts';
 import { type StoredVersion, Inventory, type TokenObject } from './inventory.ts';
+import { expiryOf } from './expiry.ts';
 import { isEncrypted, isFromNewerRelease, isSystemPath, type Label, parseLabel, parseMark, unmasked } from './label.ts';
 import type { Medium } from './medium.ts';
 import { readRecord, readValues } from './read-record.ts';
@@ -65,8 +66,13 @@ async function describeObjects(
   }));
 }
 
+function headOf({ head, data }: SecretRecord): Head {
+  const expires = expiryOf(data);
+  return expires ? { ...head, expires } : head;
+}
+
 export const storedVersionOf = (record: SecretRecord, objects: TokenObject[]): StoredVersion => ({
-  head: record.head,
+  head: headOf(record),
   objects,
   ...(isSystemPath(record.head.path) && { record }),
 });
@@ -142,7 +148,7 @@ async function takeOthers(
   for (const [path, keys] of grouped(placed)) {
     const read = keys.flatMap(({ key, object: { value } }) => (value ? [{ key, value }] : []));
     const record = upstreamRecord(path, read);
-    const head = read.length < keys.length ? { ...record.head, damaged: true } : record.head;
+    const head = read.length < keys.length ? { ...record.head, damaged: true } : headOf(record);
     found.upstream.set(path, { head, record, objects: keys.map(({ object }) => object), upstream: true });
   }
 }

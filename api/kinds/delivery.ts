@@ -1,5 +1,6 @@
 // What every kind that delivers Secrets has in common.
 import { z } from 'zod';
+import { DURATION } from '../duration.ts';
 import { Strings } from '../kube/object.ts';
 import { ANNOTATION } from '../names.ts';
 import { Path } from '../secret.ts';
@@ -31,6 +32,11 @@ const Generator = z.object({
     .regex(/^[ -~]{2,256}$/)
     .optional()
     .describe("A password's alphabet. The default is letters and digits."),
+  rotateEvery: z
+    .string()
+    .regex(DURATION, 'a duration is like 30d, 12h or 1h30m')
+    .optional()
+    .describe('Make a new value this often, such as `30d`. History keeps the old one.'),
 });
 export type Generator = z.infer<typeof Generator>;
 
@@ -61,7 +67,7 @@ export const Source = z
       .record(z.string(), Generator)
       .optional()
       .describe(
-        'Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant.',
+        'Keys to generate if `path` lacks them, as `key: {type, length, characters, rotateEvery}`. Needs a write grant.',
       ),
     ...selection,
     prefixWithPath: z
@@ -183,7 +189,8 @@ export const deliveryStatus = {
   generated: z
     .array(z.string())
     .optional()
-    .describe('The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.'),
+    .describe('The `generate` keys that have existed, as `PATH#KEY`. One that is deleted is not generated again.'),
+  nextRotation: Timestamp.optional().describe('When the next key with `rotateEvery` is due.'),
   forceSync: z
     .string()
     .optional()

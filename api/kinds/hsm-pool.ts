@@ -117,6 +117,10 @@ export const HSMPoolStatus = z.object({
       mirroredNodes: z.array(z.string()).optional().describe('The nodes of the other online members.'),
       members: z.int().optional().describe('How many members the pool has, online or not.'),
       missing: z.array(z.string()).optional().describe('Serial numbers of the offline members.'),
+      lastNodes: z
+        .record(z.string(), z.string())
+        .optional()
+        .describe('By token id, the node that each member was last on.'),
       syncErrors: z.array(z.string()).optional().describe('Why a token is not catching up.'),
     })
     .optional()

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { FaultData } from '../fault.ts';
 import { Conflict, PinState, Usage } from '../kinds/hsm-pool.ts';
-import { Head, MAX_HISTORY, SecretRecord } from '../record.ts';
+import { Author, Expiry, Head, MAX_HISTORY, SecretRecord } from '../record.ts';
 import { Membership, Place, RecordFormat, Remembered, Roster } from '../roster.ts';
 import { NewMetadata, Path, SecretData } from '../secret.ts';
 import { RestoredVersion } from './backup.ts';
@@ -111,7 +111,12 @@ export const Change = z.discriminatedUnion('kind', [
 export type Change = z.infer<typeof Change>;
 
 /** `ifVersion` is the version that must be current; 0 means that the path must not exist. */
-export const Write = z.object({ path: Path, change: Change, ifVersion: z.int().min(0).optional() });
+export const Write = z.object({
+  path: Path,
+  change: Change,
+  ifVersion: z.int().min(0).optional(),
+  author: Author.optional(),
+});
 export type Write = z.infer<typeof Write>;
 
 /** `holders` are the serial numbers of the tokens known to have the result. */
@@ -137,9 +142,12 @@ export const Revision = z.object({
   revision: z.string(),
   version: z.int(),
   writtenAt: z.string(),
+  author: Author.optional(),
   state: z.enum(['current', 'earlier', 'conflict', 'deleted', 'damaged']),
 });
 export type Revision = z.infer<typeof Revision>;
+
+export const Expiring = Expiry.extend({ path: z.string() });
 
 /** A pool identity, sealed to one token's key. */
 export const SealedIdentity = z.object({
@@ -170,7 +178,10 @@ const SCHEMAS = {
     }),
     output: z.object({ data: z.record(z.string(), z.string()) }),
   },
-  list: { input: Nothing, output: z.object({ paths: z.array(z.string()), quorate: z.boolean() }) },
+  list: {
+    input: Nothing,
+    output: z.object({ paths: z.array(z.string()), expiring: z.array(Expiring).default([]), quorate: z.boolean() }),
+  },
   /** Asked before each write. A write whose ticket has become void is refused with Superseded. */
   writeTicket: { input: z.object({ path: Path }), output: z.object({ ticket: z.string() }) },
   write: { input: Write.extend({ ticket: Ticket }), output: Written },

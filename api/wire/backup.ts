@@ -1,11 +1,12 @@
 import { z } from 'zod';
+import { Author } from '../record.ts';
 import { Metadata, NewMetadata, Path, SecretData } from '../secret.ts';
 
 /** The most that the route `backup/open` takes. */
 export const MAX_BACKUP_BYTES = 64 * 1024 * 1024;
 /** The longest text that JavaScript can hold is a little more. */
 export const MAX_BACKUP_FILE_BYTES = 500 * 1024 * 1024;
-/** A version counts as up to eight, and one more for each key. */
+/** A version counts as up to twelve, and one more for each key. */
 export const MAX_BACKUP_VALUES = 1_000_000;
 
 // zod goes on after a bad member, and keeps an issue for each. These two show it no more than the first.
@@ -31,7 +32,8 @@ const mapOf = (value: z.ZodType<string>): z.ZodType<Record<string, string>> =>
 const SavedVersion = z.object({
   version: z.int(),
   writtenAt: z.string(),
-  metadata: Metadata.extend({ labels: mapOf(z.string()).optional() }),
+  author: Author.optional(),
+  metadata: Metadata.extend({ labels: mapOf(z.string()).optional(), generatedAt: mapOf(z.string()).optional() }),
   data: mapOf(z.base64()),
 });
 export type SavedVersion = z.infer<typeof SavedVersion>;
@@ -56,6 +58,7 @@ export const RestoredVersion = z.object({
   /** Far enough below the largest safe integer for every later write. */
   version: z.int().min(0).max(1e15),
   writtenAt: z.string().max(64),
+  author: Author.optional(),
   metadata: NewMetadata,
   data: SecretData.refine((data) => Object.keys(data).length > 0, 'a secret needs at least one key'),
 });

@@ -67,7 +67,7 @@ export function openApi(version: string): object {
     paths,
     components: {
       securitySchemes: {
-        bearer: { type: 'http', scheme: 'bearer', description: "A ServiceAccount's token, or one from /auth/token." },
+        bearer: { type: 'http', scheme: 'bearer', description: "A ServiceAccount's token, or a session from /auth." },
       },
       responses: { Failure: { description: `${statuses.join(', ')}.`, content: json(ErrorReply, 'output') } },
     },

@@ -11,8 +11,18 @@ export function checksumOf(data: SecretData): string {
 }
 
 export function secretReplyOf({ record: { head, data, metadata }, holders, quorate }: Reading): SecretReply {
-  const { path, version, writtenAt } = head;
-  return { path, data, checksum: checksumOf(data), deviceCount: holders, version, writtenAt, metadata, quorate };
+  const { path, version, writtenAt, author } = head;
+  return {
+    path,
+    data,
+    checksum: checksumOf(data),
+    deviceCount: holders,
+    version,
+    writtenAt,
+    author,
+    metadata,
+    quorate,
+  };
 }
 
 const isOpen = ({ capacity }: PoolToken): boolean => capacity !== undefined;

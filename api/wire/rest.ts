@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { Reason } from '../fault.ts';
 import { AggregatedDevice } from '../kinds/hsm-pool.ts';
+import { Author } from '../record.ts';
 import { byKey, Metadata, NewMetadata, SecretData } from '../secret.ts';
+import { Expiring } from './agent.ts';
 
 export const REST_PREFIX = '/api/v1';
 
@@ -30,6 +32,7 @@ export const SecretReply = z.object({
   deviceCount: z.int(),
   version: z.int(),
   writtenAt: z.string(),
+  author: Author.optional(),
   metadata: Metadata,
   /** False when too few tokens are present to rule out a newer version. */
   quorate: z.boolean(),
@@ -40,6 +43,8 @@ export const ListReply = z.object({
   secrets: z.array(z.string()),
   count: z.int(),
   prefix: z.string().optional(),
+  /** For each secret that holds certificates, the one that ends first. */
+  expiring: z.array(Expiring).default([]),
   quorate: z.boolean(),
 });
 export type ListReply = z.infer<typeof ListReply>;
@@ -66,6 +71,8 @@ export const PoolReply = z.object({
   tokens: z.array(PoolToken),
   quorate: z.boolean(),
   id: z.string().optional(),
+  /** Without a majority: what brings writes back. */
+  advice: z.string().optional(),
   /** Why nothing is delivered from this pool, if it has taken another's place. */
   held: z.string().optional(),
   /** The newest generation of identities that every member holds. */
@@ -95,7 +102,12 @@ export const ErrorReply = z.object({
 });
 
 export const SignInRequest = z.object({ k8s_token: z.string().min(1) });
-export const SignInReply = z.object({ token: z.string(), expires_at: z.string(), token_type: z.literal('Bearer') });
+export const SignInReply = z.object({
+  token: z.string(),
+  user: z.string(),
+  expires_at: z.string(),
+  token_type: z.literal('Bearer'),
+});
 
 export const HealthReply = z.object({
   status: z.enum(['healthy', 'degraded']),
@@ -115,22 +127,46 @@ export const InfoReply = z.object({
 });
 
 export const DevicesReply = z.object({
+  /** The caller. */
+  user: z.string(),
   devices: z.array(z.object({ namespace: z.string(), name: z.string(), default: z.boolean() })),
 });
 export type DevicesReply = z.infer<typeof DevicesReply>;
 
+const PathUser = z.object({
+  path: z.string(),
+  kind: z.string(),
+  /** Empty for a cluster-scoped object. */
+  namespace: z.string(),
+  name: z.string(),
+  ready: z.enum(['True', 'False', 'Unknown']),
+  reason: z.string(),
+  /** The keys that it takes, unless it takes all. */
+  keys: z.array(z.string()).optional(),
+  /** The glob by which it finds the path, unless it names the path. */
+  glob: z.string().optional(),
+  /** With `?path=`: what uses its target, as `KIND NAMESPACE/NAME`. */
+  workloads: z.array(z.string()).optional(),
+});
+export type PathUser = z.infer<typeof PathUser>;
+
+/** `hidden` stands for the users in namespaces that the caller has no binding in. */
 export const UsageReply = z.object({
-  users: z.array(
-    z.object({
-      path: z.string(),
-      namespace: z.string(),
-      name: z.string(),
-      ready: z.enum(['True', 'False', 'Unknown']),
-      reason: z.string(),
-    }),
-  ),
+  users: z.array(PathUser),
+  hidden: z.array(PathUser.pick({ path: true, keys: true })),
 });
 export type UsageReply = z.infer<typeof UsageReply>;
+
+export const AccessReply = z.object({
+  user: z.string(),
+  /** The namespaces whose paths the caller may list. */
+  namespaces: z.array(z.string()),
+  /** Globs of the paths that the caller may write. */
+  writable: z.array(z.string()),
+  /** With `?path=`: what the caller may do there. */
+  may: z.object({ get: z.boolean(), update: z.boolean(), delete: z.boolean() }).optional(),
+});
+export type AccessReply = z.infer<typeof AccessReply>;
 
 /** Upstream's members are capitalised here. */
 const TokenInfo = z.object({

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { CALLS, NewestRestored } from './agent.ts';
 import { Backup, MAX_BACKUP_BYTES, RestoreNote, RestoreReply } from './backup.ts';
 import * as rest from './rest.ts';
+import { PersonRequest } from './sign-in.ts';
 
 /** A verb on `hsmdevices/secrets`. */
 export type Right = 'list' | 'get' | 'update' | 'delete' | 'administer';
@@ -20,7 +21,7 @@ export interface Codes {
 export interface RouteSpec<Body = unknown, Reply = unknown> {
   method: 'get' | 'post' | 'put' | 'patch' | 'delete';
   path: string;
-  /** The server checks the caller, this right and the fence from here, so no handler can forget to. */
+  /** The server checks the caller, this right and the path grant from here, so no handler can forget to. */
   right: Right | 'none';
   /** The route is about no one HSMDevice, and the right on any will do. */
   anyDevice?: true;
@@ -38,7 +39,7 @@ export interface RouteSpec<Body = unknown, Reply = unknown> {
 export const REST_LIMITS = {
   /** JSON can take six bytes for one byte of text. */
   bodyBytes: 8 * 1024 * 1024,
-  /** For each account, on each replica. */
+  /** For each caller, on each replica. */
   requests: { perSecond: 200, burst: 1000 },
   /** Tokens that have to be reviewed by the API server, for each address. */
   reviews: { perSecond: 20, burst: 100 },
@@ -92,6 +93,20 @@ const TABLE = {
     body: rest.SignInRequest,
     reply: rest.SignInReply,
   } satisfies RouteSpec,
+  signInPerson: {
+    method: 'post',
+    path: '/auth/person',
+    right: 'none',
+    summary: 'Exchange an HSMSignIn and its secret for a bearer of 5 minutes',
+    bodyBytes: 64 * 1024,
+    body: PersonRequest,
+    reply: rest.SignInReply,
+  } satisfies RouteSpec,
+  access: reading('/hsm/access', 'list', rest.AccessReply, {
+    summary: 'Who the caller is, and what they may do',
+    message: 'Access listed',
+    query: ['path'],
+  }),
   info: reading('/info', 'list', rest.InfoReply, {
     summary: 'What this service is',
     message: 'API information',
@@ -116,12 +131,13 @@ const TABLE = {
     message: 'Pool listed',
   }),
   usage: reading('/hsm/usage', 'list', rest.UsageReply, {
-    summary: 'The HSMSecrets that use each path',
+    summary: 'The objects that use each path; with a path, or a folder that ends in a slash, their workloads too',
     message: 'Usage listed',
+    query: ['path'],
   }),
 
   list: reading('/hsm/secrets', 'list', rest.ListReply, {
-    summary: "The paths inside the caller's fence",
+    summary: 'The paths that the caller is granted',
     message: 'Secrets listed successfully',
     query: ['prefix'],
   }),

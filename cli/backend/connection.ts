@@ -1,9 +1,11 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { API_CA, keyOf, OPERATOR_NAMESPACE } from '../../api/names.ts';
+import type { BodyOf } from '../../api/wire/routes.ts';
 import { isLoopback } from '../../platform/http/optional-tls.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { readText } from '../input/file.ts';
 import type { Globals } from '../plugin.ts';
+import { createSignIn } from './sign-in.ts';
 import { findOperator, openTunnel, type Tunnel } from './tunnel.ts';
 
 export const BEARER_BYTES = 64 * 1024;
@@ -46,15 +48,19 @@ export async function reach(kube: Kube, globals: Globals): Promise<{ tunnel: Tun
   return { namespace, tunnel: await (server ? straightTo(server, serverCa) : openTunnel(kube, namespace)) };
 }
 
-/** The way to the REST API, and the token to show it. */
-export async function connect(globals: Globals): Promise<{ tunnel: Tunnel; bearer: string }> {
-  const { server, bearerFile, serviceAccount } = globals;
+/** A token to show the REST API, or a proof to exchange for one. */
+export type Credential = string | BodyOf<'signInPerson'>;
+
+/** The way to the REST API. `credential` makes a new one each time, unless a file gave it. */
+export async function connect(globals: Globals): Promise<{ tunnel: Tunnel; credential: () => Promise<Credential> }> {
+  const { bearerFile, serviceAccount } = globals;
   const given = bearerFile && (await readText(bearerFile, BEARER_BYTES)).trim();
   if (given !== undefined && !/^[\w.-]+$/.test(given))
     throw new Fault('InvalidInput', `${bearerFile} does not hold a token alone`);
-  if (server && given) return { tunnel: await straightTo(server, globals.serverCa), bearer: given };
+  if (given && globals.as) throw new Fault('InvalidInput', '--as needs a kubeconfig, and not --bearer-file');
   const kube = new Kube(globals);
-  const namespace = await namespaceOf(kube, globals);
-  const bearer = given ?? (await bearerFor(kube, namespace, serviceAccount));
-  return { ...(await reach(kube, { ...globals, namespace })), bearer };
+  const { tunnel, namespace } = await reach(kube, globals);
+  const credential = async (): Promise<Credential> =>
+    given ?? (serviceAccount ? bearerFor(kube, namespace, serviceAccount) : createSignIn(kube, namespace));
+  return { tunnel, credential };
 }

@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import {
   commit,
   envelopeCalls,
@@ -15,6 +16,7 @@ import {
   type Token,
 } from '../../agent/entry/token.ts';
 import { Fault, isFault, parse } from '../../api/fault.ts';
+import type { Author } from '../../api/record.ts';
 import { Write } from '../../api/wire/agent.ts';
 import { secretReplyOf } from '../../api/wire/replies.ts';
 import type { PoolToken } from '../../api/wire/rest.ts';
@@ -25,6 +27,15 @@ import { type DirectToken, findToken, NODE } from './direct-token.ts';
 import type { Pool } from './pool.ts';
 
 const warned = new WeakSet<Token>();
+
+/** Nothing vouches for this name. */
+const localUser = (): string =>
+  `${process.env['SUDO_USER'] ?? process.env['USER'] ?? process.getuid?.()}@${hostname()}`.slice(0, 128);
+
+const restoredHere = <T extends { author?: Author | undefined }>(saved: T): T => ({
+  ...saved,
+  author: { ...saved.author, unverified: true, restoredBy: localUser() },
+});
 
 function quorumOf(token: Token, opened: Opened): Quorum {
   const replica = localReplica(
@@ -144,11 +155,13 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     read: async (path, version) => secretReplyOf(await read(await quorum(), path, version)),
     history: async (path) => (await history(await quorum(), path)).revisions,
     async list() {
-      const { paths, quorate } = await list(await quorum());
-      return { secrets: paths, count: paths.length, quorate };
+      const { paths, ...more } = await list(await quorum());
+      return { secrets: paths, count: paths.length, ...more };
     },
+    usage: async () => undefined,
+    access: async () => (await open(), { user: localUser(), namespaces: [], writable: ['**'] }),
     async write(input) {
-      const write = parse(Write, input, 'the write');
+      const write = parse(Write, { ...input, author: { name: localUser(), unverified: true } }, 'the write');
       const { keys, version, changed } = await withRoom((term) => commit(term, write));
       return { path: write.path, keys, version, changed };
     },
@@ -182,8 +195,8 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     adoptIdentities: async (sealed) => void (await envelope.adoptIdentities({ sealed, identities: [] })),
     backupKey: envelope.backupKey,
     noteBackup: () => Promise.resolve(),
-    restoreNewest: (saved) => withRoom((term) => restoreNewest(term, saved)),
-    restoreEarlier: (saved) => withRoom((term) => restoreEarlier(term, saved)),
+    restoreNewest: (saved) => withRoom((term) => restoreNewest(term, restoredHere(saved))),
+    restoreEarlier: (saved) => withRoom((term) => restoreEarlier(term, restoredHere(saved))),
     noteRestore: async () => ({ lastCopies: [] }),
     acceptPool: () =>
       Promise.reject(new Fault('InvalidInput', 'a pool is accepted in its cluster; leave out --module')),

@@ -1,7 +1,16 @@
 import { isFault } from '../../api/fault.ts';
 import type { Handlers, In, Revision, Write } from '../../api/wire/agent.ts';
 import type { RestoreNote, RestoreReply } from '../../api/wire/backup.ts';
-import type { ExportReply, ListReply, PoolReply, RotationReply, SecretReply, WriteReply } from '../../api/wire/rest.ts';
+import type {
+  AccessReply,
+  ExportReply,
+  ListReply,
+  PoolReply,
+  RotationReply,
+  SecretReply,
+  UsageReply,
+  WriteReply,
+} from '../../api/wire/rest.ts';
 
 /** What the commands work on: a cluster's pool through the REST API, or one token in direct mode. */
 export interface Pool {
@@ -9,6 +18,9 @@ export interface Pool {
   list(): Promise<ListReply>;
   history(path: string): Promise<Revision[]>;
   write(write: Write): Promise<WriteReply>;
+  /** What uses each path. With a path, or a folder that ends in a slash, it lists the workloads too. Direct mode cannot say. */
+  usage(path?: string): Promise<UsageReply | undefined>;
+  access(): Promise<AccessReply>;
   tokens(): Promise<PoolReply>;
   /** Has every token read again, so that what differs is copied. */
   rescan(force: boolean): Promise<object>;

@@ -3,13 +3,16 @@ import { createServer } from 'node:net';
 import { z } from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';
-import { PODS, selectorOf, SERVICES } from '../../api/kube/resource.ts';
-import { API_PORT, API_SERVICE, keyOf, type ObjectName, OPERATOR_LABELS, OPERATOR_NAMESPACE } from '../../api/names.ts';
+import { ENDPOINT_SLICES, SERVICES } from '../../api/kube/resource.ts';
+import { API_PORT, API_SERVICE, keyOf, type ObjectName, OPERATOR_NAMESPACE } from '../../api/names.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 
 const Named = z.object({ metadata: ObjectMeta });
-const Conditions = z.array(z.object({ type: z.string(), status: z.string() })).default([]);
-const Pod = Named.extend({ status: z.object({ conditions: Conditions }) });
+const Endpoint = z.object({
+  conditions: z.object({ ready: z.boolean().optional() }),
+  targetRef: z.object({ name: z.string() }).optional(),
+});
+const Slice = z.object({ endpoints: z.array(Endpoint).nullish() });
 
 /** The namespace of the operator's Service. Someone who may not look for it gets the usual one. */
 export async function findOperator(kube: Kube): Promise<string> {
@@ -33,14 +36,14 @@ export async function findOperator(kube: Kube): Promise<string> {
   return only;
 }
 
+/** From the Service's endpoints, since a Pod's spec is not for everyone to read. */
 async function readyPod(kube: Kube, namespace: string): Promise<ObjectName> {
-  const items = await kube.list(PODS, Pod, { namespace, labelSelector: selectorOf(OPERATOR_LABELS) });
-  const pod = items.find(
-    ({ metadata, status }) =>
-      !metadata.deletionTimestamp &&
-      status.conditions.some((condition) => condition.type === 'Ready' && condition.status === 'True'),
-  );
-  if (pod) return pod.metadata;
+  const slices = await kube.list(ENDPOINT_SLICES, Slice, {
+    namespace,
+    labelSelector: `kubernetes.io/service-name=${API_SERVICE}`,
+  });
+  const ready = slices.flatMap(({ endpoints }) => endpoints ?? []).find(({ conditions }) => conditions.ready);
+  if (ready?.targetRef) return { namespace, name: ready.targetRef.name };
   throw new Fault('ServerUnreachable', `no Pod of the operator is Ready; see \`kubectl -n ${namespace} get pods\``);
 }
 

@@ -26,9 +26,10 @@ function doubtAbout({ tokens, quorate, held }: PoolReply): Fault | undefined {
   return new Fault('RecordDamaged', `${causes.join(', ')}; see \`kubectl hsm pool\``);
 }
 
-const savedOf = ({ version, writtenAt, metadata, data }: SecretReply): SavedVersion => ({
+const savedOf = ({ version, writtenAt, author, metadata, data }: SecretReply): SavedVersion => ({
   version,
   writtenAt,
+  author,
   metadata,
   data,
 });

@@ -42,8 +42,10 @@ async function candidates(plugin: Plugin, typed: string[], word: string): Promis
   if (awaiting) return awaiting.argChoices ?? [];
   if (word.startsWith('-')) return options().flatMap(({ long }) => long ?? []);
   if (command.commands.length > 0) return command.commands.map((known) => known.name());
-  const argument = command.registeredArguments[operands];
-  if (argument?.name() !== 'path') return argument?.argChoices ?? [];
+  const argument =
+    command.registeredArguments[operands] ?? command.registeredArguments.find(({ variadic }) => variadic);
+  if (typed.includes('--') || !['path', 'source', 'target'].includes(argument?.name() ?? ''))
+    return argument?.argChoices ?? [];
   plugin.parseOptions(typed);
   // A key press must never cost a token a try of its PIN.
   return plugin.opts().module ? [] : withPool(plugin.opts(), async (pool) => (await pool.list()).secrets);

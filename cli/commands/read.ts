@@ -1,4 +1,4 @@
-import { pathArgument } from '../options.ts';
+import { duration, pathArgument } from '../options.ts';
 import type { Plugin } from '../plugin.ts';
 
 const reading = (): Promise<typeof import('../secrets/read.ts')> => import('../secrets/read.ts');
@@ -15,9 +15,11 @@ export function addReadCommands(plugin: Plugin): void {
   plugin
     .command('list')
     .description('list the paths, one a line')
-    .option('--all-namespaces', 'accepted for compatibility: every path that the account may read is listed')
+    .option('--all-namespaces', 'accepted for compatibility: every path that you may read is listed')
     .option('--show-devices', 'list the tokens too')
-    .action(async ({ showDevices = false }) => (await reading()).list(plugin.opts(), showDevices));
+    .option('--unused', 'only the paths that no object uses')
+    .option('--expiring <duration>', 'only those with a certificate that ends within this time, such as 30d', duration)
+    .action(async (options) => (await reading()).list(plugin.opts(), options));
 
   plugin
     .command('history')

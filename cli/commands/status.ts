@@ -9,15 +9,15 @@ function addAuthCommands(plugin: Plugin): void {
   const auth = plugin.command('auth').description('check the access that this plugin has');
   auth
     .command('status')
-    .description('sign in, and list the pool')
+    .description('sign in, and say who you are and what you may write')
     .action(async () => {
-      const { serviceAccount, bearerFile } = plugin.opts();
-      await withPool(plugin.opts(), (pool) => pool.tokens());
-      await print(
-        plugin.opts(),
-        { authenticated: true },
-        `Signed in ${bearerFile ? `with ${bearerFile}` : `as ServiceAccount ${serviceAccount}`}`,
-      );
+      const access = await withPool(plugin.opts(), (pool) => pool.access());
+      const lines = [
+        `Signed in as ${access.user}`,
+        `Reads the paths of: ${access.namespaces.join(', ') || 'this token'}`,
+        `Writes: ${access.writable.join(', ') || 'nothing'}`,
+      ];
+      await print(plugin.opts(), { authenticated: true, ...access }, lines.join('\n'));
     });
   auth
     .command('clear')
@@ -28,7 +28,10 @@ function addAuthCommands(plugin: Plugin): void {
     .description('print the settings that make --service-account and --namespace the defaults')
     .action(() => {
       const { serviceAccount, namespace } = plugin.opts();
-      const settings = { HSM_SERVICE_ACCOUNT: serviceAccount, ...(namespace && { HSM_OPERATOR_NAMESPACE: namespace }) };
+      const settings = {
+        ...(serviceAccount && { HSM_SERVICE_ACCOUNT: serviceAccount }),
+        ...(namespace && { HSM_OPERATOR_NAMESPACE: namespace }),
+      };
       const lines = Object.entries(settings).map(([name, value]) => `export ${name}=${quoted(value)}`);
       return print(plugin.opts(), settings, lines.join('\n'));
     });

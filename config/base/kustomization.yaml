@@ -7,6 +7,7 @@ resources:
   - openbao-rbac.yaml
   - encryption-rbac.yaml
   - user-rbac.yaml
+  - sign-in.yaml
   - policies.yaml
   - deployment.yaml
   - network.yaml

@@ -44,6 +44,14 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list, watch, patch]
+  # For `kubectl hsm used-by`.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  # To know in which namespaces a caller of the REST API may have rights.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [rollouts.argoproj.io]

@@ -1,4 +1,4 @@
-# Rights on the secrets of a pool, for callers of the REST API. Bind them in the HSMDevice's namespace.
+# Rights on the secrets of a pool, for callers of the REST API. A RoleBinding gives the paths of its namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -26,7 +26,7 @@ rules:
     resources: [hsmdevices/secrets]
     verbs: [list, get, update, delete, administer]
 ---
-# Whoever may create this account's tokens may use kubectl hsm.
+# Upstream's plugin acts as this account. Whoever may create its tokens has its rights.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -42,7 +42,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-sec
 subjects:
   - { kind: ServiceAccount, name: kubectl-hsm, namespace: hsm-secrets }
 ---
-# Bind this in the operator's namespace to the people who may use kubectl hsm.
+# Bind this in the operator's namespace to the people who use upstream's plugin. It gives them every path.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -379,6 +379,11 @@ spec:
                       type: array
                       items:
                         type: string
+                    lastNodes:
+                      description: By token id, the node that each member was last on.
+                      type: object
+                      additionalProperties:
+                        type: string
                     syncErrors:
                       description: Why a token is not catching up.
                       type: array

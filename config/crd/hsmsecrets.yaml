@@ -98,7 +98,7 @@ spec:
                         minimum: 1
                         format: int32
                       generate:
-                        description: "Keys to generate once, if `path` lacks them, as `key: {type, length, characters}`. Needs a write grant."
+                        description: "Keys to generate if `path` lacks them, as `key: {type, length, characters, rotateEvery}`. Needs a write grant."
                         type: object
                         additionalProperties:
                           type: object
@@ -120,6 +120,10 @@ spec:
                               description: A password's alphabet. The default is letters and digits.
                               type: string
                               pattern: ^[ -~]{2,256}$
+                            rotateEvery:
+                              description: Make a new value this often, such as `30d`. History keeps the old one.
+                              type: string
+                              pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
                       optional:
                         description: Skip a missing path or key. An outage or a denied path is still an error.
                         type: boolean
@@ -345,10 +349,14 @@ spec:
                   type: integer
                   format: int32
                 generated:
-                  description: The `generate` keys that have existed, as `PATH#KEY`. They are never generated again.
+                  description: The `generate` keys that have existed, as `PATH#KEY`. One that is deleted is not generated again.
                   type: array
                   items:
                     type: string
+                nextRotation:
+                  description: When the next key with `rotateEvery` is due.
+                  type: string
+                  format: date-time
                 forceSync:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string

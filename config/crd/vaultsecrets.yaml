@@ -544,6 +544,10 @@ spec:
                   description: The generation that was last delivered in full.
                   type: integer
                   format: int32
+                nextRotation:
+                  description: When the next key with `rotateEvery` is due.
+                  type: string
+                  format: date-time
                 forceSync:
                   description: The last value of the annotation `hsm.j5t.io/force-sync` that was acted on.
                   type: string

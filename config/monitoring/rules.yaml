@@ -80,6 +80,13 @@ spec:
           annotations:
             summary: '{{ $labels.device }} has secrets, and no backup from the last seven days'
             runbook_url: docs/runbook.md#hsmbackupold
+        - alert: HSMCertificateExpiring
+          expr: min by (device) (hsm_secrets_pool_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+          for: 1h
+          labels: { severity: warning }
+          annotations:
+            summary: '{{ $labels.device }} holds a certificate that ends within 14 days, or has ended'
+            runbook_url: docs/runbook.md#hsmcertificateexpiring
         - alert: HSMResourceNotReady
           expr: max by (kind, reason) (hsm_secrets_resources{ready!="True"}) > 0
           for: 15m

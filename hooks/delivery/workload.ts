@@ -18,6 +18,8 @@ const PodSpec = z.object({
   volumes: z.array(Volume).nullish(),
 });
 
+const Templated = z.object({ template: z.object({ spec: PodSpec.optional() }).optional() });
+
 function usedBy({ containers, initContainers, volumes }: z.infer<typeof PodSpec>, namespace: string): Place[] {
   const all = [...(containers ?? []), ...(initContainers ?? [])];
   const pairs = [
@@ -42,11 +44,11 @@ export const Workload = z
   .object({
     kind: z.string().optional(),
     metadata: ObjectMeta,
-    spec: z.object({ template: z.object({ spec: PodSpec.optional() }).optional() }),
+    spec: Templated.extend({ jobTemplate: z.object({ spec: Templated }).optional() }),
   })
   .transform(({ kind, metadata, spec }) => ({
     kind,
     metadata,
-    uses: usedBy(spec.template?.spec ?? {}, metadata.namespace),
+    uses: usedBy((spec.jobTemplate?.spec ?? spec).template?.spec ?? {}, metadata.namespace),
   }));
 export type Workload = z.infer<typeof Workload>;

@@ -3,7 +3,7 @@ import { type HSMPool, usedRatio } from '../../api/kinds/hsm-pool.ts';
 import { keyOf, poolName } from '../../api/names.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
-import { idOf, lagOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
+import { headOf, idOf, lagOf, type PoolView, type Replica } from '../../platform/pool/view.ts';
 import { pinSecretFault } from '../providers/hsm/pin-state.ts';
 import type { PoolState } from '../providers/hsm/pool-client.ts';
 import type { Pools } from '../providers/hsm/pools.ts';
@@ -55,6 +55,13 @@ export function measurePools(registry: Registry, pools: Pools, statuses: Readonl
   gauge('pool_last_backup_timestamp_seconds', 'When a backup was last written in full, or 0.', [], (_state, pool) => [
     [{}, Date.parse(pool?.status?.lastBackupTime ?? '') / 1000 || 0],
   ]);
+  gauge('pool_certificate_expiry_timestamp_seconds', 'When the first stored certificate ends.', [], ({ view }) => {
+    const ends = view.members
+      .flatMap(({ heads }) => [...heads.values()])
+      .flatMap(({ path, expires }) => (expires && headOf(view, path)?.expires?.at) ?? []);
+    const [first] = ends.toSorted();
+    return first ? [[{}, Date.parse(first) / 1000]] : [];
+  });
   gauge('token_present', 'For each member of a pool, 1 while it is open.', ['serial', 'id'], ({ view }) =>
     (view.roster?.members ?? []).map(({ serial, id }) => [
       { serial, id },

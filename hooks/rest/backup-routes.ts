@@ -1,6 +1,8 @@
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { HSM_POOLS } from '../../api/kube/resource.ts';
 import { ANNOTATION, poolName } from '../../api/names.ts';
+import type { Author } from '../../api/record.ts';
+import type { UserInfo } from '../../api/wire/sign-in.ts';
 import { openBackupWith } from '../../platform/backup.ts';
 import { noQuorum } from '../../platform/pool/view.ts';
 import { usableOf } from '../../platform/recipients.ts';
@@ -25,6 +27,12 @@ function servingPool({ pool }: Call): string {
   if (!view.roster || !view.quorate) throw outage ?? noQuorum(view);
   return view.roster.pool;
 }
+
+/** The author in a backup is the restorer's word, so the restorer is named beside it. */
+const restoredBy = <T extends { author?: Author | undefined }>({ username }: UserInfo, saved: T): T => ({
+  ...saved,
+  author: { ...saved.author, restoredBy: username },
+});
 
 export function backupHandlers(readers: Readers): Handlers<BackupRoute> {
   const { kube, pools } = readers;
@@ -53,9 +61,9 @@ export function backupHandlers(readers: Readers): Handlers<BackupRoute> {
       await annotate(call, { [ANNOTATION.lastBackup]: timestampOf(new Date()) });
       return {};
     },
-    restoreNewest: ({ pool, body, caller, isWaiting }) =>
-      pool.writes.restore(body, { namespace: caller.namespace, isWaiting }),
-    restoreEarlier: ({ pool, body }) => pool.call('restoreEarlier', body),
+    restoreNewest: ({ pool, device, body, caller, isWaiting }) =>
+      pool.writes.restore(restoredBy(caller, body), { namespace: device.metadata.namespace, isWaiting }),
+    restoreEarlier: ({ pool, body, caller }) => pool.call('restoreEarlier', restoredBy(caller, body)),
 
     async noteRestore(call) {
       const { device, pool: client, body } = call;

@@ -4,13 +4,14 @@ import { tokenInfoOf, tokenStatusOf } from '../../api/wire/replies.ts';
 import type { PoolReply, PoolToken } from '../../api/wire/rest.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import { version } from '../../platform/package.ts';
-import { idOf } from '../../platform/pool/view.ts';
+import { idOf, noQuorum } from '../../platform/pool/view.ts';
 import { recipientsOf, standingOf } from '../controllers/hsmpool/mirroring.ts';
 import type { PoolState } from '../providers/hsm/pool-client.ts';
 import type { Pools } from '../providers/hsm/pools.ts';
 import type { BackupRoute } from './backup-routes.ts';
 import type { GuardedRoute, Handlers } from './call.ts';
 import { changePin } from './change-pin.ts';
+import type { Reach } from './rights.ts';
 import type { SecretRoute } from './secret-routes.ts';
 
 /** Working out a token's standing takes a pass over every path, which the open health route must not cost. */
@@ -42,10 +43,30 @@ export function poolReplyOf({ view, tokens }: PoolState, withStanding = true): P
   return { tokens: [...open, ...away, ...closed], quorate: view.quorate, id: view.roster?.pool };
 }
 
+/** What an open token says of damage, or of a copy that failed, can name any path. */
+function withoutOtherPaths(token: PoolToken, { view }: PoolState, reach: Reach): PoolToken {
+  const { damaged = [], syncError } =
+    [...view.members, ...view.joining].find((each) => idOf(each) === token.tokenId)?.state ?? {};
+  if (damaged.length === 0 && !syncError) return token;
+  const own = damaged.filter((path) => reach.namespaceFor(path));
+  const message =
+    own.length > 0
+      ? `cannot read ${own.join(', ')}; see \`kubectl hsm history\``
+      : "it has a fault, which the pool's administrator can see";
+  return { ...token, message };
+}
+
+function withAdvice(token: PoolToken, lastNodes: Record<string, string> = {}): PoolToken {
+  if (token.health !== 'Missing') return token;
+  const node = lastNodes[token.tokenId ?? ''];
+  const fix = `plug it in again, or if it is gone for good, run \`kubectl hsm pool forget ${token.serialNumber}\``;
+  return { ...token, message: `${node ? `it was last on node ${node}; ` : ''}${fix}` };
+}
+
 export const poolHandlers = (
   kube: Kube,
   pools: Pools,
-): Handlers<Exclude<GuardedRoute, SecretRoute | BackupRoute | 'usage'>> => ({
+): Handlers<Exclude<GuardedRoute, SecretRoute | BackupRoute | 'usage' | 'access'>> => ({
   info: async () => ({
     service: 'HSM Secrets Operator API',
     version: 'v1alpha1',
@@ -53,18 +74,27 @@ export const poolHandlers = (
     description: 'Proxies HSM operations to agent pods',
     release: version(),
   }),
-  devices: async ({ devices }) => ({
+  devices: async ({ devices, caller }) => ({
+    user: caller.username,
     devices: devices.map(({ metadata: { namespace, name, annotations } }) => ({
       namespace,
       name,
       default: annotations[ANNOTATION.default] === 'true',
     })),
   }),
-  pool: async ({ pool, device }) => ({
-    ...poolReplyOf(pool.state),
-    held: pools.holdOf(device)?.message,
-    recipients: recipientsOf(pool.state),
-  }),
+  async pool({ pool: { state }, device, reach }) {
+    const reply = poolReplyOf(state);
+    const lastNodes = pools.objectOf(device)?.status?.mirroring?.lastNodes;
+    return {
+      ...reply,
+      tokens: reply.tokens
+        .map((token) => (reach.isWhole ? token : withoutOtherPaths(token, state, reach)))
+        .map((token) => withAdvice(token, lastNodes)),
+      advice: state.view.quorate ? undefined : (state.outage ?? noQuorum(state.view)).message,
+      held: pools.holdOf(device)?.message,
+      recipients: recipientsOf(state),
+    };
+  },
   tokenInfo: async ({ pool }) => tokenInfoOf(poolReplyOf(pool.state, false)),
   tokenStatus: async ({ pool }) => tokenStatusOf(poolReplyOf(pool.state, false)),
   async rescan({ pool, body: { force } }) {

@@ -5,7 +5,6 @@ import type { Change, Written } from '../../api/wire/agent.ts';
 import { checksumOf, secretReplyOf } from '../../api/wire/replies.ts';
 import type { DeleteReply, WriteReply } from '../../api/wire/rest.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';
-import { isGranted } from '../providers/hsm/access.ts';
 import type { Call, Handlers } from './call.ts';
 
 export type SecretRoute =
@@ -33,14 +32,15 @@ function dataOf({ data = {}, binaryData }: BodyOf<'replace'>): SecretData {
   return parse(SecretData, { ...Object.fromEntries(text), ...binaryData }, 'the request');
 }
 
-/** The device's own accounts write for everybody, so their writes take the turn of the namespace that the path names. */
+/** Whoever has every path writes for everybody, so their writes take the turn of the namespace that the path names. */
 function enqueue(
-  { pool, device, caller, path, isWaiting }: Call,
+  { pool, device, caller, reach, path, isWaiting }: Call,
   change: Change,
   ifVersion?: number,
 ): Promise<Written> {
-  const folder = caller.namespace === device.metadata.namespace ? /^[^/]+(?=\/)/.exec(path)?.[0] : undefined;
-  return pool.writes.write({ path, change, ifVersion }, { namespace: folder ?? caller.namespace, isWaiting });
+  const turn = reach.isWhole ? /^[^/]+(?=\/)/.exec(path)?.[0] : reach.namespaceFor(path);
+  const writer = { namespace: turn ?? device.metadata.namespace, isWaiting };
+  return pool.writes.write({ path, change, ifVersion, author: { name: caller.username } }, writer);
 }
 
 async function write(call: Call<{ ifVersion?: number }>, change: Change): Promise<WriteReply> {
@@ -64,13 +64,12 @@ async function remove(call: Call, change: Change): Promise<DeleteReply> {
 }
 
 export const SECRET_HANDLERS: Handlers<SecretRoute> = {
-  async list({ pool, device, caller, query }) {
+  async list({ pool, reach, query }) {
     const prefix = parse(Prefix, query['prefix'], 'prefix');
-    const { paths, quorate } = await pool.call('list', {});
-    const secrets = paths.filter(
-      (path) => path.startsWith(prefix ?? '') && isGranted(device, caller.namespace, path, false),
-    );
-    return { secrets, count: secrets.length, prefix, quorate };
+    const { paths, expiring, quorate } = await pool.call('list', {});
+    const isListed = (path: string): boolean => path.startsWith(prefix ?? '') && reach.namespaceFor(path) !== undefined;
+    const secrets = paths.filter(isListed);
+    return { secrets, count: secrets.length, prefix, expiring: expiring.filter(({ path }) => isListed(path)), quorate };
   },
   read: async ({ pool, path, query }) =>
     secretReplyOf(await pool.call('read', { path, version: parse(Version, query['version'], 'version') })),

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import express, { type Express, type Request, type Response } from 'express';
-import { Fault, isFault, parse } from '../../api/fault.ts';
-import type { HSMDevice } from '../../api/kinds/hsm-device.ts';
+import { z } from 'zod';
+import { Fault, HTTP_STATUS, parse } from '../../api/fault.ts';
 import { API_CA, keyOf } from '../../api/names.ts';
 import { Path } from '../../api/secret.ts';
 import { openApi } from '../../api/wire/openapi.ts';
@@ -17,18 +17,20 @@ import {
   type RouteName,
   ROUTES,
 } from '../../api/wire/routes.ts';
+import type { UserInfo } from '../../api/wire/sign-in.ts';
 import { isPrivate } from '../../platform/http/optional-tls.ts';
 import { answerFaults, bearerOf, isConnected, newApp } from '../../platform/http/server.ts';
-import { log } from '../../platform/log.ts';
 import { version } from '../../platform/package.ts';
+import { audit, type Audited } from '../audit.ts';
 import { rateLimit } from '../runtime/rate.ts';
-import { deviceRefOf, requireGrant } from '../providers/hsm/access.ts';
+import { deviceRefOf } from '../providers/hsm/access.ts';
 import type { Pools } from '../providers/hsm/pools.ts';
 import { webRouter } from '../web/router.ts';
 import type { GuardedRoute, Handlers } from './call.ts';
-import type { Caller, Callers } from './caller.ts';
+import type { Callers } from './caller.ts';
 import { answerFailure } from './failure.ts';
 import { poolReplyOf } from './pool-routes.ts';
+import { Reach, type Rights } from './rights.ts';
 
 async function bodyOf<N extends RouteName>(name: N, request: Request, response: Response): Promise<BodyOf<N>> {
   const { body, bodyBytes: limit = REST_LIMITS.bodyBytes } = ROUTES[name];
@@ -36,75 +38,66 @@ async function bodyOf<N extends RouteName>(name: N, request: Request, response: 
   return parse(body, request.body ?? {}, 'the request');
 }
 
-export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers: Callers): Express {
+/** A restore names its path in the body, and every write its version in the reply. */
+const Subject = z.object({ path: Path.optional(), version: z.int().optional() }).catch({});
+
+export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers: Callers, rights: Rights): Express {
   const app = newApp();
   const codesOf = new WeakMap<Response, Codes | undefined>();
   const countRequest = rateLimit(REST_LIMITS.requests, 'requests');
 
   function serve<N extends RouteName>(
     name: N,
-    handle: (request: Request, response: Response) => Promise<ReplyOf<N>>,
+    handle: (request: Request, response: Response, line: Audited) => Promise<ReplyOf<N>>,
   ): void {
-    const { method, path, status = 200, message, codes } = ROUTES[name];
+    const { method, path, status = 200, message, codes, right } = ROUTES[name];
     app[method](REST_PREFIX + path, async (request, response) => {
       codesOf.set(response.status(status), codes);
-      const data = await handle(request, response);
+      const line: Audited = { user: '', action: name, device: '', path: Path.safeParse(request.params['path']).data };
+      const data = await handle(request, response, line).catch((error: unknown) => {
+        const fault = Fault.from(error);
+        audit({ ...line, status: HTTP_STATUS[fault.outcome] }, fault);
+        throw fault;
+      });
+      if (right !== 'none') audit({ ...line, status: response.statusCode, version: Subject.parse(data).version });
       response.json(message ? { success: true, message, data } : data);
     });
   }
 
-  async function identify(request: Request): Promise<Caller> {
+  async function identify(request: Request): Promise<UserInfo> {
     const token = bearerOf(request);
-    if (!token) throw new Fault('Unauthenticated', "a ServiceAccount's token is required, as a bearer token");
-    const caller = await callers.identify(token, request.ip ?? '');
-    countRequest(caller.user);
-    return caller;
-  }
-
-  /** Those of `devices` on which the caller has the right. There is at least one. */
-  async function permitted(caller: Caller, right: Right, devices: HSMDevice[]): Promise<HSMDevice[]> {
-    const verdicts = await Promise.allSettled(
-      devices.map(({ metadata }) => callers.authorize(caller, right, metadata)),
-    );
-    const refusals = verdicts.flatMap((verdict): unknown[] => (verdict.status === 'rejected' ? [verdict.reason] : []));
-    const failure = refusals.find((refusal) => !isFault(refusal, 'Forbidden'));
-    if (failure || refusals.length === devices.length) throw failure ?? refusals[0];
-    return devices.filter((_, at) => verdicts[at]?.status === 'fulfilled');
+    if (!token)
+      throw new Fault('Unauthenticated', "a session or a ServiceAccount's token is required, as a bearer token");
+    return callers.identify(token, request.ip ?? '');
   }
 
   // oxlint-disable-next-line typescript/no-unnecessary-type-parameters -- it ties a route's body to its handler
   function guard<N extends GuardedRoute>(name: N, right: Right): void {
     const route = ROUTES[name];
-    serve(name, async (request, response) => {
-      const caller = await identify(request);
-      const audit = { user: caller.user, action: name, device: '', path: '' };
-      response.on('close', () => log.info({ ...audit, status: response.statusCode }, 'request'));
-
-      const named = deviceRefOf(request.query['device'], 'device');
-      const candidates = route.anyDevice && pools.active.length > 0 ? pools.active : [pools.choose(named).device];
-      audit.device = candidates.map(({ metadata }) => keyOf(metadata)).join();
-      const hasPath = route.path.includes(':path');
-      audit.path = Path.safeParse(request.params['path']).data ?? '';
-      const devices = await permitted(caller, right, candidates);
-      const { device, client: pool } = pools.choose(devices[0]?.metadata);
-      if (hasPath) {
-        requireGrant(device, caller.namespace, parse(Path, request.params['path'], 'the path'), right !== 'get');
-      } else if (right === 'administer' && caller.namespace !== device.metadata.namespace) {
-        // A backup holds every path, and a PIN guards them all.
-        throw new Fault(
-          'Forbidden',
-          `only an account in namespace ${device.metadata.namespace} may administer this pool`,
-        );
-      }
-
+    serve(name, async (request, response, line) => {
       const { params, query } = request;
+      const caller = await identify(request);
+      countRequest((line.user = caller.username));
+
+      const named = deviceRefOf(query['device'], 'device');
+      const chosen = pools.choose(route.anyDevice ? pools.active[0]?.metadata : named);
+      const candidates = route.anyDevice ? pools.active : [chosen.device];
+      line.device = candidates.map(({ metadata }) => keyOf(metadata)).join();
+      const reaches = await Promise.all(candidates.map((device) => rights(caller, right, device)));
+      const permitted = reaches.filter(({ namespaces }) => namespaces.length > 0);
+      const reach = permitted[0] ?? new Reach(chosen.device, caller, right, []);
+      reach.require(line.path);
+      const path = route.path.includes(':path') ? parse(Path, params['path'], 'the path') : '';
+
       const body = await bodyOf(name, request, response);
+      line.path ??= Subject.parse(body).path;
       return handlers[name]({
         caller,
-        device,
-        devices,
-        pool,
-        path: audit.path,
+        reach,
+        device: reach.device,
+        devices: permitted.map(({ device }) => device),
+        pool: pools.choose(reach.device.metadata).client,
+        path,
         params,
         query,
         body,
@@ -133,11 +126,14 @@ export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers:
     );
   });
   serve('signIn', async (request, response) =>
-    callers.exchange((await bodyOf('signIn', request, response)).k8s_token, request.ip ?? ''),
+    callers.signInAccount((await bodyOf('signIn', request, response)).k8s_token, request.ip ?? ''),
+  );
+  serve('signInPerson', async (request, response) =>
+    callers.signInPerson(await bodyOf('signInPerson', request, response)),
   );
   for (const name of ROUTE_NAMES) {
     const { right } = ROUTES[name];
-    if (name !== 'health' && name !== 'signIn' && right !== 'none') guard(name, right);
+    if (name !== 'health' && name !== 'signIn' && name !== 'signInPerson' && right !== 'none') guard(name, right);
   }
 
   app.use(async (request) => {

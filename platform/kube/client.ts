@@ -139,7 +139,7 @@ export class Kube {
         if (message.endsWith(' 403'))
           throw new Fault(
             'Forbidden',
-            `you may not forward ports in namespace ${namespace}; ask for ClusterRole hsm-secrets-cli there`,
+            `you may not forward ports in namespace ${namespace}; ask for Role hsm-secrets-sign-in there`,
           );
         throw new Fault('ServerUnreachable', `cannot forward a port of Pod ${namespace}/${name}: ${message}`);
       });

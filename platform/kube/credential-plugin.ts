@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
+import { isatty } from 'node:tty';
 import spawn from 'cross-spawn';
 import { z } from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
@@ -27,7 +28,7 @@ async function run(exec: Exec, cluster: Cluster, env: NodeJS.ProcessEnv): Promis
   const { apiVersion, command, interactiveMode } = exec;
   const failed = (cause: string): Fault => new Fault('Unauthenticated', `the credential plugin ${command} ${cause}`);
   // A pipe may hold a secret's value, which is not the plugin's to read.
-  const interactive = interactiveMode !== 'Never' && process.stdin.isTTY === true;
+  const interactive = interactiveMode !== 'Never' && isatty(0);
   if (interactiveMode === 'Always' && !interactive) throw failed('needs a terminal on standard input');
   const spec = { ...(exec.provideClusterInfo && { cluster: clusterInfoOf(cluster) }), interactive };
   const child = spawn(command, exec.args ?? [], {
@@ -38,7 +39,7 @@ async function run(exec: Exec, cluster: Cluster, env: NodeJS.ProcessEnv): Promis
     },
     stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
   });
-  const [output = '', [code]] = await Promise.all([child.stdout ? text(child.stdout) : '', once(child, 'close')]).catch(
+  const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : '', once(child, 'close')]).catch(
     (error: unknown) => {
       throw failed(`does not start (${codeOf(error)})${exec.installHint ? `\n${exec.installHint}` : ''}`);
     },

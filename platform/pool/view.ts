@@ -186,10 +186,14 @@ export function noQuorum({ roster, missing }: Pick<PoolView, 'roster' | 'missing
   if (!roster) return new Fault('NoToken', 'no token has joined the pool yet; see `kubectl hsm pool`');
   const serials = missing.map(({ serial }) => serial);
   const present = roster.members.length - missing.length;
+  // Those that answer must be over half of those that stay.
+  const commands = serials
+    .slice(0, Math.max(1, missing.length - present + 1))
+    .map((serial) => `\`kubectl hsm pool forget ${serial}\``);
   return new Fault(
     present === 0 ? 'NoToken' : 'NoQuorum',
     `${present} of the pool's ${roster.members.length} tokens answer, and ${majorityOf(roster)} must; ` +
-      `plug in ${serials.join(', ')}, or give one up with \`kubectl hsm pool forget ${serials[0]}\``,
+      `plug in ${serials.join(', ')}, or give ${commands[1] ? commands.length : 'one'} up with ${commands.join(' and ')}`,
   );
 }
 

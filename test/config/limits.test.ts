@@ -11,6 +11,7 @@ import { LIMITS } from '../../api/secret.ts';
 import { MAX_BACKUP_BYTES, MAX_BACKUP_VALUES, MAX_BACKUP_FILE_BYTES } from '../../api/wire/backup.ts';
 import { MAX_FILE_BYTES } from '../../api/wire/encryption-file.ts';
 import { REST_LIMITS } from '../../api/wire/routes.ts';
+import { SIGN_IN_SLOTS } from '../../api/wire/sign-in.ts';
 import { BEARER_BYTES, CA_BYTES } from '../../cli/backend/connection.ts';
 import { MAX_DIR_BYTES } from '../../cli/encryption/node-paths.ts';
 import { MANIFEST_BYTES } from '../../cli/input/document.ts';
@@ -33,6 +34,7 @@ import { MOST_KEY_BYTES } from '../../hooks/providers/infisical/cloud.ts';
 import { MOST_EVENT_BYTES } from '../../hooks/providers/infisical/stream.ts';
 import { RETRY } from '../../hooks/providers/polling/poll.ts';
 import { PROBE_REPLY_BYTES } from '../../hooks/providers/vault/probe.ts';
+import { SESSION_CHARACTERS } from '../../hooks/rest/caller.ts';
 import { REPAIR_LIMIT } from '../../hooks/runtime/effects.ts';
 import { EVENT_LIMIT, RETURNS } from '../../hooks/runtime/hook.ts';
 import { SHARED_WORKERS } from '../../hooks/runtime/worker-share.ts';
@@ -79,7 +81,7 @@ const FIGURES = {
   'Recipients of an envelope': [MAX_RECIPIENTS],
   "An envelope's header": [MAX_HEADER_BYTES],
   'A backup sent to the route `backup/open`': [MAX_BACKUP_BYTES],
-  'JSON values in a backup, of which a version has up to eight and one for each key': [MAX_BACKUP_VALUES],
+  'JSON values in a backup, of which a version has up to twelve and one for each key': [MAX_BACKUP_VALUES],
   'A backup': [MAX_BACKUP_FILE_BYTES],
 
   'Events for changes of `Ready`, of one kind and type': [EVENT_LIMIT.perSecond, EVENT_LIMIT.burst],
@@ -115,7 +117,9 @@ const FIGURES = {
   "A PIN's file": [PIN_BYTES],
 
   "A request's body": [REST_LIMITS.bodyBytes],
-  'Requests of one account': [REST_LIMITS.requests.perSecond, REST_LIMITS.requests.burst],
+  "A person's session, which holds their name and groups": [SESSION_CHARACTERS],
+  'Sign-ins that one person has under way': [SIGN_IN_SLOTS],
+  'Requests of one caller': [REST_LIMITS.requests.perSecond, REST_LIMITS.requests.burst],
   'New tokens from one address': [REST_LIMITS.reviews.perSecond, REST_LIMITS.reviews.burst],
 
   'A call': [SERVER_LIMITS.seconds],

@@ -115,7 +115,7 @@ test('a Secret is imported, and the manifest that is printed takes it over uncha
   assert.is((await stack.holds('default/site', values)).metadata.uid, uid);
   await eventually.passes(async () =>
     assert.equal((await stack.api('GET', '/hsm/usage')).data.users, [
-      { path: 'default/site', namespace: 'default', name: 'site', ready: 'True', reason: 'InSync' },
+      { path: 'default/site', kind: 'HSMSecret', namespace: 'default', name: 'site', ready: 'True', reason: 'InSync' },
     ]),
   );
 });
@@ -129,7 +129,7 @@ test("health, devices and the rest print what upstream's plugin does, and kubect
     new RegExp(`^NAME +STATUS +MANUFACTURER +MODEL +SERIAL\n${serial} +Connected +SoftHSM project`),
   );
   assert.is((await stack.hsm.json('mirror sync --force')).reason, 'manual_api_force');
-  assert.match((await stack.hsm('auth status')).output, 'Signed in as ServiceAccount kubectl-hsm');
+  assert.match((await stack.hsm('auth status')).output, 'Signed in as admin');
   assert.match(await stack.kubectl('__complete hsm get def'), /^default\/site\n:4/);
 });
 

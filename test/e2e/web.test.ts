@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, request } from 'node:http';
 import * as assert from 'uvu/assert';
-import { HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
+import { CLUSTER_HSM_SECRETS, HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
 import { newToken, plug, unplug } from '../../dev/tokens.ts';
 import { eventually } from '../suite.ts';
 import { encoded, hsmDevice, hsmSecret, manifest, MARKER } from './cluster.ts';
@@ -285,6 +285,11 @@ test("a concurrent change stops a save, and merging keeps both people's work", a
 
   await user.press('Merge their changes');
   await user.alerted('You both changed key "both".');
+  theirs.added = '3';
+  await put('edit/shared', theirs, { description: 'theirs' });
+  await user.press('Save');
+  await user.press('Merge their changes');
+  await user.alerted('You both changed key "both".');
   await user.press('Save');
   await user.told('Saved edit/shared');
   const { data, metadata } = await read('edit/shared');
@@ -397,14 +402,15 @@ test('markup stays text: refused in a path or a key, and stored in a description
   await inert();
 });
 
-test("a reader's write is refused with the fix and the input stays, and an account with no role sees nothing", async () => {
-  const reader = await visit({ token: await account('reader', 'hsm-secrets-reader') });
-  await reader.edit('shop/tls');
-  await reader.retype('key', 'refused');
-  await reader.press('Save');
-  await reader.alerted('bind it to ClusterRole hsm-secrets-writer');
-  await reader.focusIsOn(reader.page.getByRole('alert'));
-  assert.is(await reader.field('Value').inputValue(), 'refused');
+test('a write that is no longer allowed is refused with the fix and the input stays, and no role sees nothing', async () => {
+  const writer = await visit({ token: await account('writer', 'hsm-secrets-writer') });
+  await writer.edit('shop/tls');
+  await writer.retype('key', 'refused');
+  await stack.kubectl('-n hsm-secrets delete rolebinding writer');
+  await writer.press('Save');
+  await writer.alerted('a RoleBinding to ClusterRole hsm-secrets-writer');
+  await writer.focusIsOn(writer.pane.getByRole('alert'));
+  assert.is(await writer.field('Value').inputValue(), 'refused');
   assert.equal((await read('shop/tls')).data, encoded({ key: MARKER }));
 
   const nobody = await visit({ token: await account('nobody') });
@@ -563,23 +569,98 @@ test("a rate limit, a proxy's page and a lost connection are each told, and none
   await user.page.route(/\/hsm\/usage/, (route) => route.abort());
   await user.press('Refresh');
   await user.open('shop/db');
-  await user.sees('It is not known which HSMSecrets use this path');
+  await user.sees('It is not known what uses this path');
 });
 
-test('a write whose answer is lost says that it may have taken effect, and saving again stores it once', async () => {
+test('a save whose answer is lost or late is never called unsaved', async () => {
   await put('edit/unanswered', { key: 'before' });
   const user = await visit();
   await user.edit('edit/unanswered');
   await user.retype('key', 'after');
-  await user.page.route(/unanswered/, (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await user.page.route(/unanswered/, (route) => route.fetch().then(() => route.abort()), { times: 2 });
   await user.press('Save');
-  await user.alerted('The change may still have taken effect');
+  await user.alerted('It is not known whether this was saved');
   await user.press('Save');
-  await user.press('Merge their changes');
-  await user.alerted('do not overlap');
-  await user.press('Save');
-  await user.told('Nothing in edit/unanswered has changed');
+  await user.told('Saved edit/unanswered');
   assert.equal((await read('edit/unanswered')).data, encoded({ key: 'after' }));
+
+  await user.press('Edit');
+  await user.retype('key', 'late');
+  let held;
+  await user.page.route(/unanswered/, (route) => (held = route), { times: 1 });
+  await user.press('Save');
+  await eventually(() => held);
+  await user.paths.first().click();
+  await user.answer('Leave');
+  await held.continue();
+  await eventually(async () => (await read('edit/unanswered')).data.key === btoa('late'));
+});
+
+test('nothing is stored that nobody meant: no refused file, erased text, changed line ending or half a form', async () => {
+  await put('edit/meant', { binary: BINARY, text: 'text' });
+  const user = await visit();
+  await user.edit('edit/meant');
+  await user.press('Replace with text', user.row('binary'));
+  for (const text of ['slip', '']) await user.field('Value', user.row('binary')).fill(text);
+  await user.retype('text', 'a\n');
+  await user.page.evaluate(() => navigator.clipboard.writeText('b\r\nc\n'));
+  await user.field('Value', user.row('text')).press('Control+V');
+  await user.press('Add key');
+  await user.page.keyboard.type('large\n');
+  await user.focusIsOn(user.field('Value', user.row('large')));
+  await user.pickFile(user.row('large'), 'huge', Buffer.alloc(2 ** 20 + 1));
+  await user.press('Save');
+  await user.alerted('the file "huge" was not taken');
+  await user.press('Go on without it');
+  await user.press('Save');
+  await user.sees('stored with no value: large');
+  await user.answer('Cancel');
+  assert.equal((await read('edit/meant')).data, encoded({ binary: BINARY, text: 'text' }));
+  await user.press('Remove', user.row('large'));
+  await user.press('Save');
+  await user.told('Saved edit/meant');
+  assert.equal((await read('edit/meant')).data, encoded({ binary: BINARY, text: 'a\nb\r\nc\n' }));
+});
+
+test('Enter opens the path that was typed, and never one that only contains it', async () => {
+  for (const path of ['preprod/db', 'prod/db', 'preprod/web']) await put(path, { key: 'x' });
+  const user = await visit();
+  await user.paths.first().waitFor();
+  await user.search('prod/web');
+  await user.page.keyboard.press('Enter');
+  await user.focusIsOn(user.paths.first());
+  await user.search('prod/db');
+  await user.page.keyboard.press('Enter');
+  await user.focusIsOn(user.pane.getByRole('heading', { name: 'prod/db', exact: true }));
+});
+
+test('an open secret learns of a new user and a new version, and a deleted account is signed out', async () => {
+  await put('shop/fresh', { key: 'x' });
+  const user = await visit({ token: await account('brief', 'hsm-secrets-writer') });
+  await user.open('shop/fresh');
+  await user.sees('Nothing uses this path');
+  const spec = { hsmPath: 'shop/fresh', namespaceSelector: { matchLabels: { none: 'none' } } };
+  await stack.apply(manifest(CLUSTER_HSM_SECRETS, '/everywhere', { spec }));
+  await put('shop/fresh', { key: 'x', added: 'y' });
+  await Promise.all([user.sees('ClusterHSMSecret everywhere'), user.button('Reveal added').waitFor()]);
+  await stack.kubectl('-n hsm-secrets delete serviceaccount brief');
+  await user.press('Refresh');
+  await user.alerted('Your session has ended');
+});
+
+test('on a phone, Back returns to the same place in the list', async () => {
+  const user = await visit(PHONE);
+  const last = user.paths.filter({ hasText: 'shop/tls' });
+  await last.scrollIntoViewIfNeeded();
+  const place = () => user.page.evaluate(() => scrollY);
+  const before = await place();
+  assert.ok(before > 100);
+  for (const back of [() => user.page.goBack(), () => user.press('All secrets')]) {
+    await user.open('shop/tls');
+    await back();
+    await user.focusIsOn(last);
+    assert.is(await place(), before);
+  }
 });
 
 test('it works behind a proxy that adds a path prefix', async () => {
@@ -607,12 +688,18 @@ test('without a majority the page warns, with no token it shows the outage, and 
   const user = await visit();
   const [first, second] = stack.serials;
   await user.open('shop/tls');
+  const phone = await visit(PHONE);
+  await phone.edit('shop/db');
   try {
     unplug(stack.dir, second);
     await poolIs(({ quorate }) => !quorate);
     await user.press('Refresh');
     await user.alerted('Writes are refused', user.region('Pool'));
     await user.sees('1 of 2 members present');
+    await user.sees(/it was last on node node-\d/);
+    await phone.page.mouse.wheel(0, 2000);
+    await phone.sees('No majority');
+    assert.is((await phone.region('Pool').boundingBox()).y >= 0, true);
     await user.alerted('This list may be incomplete');
     await user.alerted('A newer version of this secret may exist');
     await user.pose('minority');
@@ -630,6 +717,8 @@ test('without a majority the page warns, with no token it shows the outage, and 
   }
   await user.sees('2 of 2 members present');
   await user.paths.first().waitFor();
+  await user.button('Reveal key').waitFor();
+  assert.is(await user.page.getByRole('alert').count(), 0);
 });
 
 test('with several HSMDevices there is a choice, and a write goes to the chosen one', async () => {

@@ -65,7 +65,9 @@ test('kubectl hsm works for a person with the shipped role alone, with a large v
   const config = JSON.parse(readFileSync(kubeconfigPath(dir), 'utf8'));
   config.users[0].user = { token: await cluster.tokenOf('default/person') };
   writeFileSync(join(dir, 'person'), JSON.stringify(config));
-  await cluster.hsm.refused('list --kubeconfig person', 4, 'hsm-secrets-cli');
+  await cluster.hsm.refused('list --kubeconfig person', 4, 'hsm-secrets-reader');
+  await cluster.kubectl('create rolebinding person --clusterrole=hsm-secrets-reader --serviceaccount=default:person');
+  await cluster.hsm('list --kubeconfig person');
   await cluster.kubectl(
     '-n hsm-secrets create rolebinding person --clusterrole=hsm-secrets-cli --serviceaccount=default:person',
   );

@@ -4,6 +4,7 @@ import { softHsmModule } from '../../dev/programs.ts';
 import { hsmSecret, MARKER } from '../e2e/cluster.ts';
 import { startServer } from '../e2e/openbao.ts';
 import { eventually } from '../suite.ts';
+import { endingIn } from '../certificates.ts';
 import { drills } from './drill.ts';
 import { valueOf } from './site.ts';
 
@@ -120,6 +121,15 @@ drill(['read a secret with no cluster', 'recover an OpenBao, or an encrypted etc
   assert.ok((await bao.ask('GET', 'sys/seal-status')).sealed);
   for (const key of JSON.parse(printed[0]).shares) await bao.ask('POST', 'sys/unseal', { key });
   await eventually.passes(async () => assert.equal(await bao.read('db'), { password: MARKER }));
+});
+
+drill(['HSMCertificateExpiring'], async (page) => {
+  await site.write('default/tls', { crt: await endingIn(3) });
+  await site.alerts.fires('HSMCertificateExpiring');
+  await page.prints('kubectl hsm list --expiring 14d', 'default/tls');
+  await page.run('kubectl hsm used-by PATH', { fill: { PATH: 'default/tls' } });
+  await site.write('default/tls', { crt: await endingIn(90) });
+  await site.alerts.clears('HSMCertificateExpiring');
 });
 
 run();

@@ -634,6 +634,14 @@ spec:
           for: 1h
           labels:
             severity: warning
+        - alert: HSMCertificateExpiring
+          annotations:
+            runbook_url: docs/runbook.md#hsmcertificateexpiring
+            summary: "{{ "{{" }} $labels.device }} holds a certificate that ends within 14 days, or has ended"
+          expr: min by (device) (hsm_secrets_pool_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+          for: 1h
+          labels:
+            severity: warning
         - alert: HSMResourceNotReady
           annotations:
             runbook_url: docs/runbook.md#hsmresourcenotready

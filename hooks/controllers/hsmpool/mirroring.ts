@@ -55,6 +55,10 @@ export function mirroringOf({ view }: PoolState, before: HSMPoolStatus['mirrorin
   const members = view.roster?.members.length;
   const primaryToken = primary ? idOf(primary) : before?.primaryToken;
   const failedOver = before?.primaryToken !== undefined && before.primaryToken !== primaryToken;
+  const lastNodes = (view.roster?.members ?? []).flatMap(({ id }) => {
+    const node = view.members.find((member) => idOf(member) === id)?.node ?? before?.lastNodes?.[id];
+    return node ? [[id, node] as const] : [];
+  });
   return {
     enabled: (members ?? 0) > 1,
     failoverCount: (before?.failoverCount ?? 0) + Number(failedOver),
@@ -63,6 +67,8 @@ export function mirroringOf({ view }: PoolState, before: HSMPoolStatus['mirrorin
     mirroredNodes: [...new Set(others.map(({ node }) => node))],
     members,
     missing: view.missing.map(({ serial }) => serial),
+    // An agent that has just started has no roster yet.
+    lastNodes: view.roster ? Object.fromEntries(lastNodes) : before?.lastNodes,
     syncErrors: [...view.members, ...view.joining].flatMap(({ state }) => state.syncError ?? []),
   };
 }

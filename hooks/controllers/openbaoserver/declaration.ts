@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
-import { accountSubject, keyOf } from '../../../api/names.ts';
+import { keyOf } from '../../../api/names.ts';
 import type { AppRoleLogin } from '../../../api/wire/openbao.ts';
 import { workloadName } from '../../../api/wire/openbao-names.ts';
-import { isAllowed } from '../../rest/review.ts';
+import { isAllowed, userOfAccount } from '../../rest/review.ts';
 import { base64Of, createSecret, liveSecret, textOf } from './secrets.ts';
 import type { Up } from './members.ts';
 import type { Shares } from './shares.ts';
@@ -61,7 +61,7 @@ export const reviewsTokens = ({ spec }: OpenBaoServer): boolean =>
 export async function requireReviewer({ kube, server }: Round): Promise<void> {
   const account = { namespace: server.metadata.namespace, name: workloadName(server.metadata.name) };
   const reviewing = { group: 'authentication.k8s.io', resource: 'tokenreviews', verb: 'create' };
-  if (await isAllowed(kube, { user: accountSubject(account), namespace: account.namespace }, reviewing)) return;
+  if (await isAllowed(kube, userOfAccount(account), reviewing)) return;
   const [binding, subject] = ['-', ':'].map((joint) => `${account.namespace}${joint}${account.name}`);
   throw new Fault(
     'ReviewNotGranted',

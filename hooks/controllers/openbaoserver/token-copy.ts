@@ -1,10 +1,12 @@
 // A copy of the sealed shares on the tokens, which needs a path grant like any other path.
 import { Fault, isFault } from '../../../api/fault.ts';
 import type { Secret } from '../../../api/kube/object.ts';
+import { keyOf } from '../../../api/names.ts';
 import type { SecretData } from '../../../api/secret.ts';
 import type { Reading } from '../../../api/wire/agent.ts';
 import { SHARES_KEY, sharesPath } from '../../../api/wire/openbao-names.ts';
 import { isGranted } from '../../providers/hsm/access.ts';
+import { auditedWrite } from '../../providers/hsm/write-queue.ts';
 import { poolOf, type Round } from './round.ts';
 
 const granted = (round: Round, write: boolean): boolean =>
@@ -38,8 +40,9 @@ export async function writeCopy(round: Round, secret: Secret): Promise<boolean> 
     );
   }
   if (held?.data[SHARES_KEY.shares] !== data[SHARES_KEY.shares]) {
-    const write = { path, change: { kind: 'replace', data }, ifVersion: held?.head.version ?? 0 } as const;
-    await poolOf(round).client.writes.write(write, { namespace: round.server.metadata.namespace });
+    const author = { name: `OpenBaoServer ${keyOf(round.server.metadata)}` };
+    const write = { path, change: { kind: 'replace', data }, ifVersion: held?.head.version ?? 0, author } as const;
+    await auditedWrite(poolOf(round).client, write, { namespace: round.server.metadata.namespace });
   }
   return true;
 }

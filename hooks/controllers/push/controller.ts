@@ -1,7 +1,7 @@
 import { Fault, isFault, parse } from '../../../api/fault.ts';
 import { Secret } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';
-import { ANNOTATION } from '../../../api/names.ts';
+import { ANNOTATION, keyOf } from '../../../api/names.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import { Path } from '../../../api/secret.ts';
 import { writersOf } from '../../delivery/ownership.ts';
@@ -48,7 +48,9 @@ export function pushController({ hsm, written }: Dependencies): Controller<Secre
 
   async function store(secret: Secret, { change, ifVersion }: TokenWrite): Promise<number> {
     const request = requestFor(secret);
-    return (await hsm.withLimiter(request, (acquire) => hsm.write({ ...request, acquire }, change, ifVersion))).version;
+    const by = `Secret ${keyOf(secret.metadata)}`;
+    return (await hsm.withLimiter(request, (acquire) => hsm.write({ ...request, acquire }, change, ifVersion, by)))
+      .version;
   }
 
   return {

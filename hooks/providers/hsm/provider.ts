@@ -2,6 +2,7 @@
 import { Fault } from '../../../api/fault.ts';
 import { generateValue } from '../../../api/generate.ts';
 import { MAX_PATHS, pendingForceSync, sourcesOf } from '../../../api/kinds/delivery.ts';
+import { timestampOf } from '../../../api/kinds/kind.ts';
 import { ANNOTATION } from '../../../api/names.ts';
 import { parseDelivered } from '../../delivery/revision.ts';
 import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
@@ -10,6 +11,7 @@ import type { Informer } from '../../runtime/informers.ts';
 import type { Observation, Provider } from '../provider.ts';
 import { type ChangeDependencies, watchPools } from './changes.ts';
 import type { Pools } from './pools.ts';
+import { isRotationDue, watchRotations } from './rotation.ts';
 import type { HsmSource } from './source.ts';
 import { successionOf, withKeptVersions } from './succession.ts';
 import { type HsmParent, type MissingKeys, type ReadContext, readSources, requestFor } from './read-sources.ts';
@@ -28,7 +30,7 @@ function fingerprintOf(pools: Pools, hsm: HsmSource, parent: HsmParent): string 
   });
   const device = pools.find(parent.spec.deviceRef)?.device;
   const lineage = device && pools.objectOf(device)?.metadata.annotations[ANNOTATION.lineage];
-  return fingerprints.concat(lineage ?? []).join('\n');
+  return fingerprints.concat(lineage ?? [], isRotationDue(parent) ? 'due' : []).join('\n');
 }
 
 /** Each `PATH#KEY` of `generate` that exists or has existed. */
@@ -50,14 +52,17 @@ async function observe(pools: Pools, context: ReadContext): Promise<Observation<
   const held = parseDelivered(parent.status?.revision).map((each) => succession?.verdictOn(each));
   // Another pool's tombstone removes no target, and what that pool lacks is not generated.
   const isRefused = held.some((verdict) => verdict instanceof Fault);
-  const { missing = [], ...reading } = await readSources(context);
+  const { missing = [], dueTimes = [], ...reading } = await readSources(context);
   if (isRefused) reading.deleted = false;
   reading.succession = succession && (await withKeptVersions(context, succession));
   reading.needsRequeue ||= reading.result instanceof Fault && reading.result.retry === 'retry';
+  // A timestamp has whole seconds, and must not come before the key is due.
+  const next = 1000 * Math.ceil(Math.min(...dueTimes) / 1000);
+  const nextRotation = next < Infinity ? timestampOf(new Date(next)) : undefined;
   return {
     value: reading,
     fingerprint,
-    status: { generated: generatedKeys(parent, reading) },
+    status: { generated: generatedKeys(parent, reading), nextRotation },
     missing: isRefused ? [] : missing,
   };
 }
@@ -65,9 +70,16 @@ async function observe(pools: Pools, context: ReadContext): Promise<Observation<
 /** Of several parents that race to generate a key, one write passes its precondition, and all deliver that value. */
 async function storeGenerated({ hsm, parent, acquire }: ReadContext, missing: MissingKeys): Promise<'stored' | Fault> {
   const set = Object.fromEntries(missing.generators.map(([key, generator]) => [key, generateValue(generator)]));
+  const rotating = missing.generators.flatMap(([key, { rotateEvery }]) =>
+    rotateEvery ? [[key, new Date().toISOString()]] : [],
+  );
+  const metadata =
+    rotating.length > 0 ? { generatedAt: { ...missing.generatedAt, ...Object.fromEntries(rotating) } } : undefined;
+  const { namespace, name } = parent.metadata;
+  const by = namespace ? `HSMSecret ${namespace}/${name}` : `ClusterHSMSecret ${name}`;
   try {
-    const change = { kind: 'merge' as const, set, unset: [], mustExist: false };
-    await hsm.write({ ...requestFor(parent, missing.path), acquire }, change, missing.ifVersion);
+    const change = { kind: 'merge' as const, set, unset: [], mustExist: false, metadata };
+    await hsm.write({ ...requestFor(parent, missing.path), acquire }, change, missing.ifVersion, by);
     return 'stored';
   } catch (error) {
     const fault = Fault.from(error);
@@ -93,7 +105,10 @@ export function hsmProvider<P extends HsmParent>(
   });
   return {
     fingerprint: (parent) => fingerprintOf(pools, hsm, parent),
-    watch: (changed, isStale) => watchPools(dependencies, parents, changed, isStale),
+    watch(changed, isStale) {
+      watchPools(dependencies, parents, changed, isStale);
+      watchRotations(parents, changed);
+    },
     read: (parent) =>
       hsm.withLimiter(requestFor(parent, ''), async (acquire) => {
         if (pendingForceSync(parent) !== undefined) {

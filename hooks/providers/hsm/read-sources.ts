@@ -12,6 +12,7 @@ import type { Stored } from '../../../api/kube/object.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import type { Reading, SourceRead } from '../../delivery/snapshot.ts';
 import type { Fetched, HsmSource, Outcome, PathRequest } from './source.ts';
+import { dueTimesOf, generatedAtOf } from './rotation.ts';
 import { HSM_ROLLBACK, metadataOf, secretOf } from './snapshot.ts';
 import type { AcquireSlot } from './limiter.ts';
 
@@ -21,12 +22,14 @@ export interface HsmParent extends Stored {
   status?: DeliveryStatus | undefined;
 }
 
-/** Keys of a source's `generate` that its path lacks. */
+/** Keys of a source's `generate` that its path lacks, or that are due for a new value. */
 export interface MissingKeys {
   /** The source's index in the spec. */
   index: number;
   path: string;
   generators: [key: string, generator: Generator][];
+  /** The path's `metadata.generatedAt`, with each of the source's rotating keys. */
+  generatedAt: Record<string, string>;
   ifVersion: number | undefined;
 }
 
@@ -45,6 +48,8 @@ interface SourceResult {
   /** The record of a source that names one path. */
   record?: SecretRecord;
   missing?: MissingKeys;
+  /** When each of its rotating keys is due. */
+  dueTimes?: number[];
 }
 
 export const requestFor = ({ metadata, spec }: HsmParent, path: string, version?: number): PathRequest => ({
@@ -55,19 +60,24 @@ export const requestFor = ({ metadata, spec }: HsmParent, path: string, version?
 });
 
 function missingKeys(
-  { status }: HsmParent,
-  { path, generate = {} }: Source,
+  parent: HsmParent,
+  source: Source,
   index: number,
   result: Fetched | Fault,
 ): MissingKeys | undefined {
+  const { path, generate = {} } = source;
   const record = result instanceof Fault ? undefined : result.record;
   if (path === undefined || (!record && !isFault(result, 'PathNotFound'))) return undefined;
   // A key that once existed was deleted, or is on other tokens. A new one would replace a password that is in use.
+  const isNew = (key: string): boolean =>
+    !Object.hasOwn(record?.data ?? {}, key) && !parent.status?.generated?.includes(`${path}#${key}`);
+  const dueAt = new Map(record && dueTimesOf(parent, source, record));
   const generators = Object.entries(generate).filter(
-    ([key]) => !Object.hasOwn(record?.data ?? {}, key) && !status?.generated?.includes(`${path}#${key}`),
+    ([key]) => isNew(key) || (dueAt.get(key) ?? Infinity) <= Date.now(),
   );
+  const generatedAt = { ...record?.metadata.generatedAt, ...(record && generatedAtOf(source, record)) };
   const ifVersion = record ? record.head.version || undefined : 0;
-  return generators.length > 0 ? { index, path, generators, ifVersion } : undefined;
+  return generators.length > 0 ? { index, path, generators, generatedAt, ifVersion } : undefined;
 }
 
 async function readPath(
@@ -110,11 +120,15 @@ async function readSource(context: ReadContext, source: Source, index: number, p
   }
   const records = results.flatMap((result) => (result instanceof Fault ? [] : result));
   const secrets = records.map((fetched) => secretOf(fetched, source.version !== undefined));
-  return { result: { source, secrets }, needsRequeue, missing, record: source.path ? records[0]?.record : undefined };
+  const record = source.path ? records[0]?.record : undefined;
+  const dueTimes = record && dueTimesOf(parent, source, record).map(([, at]) => at);
+  return { result: { source, secrets }, needsRequeue, missing, record, dueTimes };
 }
 
 /** Every source, or the fault of the first that fails. An outage counts before a deletion. */
-export async function readSources(context: ReadContext): Promise<Reading & { missing?: MissingKeys[] }> {
+export async function readSources(
+  context: ReadContext,
+): Promise<Reading & { missing?: MissingKeys[]; dueTimes?: number[] }> {
   const { hsm, parent } = context;
   const expanded: { source: Source; paths: string[] }[] = [];
   for (const source of sourcesOf(parent)) {
@@ -135,5 +149,11 @@ export async function readSources(context: ReadContext): Promise<Reading & { mis
   if (result instanceof Fault) return { result, deleted, needsRequeue, missing };
   const reads = results.flatMap((each) => (each.result instanceof Fault ? [] : each.result));
   const only = results.length === 1 ? results[0]?.record : undefined;
-  return { result: { reads, metadata: only && metadataOf(only), rollback: HSM_ROLLBACK }, needsRequeue, missing };
+  const dueTimes = results.flatMap((each) => each.dueTimes ?? []);
+  return {
+    result: { reads, metadata: only && metadataOf(only), rollback: HSM_ROLLBACK },
+    needsRequeue,
+    missing,
+    dueTimes,
+  };
 }

@@ -8,6 +8,7 @@ import { type Change, Write, type Written } from '../../../api/wire/agent.ts';
 import { headOf, noQuorum } from '../../../platform/pool/view.ts';
 import { within } from '../../../platform/schedule.ts';
 import type { Metrics } from '../../metrics/metrics.ts';
+import { auditedWrite } from './write-queue.ts';
 import { type DeviceRef, isGranted, requireGrant } from './access.ts';
 import { VersionCache } from './version-cache.ts';
 import type { PoolClient } from './pool-client.ts';
@@ -149,14 +150,15 @@ export class HsmSource {
     return client;
   }
 
-  async write(request: PathRequest, change: Change, ifVersion: number | undefined): Promise<Written> {
+  /** `by` is the object that asks for the write, such as `HSMSecret shop/db`. */
+  async write(request: PathRequest, change: Change, ifVersion: number | undefined, by: string): Promise<Written> {
     const [client, { path }] = [this.requireWrite(request), request];
     this.#reach(request, path);
     await request.acquire?.();
-    const write = parse(Write, { path, change, ifVersion }, `the write to "${path}"`);
+    const write = parse(Write, { path, change, ifVersion, author: { name: by } }, `the write to "${path}"`);
     let waiting = true;
     const writer = { namespace: request.namespace, isWaiting: () => waiting };
-    const written = await inTime(`write "${path}"`, client.writes.write(write, writer));
+    const written = await inTime(`write "${path}"`, auditedWrite(client, write, writer));
     waiting = false;
     if (written instanceof Fault) throw written;
     return written;

@@ -2,6 +2,7 @@ import { Fault, isFault } from '../../../api/fault.ts';
 import type { In, Write, Written } from '../../../api/wire/agent.ts';
 import { FairQueue } from '../../../platform/jobs/fair-queue.ts';
 import type { Link } from '../../../platform/pool/link.ts';
+import { audit } from '../../audit.ts';
 
 /** An agent writes in the order of arrival. With one write of each namespace there, the namespaces take turns. */
 export const WRITES_AT_ONCE = { total: 8, perKey: 1 };
@@ -30,6 +31,17 @@ async function send(agent: Agent, name: WriteCall, input: In<WriteCall>, { isWai
   if ((await isWaiting?.()) === false)
     throw new Fault('Conflict', `the write to "${path}" was dropped, since its caller had stopped waiting`);
   return agent.call(name, { ...input, ticket });
+}
+
+/** A write that an object asks for. The REST API logs its callers' own. */
+export async function auditedWrite({ writes }: { writes: WriteQueue }, write: Write, writer: Writer): Promise<Written> {
+  const line = { user: write.author?.name ?? '', action: write.change.kind, path: write.path };
+  const written = await writes.write(write, writer).catch((error: unknown) => {
+    audit(line, Fault.from(error));
+    throw error;
+  });
+  audit({ ...line, version: written.version });
+  return written;
 }
 
 /** Every write of the hooks to one pool. One that has failed never takes effect after a later one. */

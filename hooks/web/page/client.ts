@@ -1,4 +1,4 @@
-import type { Content, ListReply, PoolReply, ReplyOf, Revision, Secret, User } from './replies.ts';
+import type { Access, Content, ListReply, PoolReply, ReplyOf, Revision, Secret, UsageReply } from './replies.ts';
 import { Refusal, type Request } from './request.ts';
 
 /** Sends a request as the account that is signed in, and gives the reply's `data`. */
@@ -28,8 +28,12 @@ export class Client {
     return this.#get('/hsm/secrets');
   }
 
-  async users(): Promise<User[]> {
-    return (await this.#get<ReplyOf<'usage'>>('/hsm/usage')).users;
+  usage(path?: string): Promise<UsageReply> {
+    return this.#get('/hsm/usage', path);
+  }
+
+  access(path?: string): Promise<Access> {
+    return this.#get('/hsm/access', path);
   }
 
   async read(path: string): Promise<Secret> {
@@ -54,7 +58,8 @@ export class Client {
     return this.#send({ method: 'DELETE', route: `${routeOf(path)}${this.#query}&ifVersion=${ifVersion}` });
   }
 
-  #get<T>(route: string): Promise<T> {
-    return this.#send({ method: 'GET', route: route + this.#query });
+  #get<T>(route: string, path?: string): Promise<T> {
+    const about = path === undefined ? '' : `&path=${encodeURIComponent(path)}`;
+    return this.#send({ method: 'GET', route: route + this.#query + about });
   }
 }

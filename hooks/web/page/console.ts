@@ -56,8 +56,8 @@ export class Console {
       const { devices } = await this.#send<ReplyOf<'devices'>>({ method: 'GET', route: '/hsm/devices' });
       const usual = devices.find((device) => device.default) ?? devices[0];
       if (!usual) {
-        const fix = `Create one, or bind ${this.account} to ClusterRole hsm-secrets-reader in its namespace.`;
-        return fill(this.#main, notice('warn', 'There is no HSMDevice that this account may list', fix, retry));
+        const fix = `Create one, or bind ${this.account} to ClusterRole hsm-secrets-reader in your namespace.`;
+        return fill(this.#main, notice('warn', 'There is no HSMDevice that you may list', fix, retry));
       }
       this.#usual = nameOf(usual);
       fill(this.#select, ...devices.map((device) => h('option', {}, nameOf(device))));

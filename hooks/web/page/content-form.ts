@@ -59,6 +59,8 @@ export class ContentForm {
 
   async content(): Promise<Content> {
     await Promise.all([...this.#values].map(({ settled }) => settled));
+    const refused = [...this.#values].find(({ refusedFile }) => refusedFile)?.refusedFile;
+    if (refused) throw new Error(`the file "${refused}" was not taken; choose another, or go on without it`);
     const { metadata } = this.#start;
     const [description, labels] = [this.#description(), this.#labelEntries()];
     const sameLabels =

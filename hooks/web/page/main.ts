@@ -1,9 +1,10 @@
 import { withdrawQuestions } from './confirm.ts';
 import { Console } from './console.ts';
 import { fill, h } from './element.ts';
-import { announcements, notice } from './notice.ts';
+import { announcements, failure, notice } from './notice.ts';
+import { takeCode } from './place.ts';
 import { isRefusal, Refusal, type Request, request } from './request.ts';
-import { recall, remember, type Session } from './session.ts';
+import { exchange, recall, remember, type Session } from './session.ts';
 import { signInPage } from './sign-in.ts';
 
 const POLL_MS = 10_000;
@@ -66,7 +67,10 @@ function tick(): void {
 setInterval(tick, POLL_MS);
 document.addEventListener('visibilitychange', tick);
 addEventListener('popstate', () => {
-  if (session) void view?.followAddress();
+  // A link that is pasted into an open tab changes only the fragment.
+  const given = takeCode();
+  if (given) useLink(given);
+  else if (session) void view?.followAddress();
 });
 addEventListener('beforeunload', (event) => {
   if (view?.workspace?.unsaved) event.preventDefault();
@@ -78,8 +82,14 @@ addEventListener('keydown', (event) => {
   view?.workspace?.list.search.select();
 });
 
+function useLink(code: string): void {
+  exchange(code).then(begin, (error: unknown) => (session ? undefined : end(failure('Could not sign in', error))));
+}
+
+history.scrollRestoration = 'manual';
 document.body.append(root, announcements);
-const stored = recall();
-if (!stored) end();
+const [stored, code] = [recall(), takeCode()];
+if (code) useLink(code);
+else if (!stored) end();
 else if (Date.now() < stored.endsAt) begin(stored);
 else expire();

@@ -17,6 +17,13 @@ function mergeEntries(base: Entries, mine: Entries, theirs: Entries): { merged: 
   return { merged: Object.fromEntries(merged), clashes };
 }
 
+const sorted = (entries: Entries = {}): [string, string][] =>
+  Object.entries(entries).toSorted(([a], [b]) => (a < b ? -1 : 1));
+const editable = ({ data, metadata }: Content): string =>
+  JSON.stringify([sorted(data), sorted(metadata.labels), metadata.description]);
+
+export const isSame = (a: Content, b: Content): boolean => editable(a) === editable(b);
+
 /** Replays an edit of `base` on the version that someone else has written since. */
 export function merge(base: Content, mine: Content, theirs: Content): { content: Content; clashes: string[] } {
   const part = (of: (content: Content) => Entries): ReturnType<typeof mergeEntries> =>

@@ -1,12 +1,14 @@
-import { actions, button, fill, h, muted, VERBATIM } from './element.ts';
+import { actions, badge, button, type Child, fill, h, muted, VERBATIM } from './element.ts';
 import { count } from './format.ts';
-import { failure, noMajority } from './notice.ts';
+import { failure, noMajority, notice } from './notice.ts';
 import type { ListReply, User } from './replies.ts';
 import { nameOf, toneOf, type Usage } from './usage.ts';
 
 /** Every path is searched, but only this many more are drawn at a time. */
 const PAGE = 200;
 const USERS_NAMED = 2;
+const DAY_MS = 86_400_000;
+const SOON_DAYS = 30;
 
 interface Exits {
   linkTo: (path: string) => string;
@@ -15,13 +17,13 @@ interface Exits {
   refresh: () => void;
 }
 
-function usersLine(users: User[]): HTMLElement {
+function namesOf(users: User[]): Child[] {
   const failingFirst = users.toSorted((a, b) => Number(a.ready === 'True') - Number(b.ready === 'True'));
   const named = failingFirst
     .slice(0, USERS_NAMED)
     .map((user) => h('span', { class: `user ${toneOf(user)}` }, nameOf(user), user.ready !== 'True' && ' (not ready)'));
   const others = users.length - named.length;
-  return h('span', { class: 'users' }, ...named, others > 0 && h('span', {}, `+${others}`));
+  return [...named, others > 0 && h('span', {}, `+${others}`)];
 }
 
 /** The searchable list of paths. It is one stop for Tab, and the arrow keys move inside it. */
@@ -36,30 +38,41 @@ export class PathList {
   readonly #exits: Exits;
   readonly #tally = h('span', { class: 'muted', 'aria-live': 'polite' }, 'Loading…');
   readonly #notices = h('div', { class: 'notices' });
+  readonly #undo = h('div', { class: 'notices' });
+  readonly #onlyUnused = h('input', { type: 'checkbox' });
+  readonly #onlyExpiring = h('input', { type: 'checkbox' });
+  readonly #create: HTMLElement;
   readonly #list = h('ul', { 'aria-label': 'Paths' });
   readonly #end = h('div', { class: 'end' });
   #listing: ListReply | undefined;
   #usage: Usage;
+  /** By path, the days that a certificate which ends soon has left. */
+  #daysLeft = new Map<string, number>();
   #links = new Map<string, HTMLAnchorElement>();
   #selected: string | undefined;
   #limit = PAGE;
   #shown = '';
+  #drawn = '';
 
   constructor(exits: Exits) {
     this.#exits = exits;
-    const buttons = actions(
-      button('Refresh', exits.refresh, { class: 'quiet' }),
-      button('New secret', exits.create, { class: 'primary' }),
+    this.#create = button('New secret', exits.create, { class: 'primary', hidden: true });
+    const buttons = actions(button('Refresh', exits.refresh, { class: 'quiet' }), this.#create);
+    const filters = actions(
+      h('label', { class: 'check' }, this.#onlyUnused, 'Unused'),
+      h('label', { class: 'check' }, this.#onlyExpiring, `Expiring within ${SOON_DAYS} days`),
     );
     this.element = h(
       'section',
       { class: 'card paths', 'aria-label': 'Secrets' },
       h('div', { class: 'heading' }, h('div', {}, h('h2', {}, 'Secrets'), this.#tally), buttons),
       this.search,
+      filters,
+      this.#undo,
       this.#notices,
       h('div', { class: 'scroller' }, this.#list, this.#end),
     );
-    this.search.addEventListener('input', () => {
+    this.element.addEventListener('input', () => {
       this.#limit = PAGE;
       this.#draw();
     });
@@ -67,9 +80,14 @@ export class PathList {
     this.#list.addEventListener('keydown', (event) => this.#steer(event));
   }
 
-  show(listing: PromiseSettledResult<ListReply>, usage: PromiseSettledResult<Usage>): void {
+  show(listing: PromiseSettledResult<ListReply>, usage: PromiseSettledResult<Usage>, mayCreate: boolean): void {
+    this.#create.hidden = !mayCreate;
     this.#listing = listing.status === 'fulfilled' ? listing.value : undefined;
     this.#usage = usage.status === 'fulfilled' ? usage.value : undefined;
+    const ends = (this.#listing?.expiring ?? []).map(
+      ({ path, at }) => [path, Math.floor((Date.parse(at) - Date.now()) / DAY_MS)] as const,
+    );
+    this.#daysLeft = new Map(ends.filter(([, days]) => days < SOON_DAYS));
     const retry = button('Try again', () => {
       this.focus();
       this.#exits.refresh();
@@ -77,13 +95,29 @@ export class PathList {
     const notices = [
       listing.status === 'rejected' && failure('Could not list the secrets', listing.reason, retry),
       this.#listing?.quorate === false && noMajority('This list may be incomplete or out of date.'),
-      this.#listing && usage.status === 'rejected' && failure('Could not list the HSMSecrets', usage.reason),
+      this.#listing && usage.status === 'rejected' && failure('Could not list what uses them', usage.reason),
     ];
     // A screen reader would repeat an unchanged alert at every poll.
     const state = notices.map((each) => each && each.textContent).join();
     if (state !== this.#shown) fill(this.#notices, ...notices);
     this.#shown = state;
-    this.#draw();
+    // Drawing replaces the link that may be under a finger.
+    const content = JSON.stringify([this.#listing, this.#usage && [...this.#usage], [...this.#daysLeft]]);
+    if (content !== this.#drawn) this.#draw();
+    this.#drawn = content;
+  }
+
+  /** It stays until the next deletion. */
+  offerUndo(path: string, undo: () => Promise<void>): void {
+    const offer = button('Undo', async () => {
+      offer.disabled = true;
+      await undo().then(
+        () => fill(this.#undo),
+        (error: unknown) => fill(this.#undo, failure(`Could not restore "${path}"`, error, offer)),
+      );
+      offer.disabled = false;
+    });
+    fill(this.#undo, notice('warn', `Deleted ${path}`, 'It can be restored while its history is kept.', offer));
   }
 
   select(path: string | undefined): void {
@@ -101,10 +135,18 @@ export class PathList {
 
   #matches(paths: string[]): string[] {
     const words = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    return paths.filter((path) => {
+    const found = paths.filter((path) => {
+      if (this.#onlyUnused.checked && !this.#isUnused(path)) return false;
+      if (this.#onlyExpiring.checked && !this.#daysLeft.has(path)) return false;
       const known = [path, ...(this.#usage?.get(path) ?? []).map(nameOf)].join(' ').toLowerCase();
       return words.every((word) => known.includes(word));
     });
+    const typed = this.search.value.trim();
+    return found.includes(typed) ? [typed, ...found.filter((path) => path !== typed)] : found;
+  }
+
+  #isUnused(path: string): boolean {
+    return this.#usage?.has(path) === false;
   }
 
   #draw(): void {
@@ -130,21 +172,30 @@ export class PathList {
       this.#end,
       left > 0 && button(`Show more (${left.toLocaleString('en')} left)`, more),
       all.length > 0 && matches.length === 0 && muted('No path matches.'),
-      all.length === 0 && this.#listing?.quorate && muted('There are no secrets that this account can see.'),
+      all.length === 0 && this.#listing?.quorate && muted('There are no secrets that you can see.'),
     );
   }
 
   #linkOf(path: string): HTMLAnchorElement {
-    const users = this.#usage?.get(path);
     const cut = path.lastIndexOf('/') + 1;
     const name = h('span', { class: 'mono' }, h('span', { class: 'muted' }, path.slice(0, cut)), path.slice(cut));
-    const link = h('a', { href: this.#exits.linkTo(path), tabindex: '-1' }, name, users && usersLine(users));
+    const link = h('a', { href: this.#exits.linkTo(path), tabindex: '-1' }, name, this.#notesOn(path));
     link.addEventListener('click', (event) => {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;
       event.preventDefault();
       this.#exits.open(path);
     });
     return link;
+  }
+
+  #notesOn(path: string): HTMLElement | false {
+    const [users = [], days] = [this.#usage?.get(path), this.#daysLeft.get(path)];
+    const notes = [
+      days !== undefined && (days < 0 ? badge('bad', 'Expired') : badge('warn', `Expires in ${count(days, 'day')}`)),
+      this.#isUnused(path) && h('span', {}, 'Unused'),
+      ...namesOf(users),
+    ];
+    return notes.some(Boolean) && h('span', { class: 'users' }, ...notes);
   }
 
   #rove(stop = this.#links.values().next().value): void {
@@ -159,8 +210,15 @@ export class PathList {
       at < 0 ? { ArrowDown: 0 } : { ArrowDown: Math.min(at + 1, last), ArrowUp: at - 1, Home: 0, End: last };
     const to = moves[event.key];
     if (to !== undefined) this.focus(paths[to]);
-    else if (event.key === 'Enter' && at < 0 && paths[0] !== undefined) this.#exits.open(paths[0]);
+    else if (event.key === 'Enter' && at < 0 && paths[0] !== undefined) this.#enter(paths[0]);
     else return;
     event.preventDefault();
+  }
+
+  /** Whoever types `prod/db` does not mean `preprod/db`. */
+  #enter(first: string): void {
+    const typed = this.search.value.trim();
+    if (typed.includes('/') && typed !== first) this.focus(first);
+    else this.#exits.open(first);
   }
 }

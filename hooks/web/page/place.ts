@@ -9,6 +9,13 @@ export function currentPlace(): Place {
   return { device: fragment.get('device') || undefined, path: fragment.get('path') || undefined };
 }
 
+/** The one-time code in a link from `kubectl hsm web`. It is taken out of the address. */
+export function takeCode(): string | undefined {
+  const code = new URLSearchParams(location.hash.slice(1)).get('code') ?? undefined;
+  if (code) history.replaceState(null, '', linkTo(currentPlace()));
+  return code;
+}
+
 export function linkTo({ device, path }: Place): string {
   const fragment = new URLSearchParams({ ...(device && { device }), ...(path && { path }) });
   return `#${fragment.toString().replaceAll('%2F', '/')}`;

@@ -38,10 +38,12 @@ function rowsOf({ serialNumber, nodeName, health = 'Unknown', role, lag, pin, ca
   ];
 }
 
-function verdictOf({ tokens, quorate }: PoolReply): HTMLElement {
-  if (!quorate) return badge('bad', 'No majority');
-  const healthy = tokens.every(({ health, message }) => health === 'Healthy' && !message);
-  return healthy ? badge('good', 'Healthy') : badge('warn', 'Degraded');
+const isHealthy = ({ tokens, quorate }: PoolReply): boolean =>
+  quorate && tokens.every(({ health, message }) => health === 'Healthy' && !message);
+
+function verdictOf(pool: PoolReply): HTMLElement {
+  if (!pool.quorate) return badge('bad', 'No majority');
+  return isHealthy(pool) ? badge('good', 'Healthy') : badge('warn', 'Degraded');
 }
 
 /** The pool's health and its tokens. */
@@ -63,13 +65,14 @@ export class PoolView {
     const state = result.status === 'fulfilled' ? JSON.stringify(result.value) : String(result.reason);
     if (state === this.#shown) return;
     this.#shown = state;
+    this.element.classList.toggle('troubled', result.status === 'rejected' || !isHealthy(result.value));
     if (result.status === 'rejected') {
       fill(this.#verdict, badge('bad', 'Unknown'));
       fill(this.#tokens);
       fill(this.#notices, failure("Could not read the pool's state", result.reason));
       return;
     }
-    const { tokens, quorate } = result.value;
+    const { tokens, quorate, advice = 'no majority answers' } = result.value;
     const members = tokens.filter(({ member }) => member);
     const present = members.filter(({ health }) => health !== 'Missing').length;
     const attendance =
@@ -77,6 +80,6 @@ export class PoolView {
     fill(this.#verdict, verdictOf(result.value), h('span', { class: 'muted' }, attendance));
     const head = h('thead', {}, h('tr', {}, ...COLUMNS.map((column) => h('th', { scope: 'col' }, column))));
     fill(this.#tokens, tokens.length > 0 && h('table', {}, head, h('tbody', {}, ...tokens.flatMap(rowsOf))));
-    fill(this.#notices, !quorate && noMajority('Writes are refused until a majority of the members is back.'));
+    fill(this.#notices, !quorate && noMajority(`Writes are refused: ${advice}`));
   }
 }

@@ -5,7 +5,14 @@ import type { ReplyOf } from '../../../api/wire/routes.ts';
 export type { Usage as Capacity } from '../../../api/kinds/hsm-pool.ts';
 export type { Metadata } from '../../../api/secret.ts';
 export type { Revision } from '../../../api/wire/agent.ts';
-export type { ListReply, PoolReply, PoolToken as Token, SecretReply as Secret } from '../../../api/wire/rest.ts';
+export type {
+  AccessReply as Access,
+  ListReply,
+  PoolReply,
+  UsageReply,
+  PoolToken as Token,
+  SecretReply as Secret,
+} from '../../../api/wire/rest.ts';
 export type { ReplyOf };
 
 export type User = ReplyOf<'usage'>['users'][number];

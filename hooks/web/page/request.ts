@@ -13,6 +13,10 @@ export class Refusal extends Error {
 export const isRefusal = (error: unknown, reason: string): boolean =>
   error instanceof Refusal && error.reason === reason;
 
+/** A write that failed in one of these ways may have been stored. */
+export const isInDoubt = (error: unknown): boolean =>
+  ['ServerUnreachable', 'WriteUnconfirmed'].some((reason) => isRefusal(error, reason));
+
 export interface Request {
   method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   route: string;

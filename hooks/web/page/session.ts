@@ -10,19 +10,17 @@ export interface Session {
   endsAt: number;
 }
 
-function accountOf(bearer: string): string {
-  const payload = (bearer.split('.')[1] ?? '').replaceAll('-', '+').replaceAll('_', '/');
-  const { sub = '' }: { sub?: string } = JSON.parse(atob(payload));
-  return sub.split(':').slice(2).join('/');
-}
-
-/** The ServiceAccount's own token is sent once and kept nowhere. */
+/** A ServiceAccount's token, or the code in a link from `kubectl hsm web`, is sent once and kept nowhere. */
 export async function exchange(accountToken: string): Promise<Session> {
   const body = { k8s_token: accountToken };
   const { reply, headers } = await request<ReplyOf<'signIn'>>({ method: 'POST', route: '/auth/token', body }, 'token');
   // The two clocks may differ, so only the lifetime is taken from the server.
   const lifetime = Date.parse(reply.expires_at) - (Date.parse(headers.get('date') ?? '') || Date.now());
-  return { bearer: reply.token, account: accountOf(reply.token), endsAt: Date.now() + lifetime };
+  return {
+    bearer: reply.token,
+    account: reply.user.replace(/^system:serviceaccount:(.*):/, '$1/'),
+    endsAt: Date.now() + lifetime,
+  };
 }
 
 export function remember(session: Session | undefined): void {

@@ -31,9 +31,8 @@ export function signInPage(signedIn: (session: Session) => void, why?: Child): {
     h(
       'div',
       { id: 'token-help' },
-      muted('This prints one:'),
-      h('pre', {}, 'kubectl -n hsm-secrets create token kubectl-hsm'),
-      muted('It is traded for a short session in this tab.'),
+      muted('To sign in under your own name, with nothing to paste:'),
+      h('pre', {}, 'kubectl hsm web'),
     ),
   );
   return { element: h('main', { class: 'sign-in' }, card), focus: () => token.focus() };

@@ -1,29 +1,34 @@
 import { badge, h, muted, type Tone } from './element.ts';
-import type { User } from './replies.ts';
+import { count } from './format.ts';
+import type { UsageReply, User } from './replies.ts';
 
-/** The HSMSecrets that use each path. It is `undefined` while that is not known, which is not the same as none. */
+/** The users of each path that has any. It is `undefined` while that is not known, which is not the same as none. */
 export type Usage = Map<string, User[]> | undefined;
 
-export function usageOf(users: User[]): Usage {
-  const usage = new Map<string, User[]>();
-  for (const user of users) {
-    const others = usage.get(user.path);
-    if (others) others.push(user);
-    else usage.set(user.path, [user]);
-  }
+/** A path that only other namespaces use has an empty list. */
+export function usageOf({ users, hidden }: UsageReply): Usage {
+  const usage = new Map<string, User[]>([...users, ...hidden].map(({ path }) => [path, []]));
+  for (const user of users) usage.get(user.path)?.push(user);
   return usage;
 }
 
-export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
+export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string =>
+  namespace ? `${namespace}/${name}` : name;
 
 export const toneOf = ({ ready }: User): Tone => (ready === 'True' ? 'good' : ready === 'False' ? 'bad' : 'warn');
 
-export function usersOf(path: string, usage: Usage): HTMLElement {
-  if (!usage) return muted('It is not known which HSMSecrets use this path.');
-  const items = (usage.get(path) ?? []).map((user) =>
-    h('li', {}, h('span', { class: 'mono' }, nameOf(user)), badge(toneOf(user), user.reason || 'Pending')),
-  );
-  return items.length > 0
-    ? h('ul', { class: 'rows' }, ...items)
-    : muted('No HSMSecret that you can see uses this path.');
+function rowOf(user: User): HTMLElement {
+  const name = h('span', { class: 'mono' }, user.kind === 'HSMSecret' ? '' : `${user.kind} `, nameOf(user));
+  const workloads = (user.workloads ?? []).map(muted);
+  return h('li', {}, h('div', {}, name, ...workloads), badge(toneOf(user), user.reason || 'Pending'));
+}
+
+/** The users of one path. */
+export function usersOf(usage: UsageReply | undefined): HTMLElement {
+  if (!usage) return muted('It is not known what uses this path.');
+  const { users, hidden } = usage;
+  const others = hidden.length > 0 && h('li', {}, muted(`${count(hidden.length, 'object')} in other namespaces`));
+  return users.length > 0 || others
+    ? h('ul', { class: 'rows' }, ...users.map(rowOf), others)
+    : muted('Nothing uses this path.');
 }

@@ -17,6 +17,8 @@ export class ValueField {
   readonly #problem = h('div', { class: 'problem' });
   readonly #undo = button('Undo', () => this.#hold(this.#stored ?? '').focus(), { class: 'quiet' });
   #value: string;
+  /** The name of a file that was picked and not taken. The form must not be saved as if it had been. */
+  #refusedFile: string | undefined;
 
   constructor(key: string, value: string | undefined, stored: string | undefined, remove: () => void) {
     this.key.value = key;
@@ -50,7 +52,12 @@ export class ValueField {
     return this.#value;
   }
 
+  get refusedFile(): string | undefined {
+    return this.#refusedFile;
+  }
+
   #set(value: string): void {
+    this.#refusedFile = undefined;
     this.#value = value;
     this.#undo.hidden = this.#stored === undefined || value === this.#stored;
     fill(this.#problem);
@@ -73,24 +80,29 @@ export class ValueField {
   }
 
   #open(): HTMLElement {
-    const text = this.#editable();
+    const [text, held] = [this.#editable(), this.#value];
     const placeholder = text === undefined ? 'The value is kept until you type' : 'value';
     const area = h('textarea', { class: 'mono', rows: '1', 'aria-label': 'Value', placeholder, ...VERBATIM });
     const crlf = h('input', { type: 'checkbox', checked: endingsOf(text ?? '') === 'CRLF' });
     const endings = h('label', { class: 'check' }, crlf, 'CRLF line endings');
     const offerEndings = (): void => void (endings.hidden = !area.value.includes('\n'));
     const take = (): void => {
-      this.#set(typedValue(area.value, crlf.checked));
-      area.placeholder = 'value';
+      this.#set(text === undefined && area.value === '' ? held : typedValue(area.value, crlf.checked));
       offerEndings();
     };
     area.value = text ?? '';
     area.addEventListener('input', take);
     crlf.addEventListener('change', take);
-    area.addEventListener('paste', ({ clipboardData }) => {
-      const replacesAll = area.selectionEnd - area.selectionStart === area.value.length;
-      if (replacesAll) crlf.checked = endingsOf(clipboardData?.getData('text') ?? '') === 'CRLF';
-    });
+    // A textarea turns each line ending that it is given into LF.
+    const insert = (event: Event, given = ''): void => {
+      const own = (part: string): string => (crlf.checked ? part.replaceAll('\n', '\r\n') : part);
+      const whole = own(area.value.slice(0, area.selectionStart)) + given + own(area.value.slice(area.selectionEnd));
+      if (endingsOf(whole) !== 'mixed') return void (crlf.checked = endingsOf(whole) === 'CRLF');
+      event.preventDefault();
+      this.#hold(typedValue(whole, false), 'Pasted').focus();
+    };
+    area.addEventListener('paste', (event) => insert(event, event.clipboardData?.getData('text')));
+    area.addEventListener('drop', (event) => insert(event, event.dataTransfer?.getData('text')));
     offerEndings();
     this.#set(this.#value);
     fill(this.#place, area, endings);
@@ -105,7 +117,9 @@ export class ValueField {
       this.key.value = file.name;
       this.key.dispatchEvent(new Event('input'));
     } catch (error) {
-      fill(this.#problem, failure(`Could not use "${file.name}"`, error));
+      this.#refusedFile = file.name;
+      const dismiss = button('Go on without it', () => (this.#set(this.#value), this.key.focus()));
+      fill(this.#problem, failure(`Could not use "${file.name}"`, error, dismiss));
     }
   }
 }

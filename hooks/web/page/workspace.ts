@@ -1,13 +1,13 @@
 import { Client, type Send } from './client.ts';
-import { confirmed } from './confirm.ts';
 import { Editor } from './editor.ts';
 import { button, fill, h, muted } from './element.ts';
+import { announce } from './notice.ts';
 import { PathList } from './path-list.ts';
 import { linkTo, record } from './place.ts';
 import { PoolView } from './pool-view.ts';
 import type { Secret } from './replies.ts';
 import { SecretView } from './secret-view.ts';
-import { type Usage, usageOf } from './usage.ts';
+import { usageOf } from './usage.ts';
 
 /** Everything about one HSMDevice: its pool, its paths, and a pane for one secret. */
 export class Workspace {
@@ -19,12 +19,13 @@ export class Workspace {
   readonly #pane = h('section', { class: 'card pane', 'aria-label': 'Secret' });
   #path: string | undefined;
   #content: SecretView | Editor | undefined;
-  #usage: Usage;
   /** These count the loads, so that a slow reply cannot replace a newer one. */
   #listLoads = 0;
+  #listShown = 0;
   #poolLoads = 0;
   #poolShown = 0;
-  #listInDoubt = false;
+  /** Where the list was left. On a phone, the secret takes its place. */
+  #left: { path?: string | undefined; scrollY: number } = { scrollY: 0 };
 
   constructor(send: Send, device: string) {
     this.device = device;
@@ -49,8 +50,7 @@ export class Workspace {
   }
 
   async mayLeave(): Promise<boolean> {
-    const body = [h('p', {}, 'What you entered has not been saved.')];
-    return !this.unsaved || confirmed({ title: 'Discard your changes?', body, action: 'Discard', danger: true });
+    return this.#content instanceof Editor ? this.#content.mayLeave() : true;
   }
 
   /** Reads everything again, which also hides what was revealed. An open editor is left alone. */
@@ -60,27 +60,41 @@ export class Workspace {
     if (this.#content instanceof SecretView) this.show(this.#path);
   }
 
-  /** The pool's state is cheap to ask for. The list is not, so it is repeated only until it is certain. */
   poll(): void {
-    void this.#loadPool();
-    if (this.#listInDoubt) void this.#loadList();
+    void this.#loadList();
+    void this.#loadPool().then(async (hasMajority) => {
+      if (this.#content instanceof SecretView) await this.#content.poll(hasMajority);
+    });
   }
 
   show(path: string | undefined): void {
+    this.#left.path = this.#path ?? this.#left.path;
     this.#path = path;
     this.list.select(path);
     if (path === undefined) return this.#put(undefined);
     const view: SecretView = new SecretView(this.#client, path, {
       edit: (secret) => this.#edit({ path, secret }),
       reload: () => this.#afterWrite(view, path),
-      deleted: () => this.#afterWrite(view, undefined),
+      deleted: (undo) => {
+        this.#path = this.#content === view ? undefined : this.#path;
+        this.#left.path = undefined;
+        this.#afterWrite(view, undefined);
+        if (undo) this.list.offerUndo(path, () => undo().then(() => this.#undone(path)));
+      },
     });
-    view.showUsage(this.#usage);
     this.#put(view);
   }
 
   focus(): void {
-    (this.#content ?? this.list).focus();
+    if (this.#content) return this.#content.focus();
+    this.list.focus(this.#left.path);
+    scrollTo(0, this.#left.scrollY);
+  }
+
+  #undone(path: string): void {
+    announce(`Restored ${path}`);
+    void this.#loadList();
+    if (!this.#content) this.#go(path);
   }
 
   async #leave(next: () => void): Promise<void> {
@@ -88,11 +102,9 @@ export class Workspace {
   }
 
   #go(path: string | undefined): void {
-    const from = this.#path;
     record({ device: this.device, path });
     this.show(path);
-    if (this.#content) this.#content.focus();
-    else this.list.focus(from);
+    this.focus();
   }
 
   #edit(existing?: { path: string; secret: Secret }): void {
@@ -108,14 +120,14 @@ export class Workspace {
   /** A write can end after its author has moved on, perhaps to another form. */
   #afterWrite(origin: SecretView | Editor, path: string | undefined): void {
     void this.#loadPool();
-    // The HSMSecrets have not heard of the write yet, so the next poll asks again.
-    void this.#loadList().then(() => (this.#listInDoubt = true));
+    void this.#loadList();
     if (this.#content !== origin) return;
     if (this.element.isConnected) this.#go(path);
     else this.show(path);
   }
 
   #put(content: SecretView | Editor | undefined): void {
+    if (!this.#content) this.#left.scrollY = scrollY;
     this.#content = content;
     this.element.classList.toggle('opened', content !== undefined);
     const back = button('All secrets', () => this.#leave(() => this.#go(undefined)), { class: 'quiet back' });
@@ -128,23 +140,27 @@ export class Workspace {
     fill(this.#pane, content && back, content?.element ?? hint);
   }
 
-  async #loadPool(): Promise<void> {
+  /** Resolves to whether it has a majority. */
+  async #loadPool(): Promise<boolean> {
     const load = ++this.#poolLoads;
     const [pool] = await Promise.allSettled([this.#client.pool()]);
     // When every poll hangs until its timeout, none of them is the latest, and the outage must still be shown.
-    if (load < this.#poolShown) return;
+    if (load < this.#poolShown) return false;
     this.#poolShown = load;
     this.#pool.show(pool);
+    return pool.status === 'fulfilled' && pool.value.quorate;
   }
 
   async #loadList(): Promise<void> {
     const load = ++this.#listLoads;
-    this.#listInDoubt = false;
-    const [listing, usage] = await Promise.allSettled([this.#client.list(), this.#client.users().then(usageOf)]);
-    if (load !== this.#listLoads) return;
-    this.#usage = usage.status === 'fulfilled' ? usage.value : undefined;
-    this.#listInDoubt = listing.status === 'rejected' || !listing.value.quorate || !this.#usage;
-    this.list.show(listing, usage);
-    if (this.#content instanceof SecretView) this.#content.showUsage(this.#usage);
+    const client = this.#client;
+    const [listing, usage, access] = await Promise.allSettled([
+      client.list(),
+      client.usage().then(usageOf),
+      client.access(),
+    ]);
+    if (load < this.#listShown) return;
+    this.#listShown = load;
+    this.list.show(listing, usage, access.status === 'rejected' || access.value.writable.length > 0);
   }
 }

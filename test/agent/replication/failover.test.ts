@@ -49,7 +49,7 @@ test('a pool of three goes on without its primary, which catches up on another n
   await pool.plugIn(a, 2);
   await pool.pull(b, c);
   assert.equal(await pool.values('db'), { n: '2' });
-  assert.equal(await pool.list(), { paths: ['db'], quorate: false });
+  assert.equal(await pool.list(), { paths: ['db'], expiring: [], quorate: false });
 });
 
 test('the refusal names every missing token', async () => {

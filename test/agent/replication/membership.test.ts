@@ -104,7 +104,7 @@ test('a member stays if the others have no room for its secrets, and all can sti
   for (const path of paths) await pool.write(path, replace({ path }));
   await pool.pull(b);
   await fails(pool.forget('B'), 'NoRoom', /token B holds, so it stays a member.*kubectl hsm backup/);
-  assert.equal(await pool.list(), { paths, quorate: true });
+  assert.equal(await pool.list(), { paths, expiring: [], quorate: true });
   for (const path of paths) assert.ok((await pool.read(path)).quorate);
 });
 

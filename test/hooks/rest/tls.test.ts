@@ -3,6 +3,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { once } from 'node:events';
 import * as assert from 'uvu/assert';
+import { Reach } from '../../../hooks/rest/rights.ts';
 import { SECRET_HANDLERS } from '../../../hooks/rest/secret-routes.ts';
 import { restApp } from '../../../hooks/rest/server.ts';
 import { certify } from '../../../platform/http/certificate.ts';
@@ -27,9 +28,10 @@ test.before(async () => {
     active: [],
     choose: () => ({ device: { metadata: meta('hsm/dev'), spec: {} }, client: { writes: { write } } }),
   };
-  const callers = { identify: async () => ({ user: 'admin', namespace: 'hsm' }), authorize: async () => undefined };
+  const callers = { identify: async () => ({ username: 'admin' }) };
+  const rights = async (user, right, device) => new Reach(device, user, right, ['hsm']);
   server = await listen(
-    withOptionalTls(serverOf(restApp(SECRET_HANDLERS, pools, callers)), certificate),
+    withOptionalTls(serverOf(restApp(SECRET_HANDLERS, pools, callers, rights)), certificate),
     '127.0.0.1:0',
   );
   // Every connection is on loopback. This makes it look as if it came from `peer`.

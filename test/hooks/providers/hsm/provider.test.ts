@@ -66,4 +66,45 @@ test('a key that once existed is never generated again', async () => {
   assert.is((await providerOf().read(parentOf({ generated: ['shop/db#password'] }))).write, undefined);
 });
 
+const DAY_MS = 86_400_000;
+const daysAgo = (days) => new Date(Date.now() - days * DAY_MS).toISOString();
+
+/** A path of version 5 whose keys rotate every 30 and 90 days. It resolves to the observation, and to any write. */
+async function rotating(generatedAt, writtenDaysAgo, { spec, status } = {}) {
+  const head = { path: 'shop/db', version: 5, epoch: 1, writtenAt: daysAgo(writtenDaysAgo) };
+  const record = { head, data: { fast: 'YQ==', slow: 'YQ==' }, metadata: { generatedAt } };
+  const writes = [];
+  const hsm = {
+    withLimiter: (_device, work) => work(),
+    fingerprint: () => '',
+    mayWrite: () => true,
+    fetch: async () => ({ result: { record, pool: 'p', quorate: true } }),
+    write: async (_request, ...write) => void writes.push(write),
+  };
+  const provider = hsmProvider({ hsm, pools: { find: () => undefined } }, { subscribe() {} });
+  const sources = [{ path: 'shop/db', generate: { fast: { rotateEvery: '30d' }, slow: { rotateEvery: '90d' } } }];
+  const parent = { metadata: meta('shop/db'), spec: { sources, ...spec }, status };
+  const seen = await provider.read(parent);
+  if (seen.write) await provider.write(parent, seen.write);
+  return { seen, writes, head };
+}
+
+test('a key is not rotated before it is due, and status says when that is', async () => {
+  const { seen, writes } = await rotating({ fast: daysAgo(20) }, 1);
+  assert.equal([writes, Math.round((Date.parse(seen.status.nextRotation) - Date.now()) / DAY_MS)], [[], 10]);
+});
+
+test("a key that is due is replaced once, at the version that was read, and the others' clocks go on", async () => {
+  const { writes, head } = await rotating({ fast: daysAgo(31) }, 2);
+  const [[{ set, metadata }, ifVersion, by], ...more] = writes;
+  assert.equal([Object.keys(set), ifVersion, by, more], [['fast'], 5, 'HSMSecret shop/db', []]);
+  assert.equal([metadata.generatedAt.fast > daysAgo(1), metadata.generatedAt.slow], [true, head.writtenAt]);
+});
+
+test('nothing is rotated while delivery is paused, or a target holds a newer version than the pool', async () => {
+  assert.is((await rotating({}, 100)).writes.length, 1);
+  assert.equal((await rotating({}, 100, { spec: { autoSync: false } })).writes, []);
+  assert.equal((await rotating({}, 100, { status: { revision: 'p:6:1:shop/db#tag' } })).writes, []);
+});
+
 test.run();

@@ -1,0 +1,2 @@
+// An author in words, as the page shows one.
+export { authorOf } from '../web/page/author.ts';
