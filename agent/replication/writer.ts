@@ -88,6 +88,15 @@ async function contentOf({ path, change }: Write, answers: Inspected, current: C
 }
 
 /**
+ * An unconfirmed write can share its number with the write that beat it, and the caller may have read either. So a
+ * compare-and-set on that number fails, and the winner gets a number of its own for the next try.
+ */
+const hasTwin = (answers: Inspected, { version, id }: Head): boolean =>
+  answers.some(({ value }) =>
+    value.versions.some((head) => head.version === version && head.id !== id && !head.damaged),
+  );
+
+/**
  * Applies one change. Invariant: an acknowledged write beats every earlier one, even one that reached only a minority.
  * Each version is one above something that a majority holds: the path's last version, the floor or the roster's reach.
  * So the next write can find a version that is at least as high, and it has a later epoch.
@@ -106,6 +115,12 @@ export async function commit(term: Term, write: Write): Promise<Written> {
   const record = readable ? await fetchFrom(holders, base) : undefined;
   const content = await contentOf(write, answers, live && record);
   if (record && holders.length < quorum.need) holders = await spread(term, record, holders);
+
+  if (record && ifVersion && hasTwin(answers, record.head)) {
+    const renumbered = successor(term, path, base, record, versionFloor(term, surveyed));
+    await publish(term, renumbered);
+    requireVersion(path, renumbered.head, ifVersion);
+  }
 
   const keys = Object.keys(content.data).length;
   const adds = Object.keys(content.data).some((key) => !Object.hasOwn(record?.data ?? {}, key));

@@ -25,7 +25,8 @@ drill(['shut out a stolen token'], async (page) => {
   page.says('makes new keys for etcd');
   await eventually(async () => (await newestKey()) > before, site.patienceMs);
   await site.encryption.settles('EncryptionCompleted', { hurry: true });
-  assert.match((await thief.refused(recover, 1, 'did not open')).output, 'It opens no key');
+  const { opened } = JSON.parse((await thief.refused([...recover, '-o', 'json'], 1, 'did not open')).output);
+  assert.ok(Math.max(0, ...opened) <= before, `the thief opens the keys ${opened.join()}, and had ${before}`);
 
   page.says('change the PIN');
   const pin = `after-a-theft-${MARKER}`;

@@ -76,6 +76,19 @@ test('compare-and-set wants the current version, or 0 for a new path', async () 
   assert.equal(await pool.values('db'), { n: '2' });
 });
 
+test('compare-and-set never accepts a number that two versions have had', async () => {
+  const [a, b, c] = tokensOf(3);
+  const pool = await Cluster.of([a, b, c]);
+  await pool.write('db', replace({ n: 1 }));
+  await strand(pool, a, 'db', replace({ n: 'unconfirmed' }));
+  await pool.write('db', replace({ n: 'acknowledged' }));
+  await pool.plugIn(a, 0);
+  assert.equal(await pool.revisions('db'), ['2 current', '2.1 conflict', '1 earlier']);
+  await fails(pool.write('db', replace({ n: 'blind' }), { ifVersion: 2 }), 'VersionMismatch', /is at version 3/);
+  assert.equal(await pool.values('db'), { n: 'acknowledged' });
+  assert.is((await pool.write('db', replace({ n: 'informed' }), { ifVersion: 3 })).version, 4);
+});
+
 test('history keeps the newest versions, and a rollback is a new version with old values', async () => {
   const pool = await Cluster.of(tokensOf(3), { history: 2 });
   for (const n of [1, 2, 3, 4]) await pool.write('db', replace({ n }));
