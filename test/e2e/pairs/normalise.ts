@@ -20,6 +20,7 @@ const MASKED = new Set([
   'scope',
   'podName',
   'tokenId',
+  'lastNodes',
   'bytes',
   'firmware',
   'rewritten',
