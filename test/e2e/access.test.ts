@@ -89,7 +89,7 @@ test('every route refuses a caller with no token, a made-up one, or an account w
 test('only the health and sign-in routes are open', () => {
   assert.equal(
     Object.keys(TABLE).filter((name) => TABLE[name].right === 'none'),
-    ['health', 'signIn'],
+    ['health', 'signIn', 'signInPerson'],
   );
 });
 

@@ -6,6 +6,7 @@ import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS, PODS, SECRETS } from '../../api/ku
 import { freeAddress } from '../../dev/ports.ts';
 import { exchange } from '../../platform/http/client.ts';
 import { packagePath } from '../../platform/package.ts';
+import { endingIn } from '../certificates.ts';
 import { execute, succeed } from '../command.ts';
 import { ALERTS, writeRules } from '../config/alerts.ts';
 import { eventually } from '../suite.ts';
@@ -47,6 +48,7 @@ async function argoHealth(object) {
 test.before(async () => {
   await stack.deliver('default/watched', { key: 'one' });
   await stack.store('default/watched', { key: MARKER });
+  await stack.store('default/certificate', { 'tls.crt': await endingIn(90) });
   await stack.apply(hsmSecret('default/awaited'));
   await stack.hsm('backup first.age');
   address = await freeAddress();
