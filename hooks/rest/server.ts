@@ -19,7 +19,7 @@ import {
 } from '../../api/wire/routes.ts';
 import type { UserInfo } from '../../api/wire/sign-in.ts';
 import { isPrivate } from '../../platform/http/optional-tls.ts';
-import { answerFaults, bearerOf, isConnected, newApp } from '../../platform/http/server.ts';
+import { answerFaults, bearerOf, faultOf, isConnected, newApp } from '../../platform/http/server.ts';
 import { version } from '../../platform/package.ts';
 import { audit, type Audited } from '../audit.ts';
 import { rateLimit } from '../runtime/rate.ts';
@@ -55,7 +55,7 @@ export function restApp(handlers: Handlers<GuardedRoute>, pools: Pools, callers:
       codesOf.set(response.status(status), codes);
       const line: Audited = { user: '', action: name, device: '', path: Path.safeParse(request.params['path']).data };
       const data = await handle(request, response, line).catch((error: unknown) => {
-        const fault = Fault.from(error);
+        const fault = faultOf(error);
         audit({ ...line, status: HTTP_STATUS[fault.outcome] }, fault);
         throw fault;
       });

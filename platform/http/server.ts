@@ -42,7 +42,8 @@ export function sendJson(response: Response, body: unknown): void {
   response.writeHead(200, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) }).end(text);
 }
 
-function faultOf(error: unknown): Fault {
+/** The body parser's errors are the caller's mistakes, and can quote the body. */
+export function faultOf(error: unknown): Fault {
   if (error instanceof Error && 'type' in error && error.type === 'entity.too.large' && 'limit' in error) {
     return new Fault('InvalidInput', `the request is larger than ${Number(error.limit)} bytes`);
   }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
 import { HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
+import { exchange } from '../../platform/http/client.ts';
 import { eventually } from '../suite.ts';
 import { hsmSecret, MARKER } from './cluster.ts';
 import { onStack } from './stack.ts';
@@ -49,7 +50,7 @@ test('exit codes tell absent from denied, unreachable and outdated', async () =>
   await stack.hsm.refused('get nothing', 3, 'no secret at "nothing"');
   await stack.hsm.refused('update nothing --from-literal a=b', 3, 'no secret at "nothing"');
   await stack.hsm.refused('list --service-account default', 4, 'hsm-secrets-reader');
-  await stack.hsm.refused('list -n elsewhere', 4, 'elsewhere/kubectl-hsm');
+  await stack.hsm.refused('list -n elsewhere', 4, 'in namespace elsewhere; check -n');
   await stack.hsm.refused('create shop/db --from-literal a=b --if-version 1', 6, 'is at version 5');
   const release = stack.kill('hooks');
   await stack.hsm.refused('list', 5, 'does not answer').finally(release);
@@ -84,6 +85,10 @@ test('input past a limit gets a clear error, and changes nothing', async () => {
     assert.match(error.message, message);
     assert.is(status, 400);
   }
+  const headers = { authorization: `Bearer ${stack.token}` };
+  const url = new URL(`http://${stack.info.api}/api/v1/hsm/secrets/busy`);
+  const malformed = await exchange(url, { method: 'PUT', headers, body: `{"data": ${MARKER}` });
+  assert.equal([malformed.status, malformed.body.includes(MARKER)], [400, false]);
   assert.is((await stack.api('GET', '/hsm/secrets/busy')).data.version, 13);
 });
 
@@ -122,7 +127,7 @@ test('a backup restores onto a blank token that the agent provisions, with a rec
   await stack.hsm.refused('restore recoverable.age', 1, 'sealed to other keys');
   await stack.hsm('restore recoverable.age --identity recovery.txt');
   await stack.holds('default/restored', { key: MARKER });
-  await eventually(async () => (await stack.pool()).recipients.includes(recipients[0]));
+  assert.not.ok((await stack.pool()).recipients.includes(recipients[0]), 'a restored identity is sealed to');
   assert.equal((await stack.hsm.json('restore tokens.age --dry-run')).same, ['busy']);
 });
 

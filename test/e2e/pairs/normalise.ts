@@ -22,6 +22,7 @@ const MASKED = new Set([
   'tokenId',
   'lastNodes',
   'bytes',
+  'objects',
   'firmware',
   'rewritten',
   'hsm.j5t.io/applied',
