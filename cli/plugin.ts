@@ -1,6 +1,5 @@
 import { Command, Option } from '@commander-js/extra-typings';
 import { version } from '../platform/package.ts';
-import { repeated } from './options.ts';
 
 /** The options that every command takes. */
 export type Globals = {
@@ -56,7 +55,10 @@ export function newPlugin(): Plugin {
     .option('--kubeconfig <file>', 'the kubeconfig')
     .option('--context <name>', "the kubeconfig's context")
     .option('--as <user>', 'act as this user, as kubectl does')
-    .option('--as-group <group>', 'with --as: a group of that user; may be repeated', repeated)
+    .option('--as-group <group>', 'with --as: a group of that user; may be repeated', (group, earlier?: string[]) => [
+      ...(earlier ?? []),
+      group,
+    ])
     .option('--module <library>', 'direct mode: use a token of this PKCS#11 module, with no cluster')
     .option('--token <serial|label>', 'direct mode: the token, where there are several')
     .option('--pin-file <file>', 'direct mode: read the PIN from a file, not from HSM_PIN or a prompt')
