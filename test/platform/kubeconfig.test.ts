@@ -99,7 +99,9 @@ const elsewhere = (host) => config('a', { token: 'a' }, { host });
 /** Each case's files, then its flags and variables. KUBECONFIG lists `a` and `b`. */
 const CASES = {
   'the first file names the context': () => [{ a: config('a', { token: 'a' }), b: config('b', { token: 'b' }) }],
-  'one name in both files': () => [{ a: config('a', { token: 'a' }, { as: 'x' }), b: config('b', { token: 'b' }, { as: 'x' }) }],
+  'one name in both files': () => [
+    { a: config('a', { token: 'a' }, { as: 'x' }), b: config('b', { token: 'b' }, { as: 'x' }) },
+  ],
   'a missing file': () => [{ b: config('b', { token: 'b' }) }],
   'an empty file': () => [{ a: '', b: config('b', { token: 'b' }) }],
   'empty entries': () => [
