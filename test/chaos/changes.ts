@@ -1,5 +1,5 @@
 // What a pool goes through once in its life. Each change begins with a round, so that the round's faults strike it.
-import { readdirSync, rmSync } from 'node:fs';
+import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateIdentity, identityToRecipient } from 'age-encryption';
 import * as assert from 'uvu/assert';
@@ -49,7 +49,8 @@ export function changesOf(parts, chosen, endsOn) {
     yield* configure('to the nodes', spec, ({ storage }) => storage === 'node');
     const before = (await tokens()).map(({ tokenId }) => tokenId);
     const root = hostPath(stack.dir, nodeName(1), RECORDS_DIR);
-    for (const folder of readdirSync(root)) rmSync(join(root, folder), { recursive: true, maxRetries: 5 });
+    // In one step: a folder that the agent writes to while it is emptied is an altered one, and waits for a person.
+    for (const folder of readdirSync(root)) renameSync(join(root, folder), join(stack.dir, `wiped-${folder}`));
     const isRefilled = async () =>
       (await everyMember()) && (await tokens()).some(({ tokenId }) => !before.includes(tokenId));
     yield* until('a wiped disk', isRefilled);
