@@ -42,6 +42,7 @@ export const ANNOTATION = {
   report: `${GROUP}/device-report`,
   restart: `${GROUP}/restart`,
   revision: `${GROUP}/revision`,
+  takeOver: `${GROUP}/take-over`,
   wake: `${GROUP}/wake`,
   written: `${GROUP}/written`,
 } as const;

@@ -1,8 +1,9 @@
 import { Name } from '../api/kinds/kind.ts';
-import type { Manifest } from '../api/kube/object.ts';
+import type { Manifest, Secret } from '../api/kube/object.ts';
 import { HSM_SECRETS } from '../api/kube/resource.ts';
 import type { ObjectName } from '../api/names.ts';
 import { deviceRefOf } from '../hooks/entry/devices.ts';
+import { steeringOf } from './carried.ts';
 import { emit, print } from './output.ts';
 import type { Globals } from './plugin.ts';
 
@@ -19,14 +20,17 @@ export function placeOf(path: string): Partial<ObjectName> & { name: string } {
   return { name: name || 'secret', namespace };
 }
 
-export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(path), type = 'Opaque'): Manifest {
+/** `secret` is the one that the HSMSecret stands for. */
+export function hsmSecretFor(path: string, { device }: Globals, at = placeOf(path), secret?: Secret): Manifest {
   const spec = {
     hsmPath: path,
-    secretType: type === 'Opaque' ? undefined : type,
+    secretType: secret?.type === 'Opaque' ? undefined : secret?.type,
+    target: secret?.immutable ? { immutable: true } : undefined,
     deviceRef: deviceRefOf(device, '--device'),
   };
   const { apiVersion, kind } = HSM_SECRETS;
-  return { apiVersion, kind, metadata: { name: at.name, namespace: at.namespace }, spec };
+  const metadata = { name: at.name, namespace: at.namespace, ...steeringOf(secret?.metadata ?? {}) };
+  return { apiVersion, kind, metadata, spec };
 }
 
 /** Manifests are YAML unless JSON is asked for. */

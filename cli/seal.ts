@@ -1,12 +1,13 @@
 import { scopesOf, sealValue } from '../agent/entry/envelopes.ts';
-import { Fault, parse } from '../api/fault.ts';
+import { Fault, isFault, parse } from '../api/fault.ts';
 import { HSMDevice } from '../api/kinds/hsm-device.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS } from '../api/kube/resource.ts';
-import { isAmong, TRACKING } from '../api/kube/tracking.ts';
-import { GROUP, keyOf, poolName } from '../api/names.ts';
+import { poolName } from '../api/names.ts';
 import { chooseDevice, deviceRefOf } from '../hooks/entry/devices.ts';
 import { Kube } from '../platform/kube/client.ts';
+import { withPool } from './backend/with-pool.ts';
+import { forTarget, steeringOf, unlessEmpty } from './carried.ts';
 import { entriesOfManifest, readManifests, SecretManifest } from './input/document.ts';
 import { checkRecipients } from './input/recipients.ts';
 import { dataOf } from './input/values.ts';
@@ -22,42 +23,38 @@ interface Sealing {
   scope: keyof ReturnType<typeof scopesOf>;
 }
 
-async function publishedRecipients(globals: Globals): Promise<string[]> {
+/** `-n` is the operator's namespace if an HSMDevice is there. Otherwise it is the Secret's, as it is for kubectl. */
+async function fetchPool(globals: Globals): Promise<{ recipients: string[]; namespace: string | undefined }> {
   if (globals.module)
     throw new Fault('InvalidInput', "seal uses no token; drop --module, or give the pool's key with --recipient");
   const kube = new Kube(globals);
-  const devices = await kube.list(HSM_DEVICES, HSMDevice, globals.namespace ? { namespace: globals.namespace } : {});
-  const { namespace, name } = chooseDevice(devices, deviceRefOf(globals.device, '--device')).metadata;
-  const recipients =
-    (await kube.get(HSM_POOLS, { namespace, name: poolName(name) }, HSMPool))?.status?.recipients ?? [];
-  if (recipients.length > 0) return recipients;
-  throw new Fault(
-    'NoToken',
-    `the pool of HSMDevice ${keyOf({ namespace, name })} has published no recipient; it needs a token that can do ECDH`,
-  );
-}
-
-/** Leaves out copies of the manifest, which hold the values in clear, and the marks of whatever managed the Secret. */
-function carried(map: Record<string, string> | null | undefined): Record<string, string> | undefined {
-  const entries = Object.entries(map ?? {}).filter(
-    ([name]) =>
-      !/last-applied|original-configuration|^kapp\.k14s\.io\/|^controller-uid$/.test(name) &&
-      !isAmong([...TRACKING, `${GROUP}/`, 'app.kubernetes.io/managed-by', 'helm.sh/chart'], name),
-  );
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  const devicesIn = (namespace?: string): Promise<HSMDevice[] | undefined> =>
+    kube.list(HSM_DEVICES, HSMDevice, namespace ? { namespace } : {}).catch((error: unknown) => {
+      if (isFault(error, 'Forbidden')) return undefined;
+      throw error;
+    });
+  const here = globals.namespace ? await devicesIn(globals.namespace) : undefined;
+  const [devices, namespace] = here?.length ? [here] : [await devicesIn(), globals.namespace];
+  const device = devices && chooseDevice(devices, deviceRefOf(globals.device, '--device')).metadata;
+  // A member of a team may not read HSMDevices, and asks the operator.
+  const { recipients = [] } = device
+    ? ((await kube.get(HSM_POOLS, { ...device, name: poolName(device.name) }, HSMPool))?.status ?? {})
+    : await withPool({ ...globals, namespace: undefined }, (pool) => pool.tokens());
+  if (recipients.length > 0) return { recipients, namespace };
+  throw new Fault('NoToken', 'the pool has published no recipient; it needs a token that can do ECDH');
 }
 
 async function sealed(
   secret: SecretManifest,
   recipients: string[],
   { scope }: Sealing,
-  { device }: Globals,
+  { device, namespace: given }: Globals,
 ): Promise<object> {
-  const { name, namespace } = secret.metadata;
+  const [{ name }, namespace] = [secret.metadata, secret.metadata.namespace || given];
   if (!namespace && scope !== 'cluster')
     throw new Fault(
       'InvalidInput',
-      `Secret ${name} has no namespace, which a sealed value is bound to; add one, or use --scope cluster`,
+      `Secret ${name} has no namespace, which a sealed value is bound to; add one, give -n, or use --scope cluster`,
     );
   const values = new Map<string, string>();
   for (const [key, value] of Object.entries(dataOf(entriesOfManifest(secret)))) {
@@ -71,24 +68,25 @@ async function sealed(
       'InvalidInput',
       `Secret ${name} is too large to seal: the result would be over ${SEALED_BYTES} bytes`,
     );
-  const [labels, annotations] = [carried(secret.metadata.labels), carried(secret.metadata.annotations)];
   const spec = {
     deviceRef: deviceRefOf(device, '--device'),
-    secretType: secret.type === 'Opaque' ? undefined : secret.type,
-    target:
-      labels || annotations || secret.immutable ? { labels, annotations, immutable: secret.immutable } : undefined,
+    secretType: (secret.type !== 'Opaque' && secret.type) || undefined,
+    target: unlessEmpty({ ...forTarget(secret.metadata), immutable: secret.immutable || undefined }),
     sources: [{ sealed: Object.fromEntries(values) }],
   };
-  return { apiVersion: HSM_SECRETS.apiVersion, kind: HSM_SECRETS.kind, metadata: { name, namespace }, spec };
+  const metadata = { name, namespace, ...steeringOf(secret.metadata) };
+  return { apiVersion: HSM_SECRETS.apiVersion, kind: HSM_SECRETS.kind, metadata, spec };
 }
 
 export async function sealManifests(globals: Globals, options: Sealing): Promise<void> {
   const secrets = (await readManifests(options.filename)).map((manifest) =>
     parse(SecretManifest, manifest, 'the Secret'),
   );
-  const recipients = options.recipient ? checkRecipients(options.recipient) : await publishedRecipients(globals);
+  const { recipients, namespace } = options.recipient
+    ? { recipients: checkRecipients(options.recipient), namespace: globals.namespace }
+    : await fetchPool(globals);
   await printManifests(
     globals,
-    await Promise.all(secrets.map((secret) => sealed(secret, recipients, options, globals))),
+    await Promise.all(secrets.map((secret) => sealed(secret, recipients, options, { ...globals, namespace }))),
   );
 }

@@ -34,7 +34,7 @@ spec:
   scope: Cluster
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.type
+        - jsonPath: ".spec.type"
           name: Type
           type: string
         - jsonPath: .status.conditions[?(@.type=="Encrypted")].status
@@ -49,7 +49,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -311,10 +311,10 @@ spec:
   scope: Cluster
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.matchedNamespaces
+        - jsonPath: ".status.matchedNamespaces"
           name: Matched
           type: integer
-        - jsonPath: .status.syncedNamespaces
+        - jsonPath: ".status.syncedNamespaces"
           name: Synced
           type: integer
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -323,7 +323,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -476,11 +476,35 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
                       sealed:
                         additionalProperties:
                           type: string
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
@@ -530,11 +554,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -548,18 +573,49 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
               required:
                 - namespaceSelector
               type: object
               x-kubernetes-validations:
                 - message: give hsmPath or sources, not both
                   rule: "!(has(self.hsmPath) && has(self.sources))"
+                - message: the policy Once needs an HSMSecret in each namespace
+                  rule: "!(has(self.target) && has(self.target.policy) && self.target.policy == 'Once')"
+                - message: a ClusterHSMSecret has no namespace to read a ConfigMap in
+                  rule: "!(has(self.template) && has(self.template.from)) || self.template.from.all(each, !has(each.configMap))"
             status:
               default:
                 observedGeneration: -1
@@ -789,13 +845,13 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.deviceType
+        - jsonPath: ".spec.deviceType"
           name: Type
           type: string
-        - jsonPath: .spec.discovery.autoDiscovery
+        - jsonPath: ".spec.discovery.autoDiscovery"
           name: Discovery
           type: string
-        - jsonPath: .spec.maxDevices
+        - jsonPath: ".spec.maxDevices"
           name: Max Devices
           type: integer
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -804,7 +860,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1197,16 +1253,16 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.totalDevices
+        - jsonPath: ".status.totalDevices"
           name: Total
           type: integer
-        - jsonPath: .status.availableDevices
+        - jsonPath: ".status.availableDevices"
           name: Available
           type: integer
         - jsonPath: .status.reportingPods[*].podName
           name: Reporting
           type: string
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -1215,10 +1271,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.lastAggregationTime
+        - jsonPath: ".status.lastAggregationTime"
           name: Last Aggregation
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1596,10 +1652,10 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.secretRef.name
+        - jsonPath: ".status.secretRef.name"
           name: Secret Name
           type: string
-        - jsonPath: .status.syncStatus
+        - jsonPath: ".status.syncStatus"
           name: Sync Status
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -1608,13 +1664,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: integer
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1673,6 +1729,9 @@ spec:
                   required:
                     - name
                   type: object
+                pushBack:
+                  description: "With the policy `Once`: push the Secret's later changes to its path. Needs a write grant."
+                  type: boolean
                 secretName:
                   description: The target's name. The default is this object's name.
                   maxLength: 253
@@ -1754,11 +1813,35 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
                       sealed:
                         additionalProperties:
                           type: string
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
@@ -1808,11 +1891,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -1826,16 +1910,45 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
               type: object
               x-kubernetes-validations:
                 - message: give hsmPath or sources, not both
                   rule: "!(has(self.hsmPath) && has(self.sources))"
+                - message: pushBack needs a Secret with the policy Once, and no sources or template
+                  rule: "!(has(self.pushBack) && self.pushBack) || (has(self.target) && has(self.target.policy) && self.target.policy == 'Once' && !(has(self.target.kind) && self.target.kind == 'ConfigMap') && !has(self.sources) && !has(self.template))"
             status:
               default:
                 conditions:
@@ -2048,10 +2161,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -2904,7 +3017,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -2916,14 +3029,14 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Synced")].reason
           name: Synced
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           priority: 1
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -3586,7 +3699,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -3595,13 +3708,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -4073,7 +4186,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.backendRef.name
+        - jsonPath: ".spec.backendRef.name"
           name: Backend
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -4082,10 +4195,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -4215,10 +4328,10 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.secretRef.name
+        - jsonPath: ".status.secretRef.name"
           name: Secret Name
           type: string
-        - jsonPath: .status.syncStatus
+        - jsonPath: ".status.syncStatus"
           name: Sync Status
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -4227,13 +4340,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: integer
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -4565,6 +4678,30 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version. Needs KV v2.
                         format: int32
@@ -4613,11 +4750,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -4631,12 +4769,39 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
                 vaultRef:
                   description: A Vault in this namespace.
                   properties:
@@ -5078,6 +5243,7 @@ rules:
       - hsm-secrets-remoteopenbao
       - hsm-secrets-restart-kms
       - hsm-secrets-restart-rollouts
+      - hsm-secrets-restart-template
       - hsm-secrets-restart
       - hsm-secrets-vault
       - hsm-secrets-vaultsecret
@@ -5753,7 +5919,7 @@ spec:
             - --client-go-qps=500
             - --client-go-burst=1000
             - --health-probe-bind-address=:8082
-            - --leader-election
+            - "--leader-election"
             - --leader-election-id=hsm-secrets-engine
           command:
             - /usr/bin/metacontroller
@@ -5771,8 +5937,8 @@ spec:
               name: engine-metrics
           resources:
             requests:
-              cpu: 50m
-              memory: 128Mi
+              cpu: "50m"
+              memory: "128Mi"
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -5821,8 +5987,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests:
-              cpu: 50m
-              memory: 192Mi
+              cpu: "50m"
+              memory: "192Mi"
           restartPolicy: Always
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,6 +1,7 @@
 import type { Resource } from '../api/kube/resource.ts';
 import type { Kube } from '../platform/kube/client.ts';
 import type { AgentInstall } from './runtime/install.ts';
+import { ObjectVersions } from './delivery/object-versions.ts';
 import { Deliveries } from './delivery/receipts.ts';
 import { Workloads } from './delivery/workloads.ts';
 import { WrittenTargets } from './delivery/written.ts';
@@ -32,6 +33,7 @@ export interface Dependencies extends Environment {
   access: ServerAccess;
   connections: Connections;
   written: WrittenTargets;
+  versions: ObjectVersions;
   deliveries: Deliveries;
   workloads: Workloads;
 }
@@ -46,6 +48,7 @@ export function dependenciesOf(environment: Environment): Dependencies {
     access,
     connections: new Connections(access),
     written: new WrittenTargets(informers),
+    versions: new ObjectVersions(informers),
     deliveries: new Deliveries(),
     workloads: new Workloads(informers, workloadKinds),
   };

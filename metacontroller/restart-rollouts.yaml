@@ -7,8 +7,6 @@ spec:
   resources:
     - apiVersion: argoproj.io/v1alpha1
       resource: rollouts
-      annotationSelector:
-        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true'] }]
   hooks:
     sync:
       version: v2

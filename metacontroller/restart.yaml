@@ -8,15 +8,15 @@ spec:
     - apiVersion: apps/v1
       resource: deployments
       annotationSelector:
-        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true'] }]
+        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true', all] }]
     - apiVersion: apps/v1
       resource: statefulsets
       annotationSelector:
-        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true'] }]
+        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true', all] }]
     - apiVersion: apps/v1
       resource: daemonsets
       annotationSelector:
-        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true'] }]
+        matchExpressions: [{ key: hsm.j5t.io/auto-reload, operator: In, values: ['true', all] }]
   hooks:
     sync:
       version: v2

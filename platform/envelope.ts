@@ -42,10 +42,13 @@ function checkHeader(purpose: Purpose, file: Uint8Array): number {
   return start.indexOf('\n', end + 1) + 1;
 }
 
+/** An intact envelope that none of the given identities opens. */
+export class OtherKeys extends Fault {}
+
 function openingFault(purpose: Purpose, error: unknown): Fault {
   if (error instanceof Fault) return error;
   return error instanceof Error && error.message.startsWith('no identity matched')
-    ? new Fault('InvalidInput', `the ${nounOf(purpose)} was sealed to other keys than these`)
+    ? new OtherKeys('InvalidInput', `the ${nounOf(purpose)} was sealed to other keys than these`)
     : damaged(purpose);
 }
 

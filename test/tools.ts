@@ -13,3 +13,4 @@ export const corednsPath = () => condaProgram('coredns');
 export const luaPath = () => debianProgram('lua5.1', 'lua5.1');
 export const prometheusPath = () => debianProgram('prometheus', 'prometheus');
 export const promtoolPath = () => debianProgram('promtool', 'prometheus');
+export const sopsPath = () => condaProgram('sops', 'sops', ['go-sops']);

@@ -1,6 +1,6 @@
 import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
-import { age, type Openers, openFor, reseal, seal } from '../../platform/envelope.ts';
+import { age, type Openers, openFor, OtherKeys, reseal, seal } from '../../platform/envelope.ts';
 
 /** The scopes that let an object open a value, the narrowest first. A ClusterHSMSecret has no namespace. */
 export const scopesOf = ({ namespace, name }: ObjectName): Record<'strict' | 'namespace' | 'cluster', string> => ({
@@ -21,19 +21,22 @@ async function fileOf(sealed: string): Promise<Uint8Array> {
   }
 }
 
+function refusalOf(key: string, cause: Error): Fault {
+  const fix =
+    cause instanceof OtherKeys
+      ? 'if this pool replaces the one that it was sealed to, bring its identities with `kubectl hsm restore`, or else seal it again'
+      : 'seal it again with `kubectl hsm seal`';
+  return new Fault('SealRefused', `the sealed key "${key}" does not open: ${cause.message}; ${fix}`);
+}
+
 /** Opens a value, given in base64 or age's armor, if it was sealed for this object. */
 export async function openValue(key: string, sealed: string, object: ObjectName, identities: Openers): Promise<string> {
-  const refuse = (cause: string): Fault =>
-    new Fault(
-      'SealRefused',
-      `the sealed key "${key}" does not open: ${cause}; seal it again with \`kubectl hsm seal\``,
-    );
   const value = await openFor('value', await fileOf(sealed), identities, Object.values(scopesOf(object))).catch(
     (error: unknown) => {
-      throw isFault(error, 'InvalidInput') ? refuse(error.message) : error;
+      throw isFault(error, 'InvalidInput') ? refusalOf(key, error) : error;
     },
   );
-  if (!value) throw refuse(`it was not sealed for ${keyOf(object).replace(/^\//, '')}`);
+  if (!value) throw refusalOf(key, new Error(`it was not sealed for ${keyOf(object).replace(/^\//, '')}`));
   return value.toString('base64');
 }
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { ObjectMeta, Strings } from '../kube/object.ts';
 import { CLUSTER_HSM_SECRETS } from '../kube/resource.ts';
-import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
-import { type Kind, READY_COLUMNS } from './kind.ts';
+import { deliverySpec, deliveryStatus, PATH_OR_SOURCES } from './delivery.ts';
+import { cel, type Kind, READY_COLUMNS } from './kind.ts';
 
 const Requirement = z.object({
   key: z.string().describe("The label's name."),
@@ -32,7 +32,19 @@ const ClusterHSMSecretSpec = z
     namespaceSelector: LabelSelector.describe('The namespaces to deliver to. `{}` matches all.'),
     ...deliverySpec,
   })
-  .meta(DELIVERY_RULES);
+  .meta(
+    cel(
+      PATH_OR_SOURCES,
+      {
+        rule: "!(has(self.target) && has(self.target.policy) && self.target.policy == 'Once')",
+        message: 'the policy Once needs an HSMSecret in each namespace',
+      },
+      {
+        rule: '!(has(self.template) && has(self.template.from)) || self.template.from.all(each, !has(each.configMap))',
+        message: 'a ClusterHSMSecret has no namespace to read a ConfigMap in',
+      },
+    ),
+  );
 
 export const ClusterHSMSecretStatus = z.object({
   ...deliveryStatus,

@@ -51,7 +51,22 @@ export const selection = {
     .record(z.string(), z.enum(['base64', 'hex']))
     .optional()
     .describe('Decode values from `base64` or `hex`, by key. `*` means every key.'),
+  spread: z
+    .array(z.string())
+    .max(32)
+    .optional()
+    .describe('Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.'),
   rename: Strings.optional().describe('Rename keys, as `old: new`.'),
+  rewrite: z
+    .array(
+      z.object({
+        regexp: z.string().max(4096).describe('A regular expression in RE2 syntax.'),
+        to: z.string().max(4096).describe('What replaces each match. `$1` is the first group.'),
+      }),
+    )
+    .max(16)
+    .optional()
+    .describe('Rewrite each key with these rules, in order.'),
   prefix: z.string().optional().describe('A prefix for each key.'),
 };
 
@@ -92,13 +107,34 @@ export const Source = z
   );
 export type Source = z.infer<typeof Source>;
 
-const Template = z.object({
-  data: Strings.describe("A Go template for each key of the target. `{{ .user }}` is the sources' key `user`."),
-  includeAll: z
-    .boolean()
-    .optional()
-    .describe("Also deliver the sources' keys. A templated key overrides one of the same name."),
-});
+const TemplateSource = z
+  .object({
+    configMap: Name.optional().describe('A ConfigMap in this namespace. Each of its keys is a template for that key.'),
+    keys: z.array(z.string()).optional().describe('Take only these keys of the ConfigMap.'),
+    spread: z
+      .boolean()
+      .optional()
+      .describe("Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered."),
+    text: z.string().optional().describe('One template that gives such a map.'),
+  })
+  .meta(cel({ rule: 'has(self.configMap) != has(self.text)', message: 'give configMap or text' }));
+
+const Template = z
+  .object({
+    from: z
+      .array(TemplateSource)
+      .max(8)
+      .optional()
+      .describe('More templates. A later one overrides an earlier one, and `data` overrides them all.'),
+    data: Strings.optional().describe(
+      "A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.",
+    ),
+    includeAll: z
+      .boolean()
+      .optional()
+      .describe("Also deliver the sources' keys. A templated key overrides one of the same name."),
+  })
+  .meta(cel({ rule: 'has(self.data) || has(self.from)', message: 'give data or from' }));
 
 const Target = z
   .object({
@@ -107,10 +143,10 @@ const Target = z
       .optional()
       .describe('`Secret`, the default, or `ConfigMap`. Far more accounts can read a ConfigMap.'),
     policy: z
-      .enum(['Owned', 'Kept', 'Merged'])
+      .enum(['Owned', 'Kept', 'Merged', 'Once'])
       .optional()
       .describe(
-        'An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.',
+        'An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.',
       ),
     onSourceDeleted: z
       .enum(['Keep', 'Delete'])
@@ -167,10 +203,10 @@ export const deliverySpec = {
 };
 export type DeliverySpec = z.infer<z.ZodObject<typeof deliverySpec>>;
 
-export const DELIVERY_RULES = cel({
+export const PATH_OR_SOURCES = {
   rule: '!(has(self.hsmPath) && has(self.sources))',
   message: 'give hsmPath or sources, not both',
-});
+};
 
 export const deliveryStatus = {
   ...commonStatus,

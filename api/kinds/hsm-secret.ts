@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { HSM_SECRETS } from '../kube/resource.ts';
-import { DELIVERY_RULES, deliverySpec, deliveryStatus } from './delivery.ts';
-import { compatibility, type Kind, NEW_STATUS, objectOf, READY_COLUMNS } from './kind.ts';
+import { deliverySpec, deliveryStatus, PATH_OR_SOURCES } from './delivery.ts';
+import { cel, compatibility, type Kind, NEW_STATUS, objectOf, READY_COLUMNS } from './kind.ts';
 
 const HSMSecretSpec = z
   .object({
@@ -12,6 +12,10 @@ const HSMSecretSpec = z
       .describe(
         'Deliver new versions automatically. The default is true. If false, a new version is delivered when you next edit `spec`.',
       ),
+    pushBack: z
+      .boolean()
+      .optional()
+      .describe("With the policy `Once`: push the Secret's later changes to its path. Needs a write grant."),
     parentRef: z
       .object({
         name: z.string().describe(compatibility('')),
@@ -22,7 +26,14 @@ const HSMSecretSpec = z
       .optional()
       .describe(compatibility('Every HSMSecret is handled.')),
   })
-  .meta(DELIVERY_RULES);
+  .meta(
+    cel(PATH_OR_SOURCES, {
+      rule:
+        "!(has(self.pushBack) && self.pushBack) || (has(self.target) && has(self.target.policy) && self.target.policy == 'Once' && " +
+        "!(has(self.target.kind) && self.target.kind == 'ConfigMap') && !has(self.sources) && !has(self.template))",
+      message: 'pushBack needs a Secret with the policy Once, and no sources or template',
+    }),
+  );
 
 export const HSMSecretStatus = z.object({
   ...deliveryStatus,

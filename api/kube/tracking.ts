@@ -13,3 +13,14 @@ export const TRACKING = [
   'applyset.kubernetes.io/',
   'app.kubernetes.io/instance',
 ];
+
+/** These tell a GitOps tool when and how to apply an object, so they belong on whatever it applies. */
+export const STEERING = [
+  ...['sync-wave', 'sync-options', 'compare-options', 'hook', 'hook-delete-policy'].map(
+    (name) => `argocd.argoproj.io/${name}`,
+  ),
+  ...['prune', 'reconcile', 'ssa', 'force', 'substitute'].map((name) => `kustomize.toolkit.fluxcd.io/${name}`),
+  ...['hook', 'hook-weight', 'hook-delete-policy', 'resource-policy'].map((name) => `helm.sh/${name}`),
+  'helm.toolkit.fluxcd.io/driftDetection',
+  'config.kubernetes.io/depends-on',
+];

@@ -173,6 +173,7 @@ export async function directPool(library: string, globals: Globals): Promise<Poo
     changeMembers: inClusterOnly,
     revoke: inClusterOnly,
     resealValue: envelope.resealValue,
+    openValues: envelope.openValues,
     takeOverUpstream: async () => ({ paths: await (await openToWrite())[1].tokenReplica.store.takeOverUpstream() }),
     retryPin: async (serial, lastTry) => (await find(globals.token ?? serial)).retryPin(lastTry, false),
     async unblockPin(serial, soPin) {

@@ -28,6 +28,8 @@ export interface Pool {
   changeMembers(change: 'add' | 'forget' | 'use', serial: string, force?: boolean): Promise<unknown>;
   revoke(serial: string): Promise<{ serial: string }>;
   resealValue: Handlers<'resealValue'>['resealValue'];
+  /** Only in direct mode: a cluster opens sealed values for nobody but the operator. */
+  openValues?: Handlers<'openValues'>['openValues'];
   /** Turns upstream's objects into records. */
   takeOverUpstream(): Promise<{ paths: number }>;
   retryPin(serial: string, lastTry: boolean): Promise<unknown>;

@@ -3,6 +3,11 @@ import { withPool } from '../backend/with-pool.ts';
 import { repeated } from '../options.ts';
 import type { Plugin } from '../plugin.ts';
 
+const backupOption = (): Option<'--backup <file>'> =>
+  new Option('--backup <file>', 'read this backup, with no cluster or token');
+const identityOption = (): Option<'--identity <file>'> =>
+  new Option('--identity <file>', 'the recovery key that opens --backup');
+
 export function addShapingCommands(plugin: Plugin): void {
   plugin
     .command('seal')
@@ -38,5 +43,24 @@ export function addShapingCommands(plugin: Plugin): void {
       'made-up values in place of the sources, with no cluster; may be repeated',
       repeated,
     )
+    .addOption(backupOption())
+    .addOption(identityOption())
+    .option('--adopt', 'annotate each Secret so that its HSMSecret can take it over later', false)
     .action(async (options) => (await import('../render.ts')).renderManifests(plugin.opts(), options));
+
+  plugin
+    .command('unseal')
+    .description("print HSMSecrets' sealed values as Secrets, with a token or a backup")
+    .option('-f, --filename <file>', 'the HSMSecret manifests', '-')
+    .addOption(backupOption())
+    .addOption(identityOption())
+    .action(async (options) => (await import('../render.ts')).unsealManifests(plugin.opts(), options));
+
+  plugin
+    .command('inject')
+    .description('print a text file with each hsm://PATH#KEY replaced by its value')
+    .option('-f, --filename <file>', 'the file', '-')
+    .addOption(backupOption())
+    .addOption(identityOption())
+    .action(async (options) => (await import('../inject.ts')).inject(plugin.opts(), options));
 }

@@ -18,6 +18,22 @@ export function addTransferCommands(plugin: Plugin): void {
     .action(async (path, options) => (await import('../secrets/import.ts')).importValues(plugin.opts(), path, options));
 
   plugin
+    .command('convert')
+    .description(
+      "turn the manifests of External Secrets, Sealed Secrets and SOPS, and Reloader's annotations, into ours",
+    )
+    .requiredOption('-f, --filename <file|folder>', 'the manifests; - is standard input')
+    .option('--path-prefix <path>', "put each of the old store's keys under this path")
+    .option('--in-place', 'edit the files, instead of printing the result', false)
+    .option(
+      '--values',
+      'store the values of the live Secrets and SOPS files, and offer the Secrets for take-over',
+      false,
+    )
+    .option('--dry-run', 'compare what would be delivered with the live Secrets, and change nothing', false)
+    .action(async (options) => (await import('../convert/convert.ts')).convert(plugin.opts(), options));
+
+  plugin
     .command('export')
     .description("print a secret's values, in a form that import reads")
     .addArgument(pathArgument())

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Fault, parse } from '../../api/fault.ts';
 import { Key } from '../../api/secret.ts';
 import { readText } from './file.ts';
-import { checkKey, lineAt } from './mistake.ts';
+import { checkKey, lineAt, refuseCiphertext } from './mistake.ts';
 import { documentsIn } from './yaml-parse.ts';
 import { valuesOfDocuments } from './yaml-value.ts';
 
@@ -24,9 +24,10 @@ const keyed = (value: z.ZodType<string>): z.ZodType<Record<string, string>> =>
 /** A Secret as it is written by hand, or printed by kubectl. */
 export const SecretManifest = z.object({
   kind: z.literal('Secret'),
-  metadata: z.object({ name: z.string(), namespace: z.string().optional(), labels: Strings, annotations: Strings }),
-  type: z.string().optional(),
-  immutable: z.boolean().optional(),
+  metadata: z.object({ name: z.string(), namespace: z.string().nullish(), labels: Strings, annotations: Strings }),
+  type: z.string().nullish(),
+  // kubectl reads YAML 1.1, where `yes` and `on` are true.
+  immutable: z.union([z.boolean(), z.stringbool()]).nullish(),
   data: keyed(
     z
       .string()
@@ -43,13 +44,25 @@ export const entriesOfManifest = ({ data, stringData }: SecretManifest): [string
     ...stringData,
   });
 
-const manifestsIn = (text: string, name: string): unknown[] =>
+const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|[{}]/gs;
+
+/** kubectl takes JSON objects one after another, as `jq` prints them. Each becomes a document. */
+function asDocuments(text: string): string {
+  if (!/^\s*\{\s*"/.test(text)) return text;
+  let depth = 0;
+  return text.replace(JSON_TOKEN, (token, offset: number) => {
+    depth += token === '{' ? 1 : token === '}' ? -1 : 0;
+    return token === '}' && depth === 0 && /^\s*\{/.test(text.slice(offset + 1, offset + 256)) ? '}\n--- ' : token;
+  });
+}
+
+export const manifestsIn = (text: string, name: string): unknown[] =>
   valuesOfDocuments(documentsIn(text, name, 'core'), text, name);
 
 /** The objects in a file, as `kubectl get` prints them or a person writes them. */
 export async function readManifests(path: string): Promise<unknown[]> {
-  const documents = manifestsIn(await readText(path, MANIFEST_BYTES), path);
-  const manifests = documents.flatMap((document) => List.safeParse(document).data?.items ?? [document]);
+  const text = asDocuments(refuseCiphertext(await readText(path, MANIFEST_BYTES), path));
+  const manifests = manifestsIn(text, path).flatMap((document) => List.safeParse(document).data?.items ?? [document]);
   if (manifests.length > 0) return manifests;
   throw new Fault('InvalidInput', `${path === '-' ? 'standard input' : path} holds no manifest`);
 }

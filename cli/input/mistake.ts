@@ -22,6 +22,16 @@ export function checkKey(key: string, where: () => string): string {
   return key;
 }
 
+/** SOPS writes a value in this form in each of its formats. */
+export function refuseCiphertext(text: string, name: string): string {
+  const offset = text.indexOf('ENC[AES256_GCM,data:');
+  if (offset < 0) return text;
+  throw new Fault(
+    'InvalidInput',
+    `${lineAt(name, text, offset)}: a value is still encrypted with SOPS; give the output of \`sops decrypt\``,
+  );
+}
+
 /** An escape such as `\ud800` has no bytes in UTF-8, and would be stored as U+FFFD. */
 export function checkText(text: string, where: () => string): string {
   if (/\p{Surrogate}/u.test(text))

@@ -4,7 +4,7 @@ import { randomPassword } from '../../api/generate.ts';
 import { LIMITS, SecretData } from '../../api/secret.ts';
 import { parseEnvFile } from './env-file.ts';
 import { readBytes, readText } from './file.ts';
-import { checkKey } from './mistake.ts';
+import { checkKey, refuseCiphertext } from './mistake.ts';
 import { ask } from './prompt.ts';
 
 type Entry = [key: string, value: Buffer | string];
@@ -29,7 +29,7 @@ export function formatOf(path: string): Format | undefined {
 }
 
 export async function entriesIn(path: string, format: Format): Promise<Entry[]> {
-  const text = await readText(path, TEXT_BYTES);
+  const text = refuseCiphertext(await readText(path, TEXT_BYTES), path);
   if (format === 'env') return parseEnvFile(text, path);
   const { parseYamlFile } = await import('./document.ts');
   if (format === 'yaml') return parseYamlFile(text, path);

@@ -1,5 +1,5 @@
 import { Fault, parse } from '../../api/fault.ts';
-import { Secret } from '../../api/kube/object.ts';
+import { controllerOf, Secret } from '../../api/kube/object.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { ANNOTATION, keyOf, type ObjectName } from '../../api/names.ts';
 import { SecretData } from '../../api/secret.ts';
@@ -19,12 +19,16 @@ interface Importing extends Storing {
 async function importSecret(globals: Globals, path: string, at: ObjectName, options: Importing): Promise<void> {
   const secret = await new Kube(globals).get(SECRETS, at, Secret);
   if (!secret) throw new Fault('NotFound', `there is no Secret ${keyOf(at)}`);
-  const manifest = options.manifest ? hsmSecretFor(path, globals, at, secret.type) : undefined;
+  const manifest = options.manifest ? hsmSecretFor(path, globals, at, secret) : undefined;
   await store(globals, path, parse(SecretData, secret.data, 'the Secret'), options, manifest);
-  if (manifest)
-    console.error(
-      `To hand the Secret over: kubectl -n ${at.namespace} annotate secret ${at.name} ${ANNOTATION.adopt}=true`,
-    );
+  if (!manifest) return;
+  const controller = controllerOf(secret);
+  const order = controller
+    ? `, apply the HSMSecret, and delete ${controller.kind} ${controller.name} once it is Ready`
+    : '';
+  console.error(
+    `To hand the Secret over: kubectl -n ${at.namespace} annotate secret ${at.name} ${ANNOTATION.takeOver}=true${order}`,
+  );
 }
 
 async function importFile(globals: Globals, path: string, file: string, options: Importing): Promise<void> {

@@ -80,6 +80,7 @@ rules:
       - hsm-secrets-remoteopenbao
       - hsm-secrets-restart-kms
       - hsm-secrets-restart-rollouts
+      - hsm-secrets-restart-template
       - hsm-secrets-restart
       - hsm-secrets-vault
       - hsm-secrets-vaultsecret

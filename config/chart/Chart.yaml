@@ -2,6 +2,6 @@
 apiVersion: v2
 name: hsm-secrets
 description: Keeps secrets on hardware security modules and delivers them as Secrets
-version: 0.1.0
-appVersion: 0.1.0
+version: "0.1.0"
+appVersion: "0.1.0"
 kubeVersion: ">=1.30.0-0"

@@ -7,8 +7,8 @@ imagePullSecrets: []
 replicas: 2
 resources:
   requests:
-    cpu: 50m
-    memory: 192Mi
+    cpu: "50m"
+    memory: "192Mi"
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
@@ -22,8 +22,8 @@ engine:
   image: ghcr.io/metacontroller/metacontroller:v4.17.2
   resources:
     requests:
-      cpu: 50m
-      memory: 128Mi
+      cpu: "50m"
+      memory: "128Mi"
 networkPolicy:
   enabled: true
 monitoring:

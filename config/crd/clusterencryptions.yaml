@@ -30,7 +30,7 @@ spec:
       additionalPrinterColumns:
         - name: Type
           type: string
-          jsonPath: .spec.type
+          jsonPath: ".spec.type"
         - name: Encrypted
           type: string
           jsonPath: .status.conditions[?(@.type=="Encrypted")].status
@@ -45,7 +45,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

@@ -30,10 +30,10 @@ spec:
       additionalPrinterColumns:
         - name: Matched
           type: integer
-          jsonPath: .status.matchedNamespaces
+          jsonPath: ".status.matchedNamespaces"
         - name: Synced
           type: integer
-          jsonPath: .status.syncedNamespaces
+          jsonPath: ".status.syncedNamespaces"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -42,7 +42,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object
@@ -168,11 +168,35 @@ spec:
                           enum:
                             - base64
                             - hex
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: string
                       rename:
                         description: "Rename keys, as `old: new`."
                         type: object
                         additionalProperties:
                           type: string
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        maxItems: 16
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            regexp:
+                              type: string
+                              maxLength: 4096
+                              description: A regular expression in RE2 syntax.
+                            to:
+                              type: string
+                              maxLength: 4096
+                              description: What replaces each match. `$1` is the first group.
+                          required:
+                            - regexp
+                            - to
                       prefix:
                         description: A prefix for each key.
                         type: string
@@ -190,16 +214,43 @@ spec:
                   description: Templates that compute the target's keys. By default every key is copied.
                   type: object
                   properties:
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      maxItems: 8
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            type: array
+                            items:
+                              type: string
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        x-kubernetes-validations:
+                          - rule: has(self.configMap) != has(self.text)
+                            message: give configMap or text
                     data:
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
                       additionalProperties:
                         type: string
-                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
+                  x-kubernetes-validations:
+                    - rule: has(self.data) || has(self.from)
+                      message: give data or from
                 target:
                   description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   type: object
@@ -211,12 +262,13 @@ spec:
                         - Secret
                         - ConfigMap
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       type: string
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                     onSourceDeleted:
                       description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       type: string
@@ -276,6 +328,10 @@ spec:
               x-kubernetes-validations:
                 - rule: "!(has(self.hsmPath) && has(self.sources))"
                   message: give hsmPath or sources, not both
+                - rule: "!(has(self.target) && has(self.target.policy) && self.target.policy == 'Once')"
+                  message: the policy Once needs an HSMSecret in each namespace
+                - rule: "!(has(self.template) && has(self.template.from)) || self.template.from.all(each, !has(each.configMap))"
+                  message: a ClusterHSMSecret has no namespace to read a ConfigMap in
               description: What is wanted.
             status:
               type: object

@@ -30,13 +30,13 @@ spec:
       additionalPrinterColumns:
         - name: Type
           type: string
-          jsonPath: .spec.deviceType
+          jsonPath: ".spec.deviceType"
         - name: Discovery
           type: string
-          jsonPath: .spec.discovery.autoDiscovery
+          jsonPath: ".spec.discovery.autoDiscovery"
         - name: Max Devices
           type: integer
-          jsonPath: .spec.maxDevices
+          jsonPath: ".spec.maxDevices"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -45,7 +45,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

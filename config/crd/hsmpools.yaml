@@ -30,16 +30,16 @@ spec:
       additionalPrinterColumns:
         - name: Total
           type: integer
-          jsonPath: .status.totalDevices
+          jsonPath: ".status.totalDevices"
         - name: Available
           type: integer
-          jsonPath: .status.availableDevices
+          jsonPath: ".status.availableDevices"
         - name: Reporting
           type: string
           jsonPath: .status.reportingPods[*].podName
         - name: Phase
           type: string
-          jsonPath: .status.phase
+          jsonPath: ".status.phase"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -48,10 +48,10 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Last Aggregation
           type: date
-          jsonPath: .status.lastAggregationTime
+          jsonPath: ".status.lastAggregationTime"
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

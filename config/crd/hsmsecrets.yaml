@@ -30,10 +30,10 @@ spec:
       additionalPrinterColumns:
         - name: Secret Name
           type: string
-          jsonPath: .status.secretRef.name
+          jsonPath: ".status.secretRef.name"
         - name: Sync Status
           type: string
-          jsonPath: .status.syncStatus
+          jsonPath: ".status.syncStatus"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -42,13 +42,13 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Version
           type: integer
-          jsonPath: .status.version
+          jsonPath: ".status.version"
         - name: Last Sync
           type: date
-          jsonPath: .status.lastSyncTime
+          jsonPath: ".status.lastSyncTime"
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object
@@ -140,11 +140,35 @@ spec:
                           enum:
                             - base64
                             - hex
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: string
                       rename:
                         description: "Rename keys, as `old: new`."
                         type: object
                         additionalProperties:
                           type: string
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        maxItems: 16
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            regexp:
+                              type: string
+                              maxLength: 4096
+                              description: A regular expression in RE2 syntax.
+                            to:
+                              type: string
+                              maxLength: 4096
+                              description: What replaces each match. `$1` is the first group.
+                          required:
+                            - regexp
+                            - to
                       prefix:
                         description: A prefix for each key.
                         type: string
@@ -162,16 +186,43 @@ spec:
                   description: Templates that compute the target's keys. By default every key is copied.
                   type: object
                   properties:
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      maxItems: 8
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            type: array
+                            items:
+                              type: string
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        x-kubernetes-validations:
+                          - rule: has(self.configMap) != has(self.text)
+                            message: give configMap or text
                     data:
+                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                       type: object
                       additionalProperties:
                         type: string
-                      description: A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
+                  x-kubernetes-validations:
+                    - rule: has(self.data) || has(self.from)
+                      message: give data or from
                 target:
                   description: The kind and lifecycle of the object to write. The default is an owned Secret.
                   type: object
@@ -183,12 +234,13 @@ spec:
                         - Secret
                         - ConfigMap
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       type: string
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                     onSourceDeleted:
                       description: Whether to `Keep`, the default, or `Delete` the target when a source path is deleted.
                       type: string
@@ -246,6 +298,9 @@ spec:
                 autoSync:
                   description: Deliver new versions automatically. The default is true. If false, a new version is delivered when you next edit `spec`.
                   type: boolean
+                pushBack:
+                  description: "With the policy `Once`: push the Secret's later changes to its path. Needs a write grant."
+                  type: boolean
                 parentRef:
                   description: Accepted for compatibility only, and has no effect. Every HSMSecret is handled.
                   type: object
@@ -267,6 +322,8 @@ spec:
               x-kubernetes-validations:
                 - rule: "!(has(self.hsmPath) && has(self.sources))"
                   message: give hsmPath or sources, not both
+                - rule: "!(has(self.pushBack) && self.pushBack) || (has(self.target) && has(self.target.policy) && self.target.policy == 'Once' && !(has(self.target.kind) && self.target.kind == 'ConfigMap') && !has(self.sources) && !has(self.template))"
+                  message: pushBack needs a Secret with the policy Once, and no sources or template
               description: What is wanted.
             status:
               type: object

@@ -36,10 +36,10 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Last Sync
           type: date
-          jsonPath: .status.lastSyncTime
+          jsonPath: ".status.lastSyncTime"
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

@@ -30,7 +30,7 @@ spec:
       additionalPrinterColumns:
         - name: Phase
           type: string
-          jsonPath: .status.phase
+          jsonPath: ".status.phase"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -42,14 +42,14 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Synced")].reason
         - name: Version
           type: string
-          jsonPath: .status.version
+          jsonPath: ".status.version"
         - name: Address
           type: string
-          jsonPath: .status.address
+          jsonPath: ".status.address"
           priority: 1
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

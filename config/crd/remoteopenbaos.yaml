@@ -30,7 +30,7 @@ spec:
       additionalPrinterColumns:
         - name: Phase
           type: string
-          jsonPath: .status.phase
+          jsonPath: ".status.phase"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -39,13 +39,13 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Version
           type: string
-          jsonPath: .status.version
+          jsonPath: ".status.version"
         - name: Address
           type: string
-          jsonPath: .status.address
+          jsonPath: ".status.address"
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

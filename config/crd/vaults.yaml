@@ -30,7 +30,7 @@ spec:
       additionalPrinterColumns:
         - name: Backend
           type: string
-          jsonPath: .spec.backendRef.name
+          jsonPath: ".spec.backendRef.name"
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -39,10 +39,10 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
         - name: Address
           type: string
-          jsonPath: .status.address
+          jsonPath: ".status.address"
         - name: Age
           type: date
-          jsonPath: .metadata.creationTimestamp
+          jsonPath: ".metadata.creationTimestamp"
       schema:
         openAPIV3Schema:
           type: object

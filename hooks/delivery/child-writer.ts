@@ -1,6 +1,6 @@
 // Writes an owned Secret, by returning it to Metacontroller as a child.
 import type { Fault } from '../../api/fault.ts';
-import { ANNOTATION, CONTROLLER_UID_LABEL } from '../../api/names.ts';
+import { ANNOTATION, CONTROLLER_UID_LABEL, WRITTEN_LABEL } from '../../api/names.ts';
 import { adoptionOf, covers, ownedBy, ownerOf, stamped } from '../runtime/children.ts';
 import type { Effect } from '../runtime/controller.ts';
 import { isChildOf, type Owner, takeoverConflict } from './ownership.ts';
@@ -24,7 +24,10 @@ export function writeChild(owner: Owner, { at, found, observed }: FoundTarget, s
   if (!found) return { child, done: false };
   if (!isChildOf(owner, found))
     return (
-      takeoverConflict(owner, found) ?? { effects: [patchOf(found, adoptionOf(resource, parent, found))], done: false }
+      takeoverConflict(owner, found, shape) ?? {
+        effects: [patchOf(found, adoptionOf(resource, parent, found))],
+        done: false,
+      }
     );
 
   const applied = found.metadata.annotations[ANNOTATION.applied] === child.metadata.annotations?.[ANNOTATION.applied];
@@ -43,6 +46,7 @@ export const isCopy = ({ digest, deliveredUid }: Owner, child: Target): boolean 
 
 export function releaseOf({ parent }: Owner, child: Target): Effect {
   const ownerReferences = child.metadata.ownerReferences.filter(({ uid }) => uid !== parent.metadata.uid);
-  const annotations = { [ANNOTATION.owner]: null };
-  return patchOf(child, { metadata: { labels: { [CONTROLLER_UID_LABEL]: null }, annotations, ownerReferences } });
+  const annotations = { [ANNOTATION.owner]: null, [ANNOTATION.written]: null };
+  const labels = { [CONTROLLER_UID_LABEL]: null, [WRITTEN_LABEL]: null };
+  return patchOf(child, { metadata: { labels, annotations, ownerReferences } });
 }

@@ -4,7 +4,7 @@ import { Fault } from '../../api/fault.ts';
 import { REFUSED_TYPES } from '../../api/kinds/delivery.ts';
 import { controllerOf } from '../../api/kube/object.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, WRITTEN_LABEL } from '../../api/names.ts';
-import { controllerReference, covers, ownerOf } from '../runtime/children.ts';
+import { controllerReference, covers, otherOwnersOf, ownerOf } from '../runtime/children.ts';
 import type { Effect, Patch } from '../runtime/controller.ts';
 import { sameJson } from '../runtime/digest.ts';
 import { consents, keeperOf, type Mark, markOf, marksOf, type Owner, takeoverConflict } from './ownership.ts';
@@ -79,14 +79,20 @@ function patchIfDifferent(
 function writeWhole(owner: Owner, target: FoundTarget, shape: Shape): Effect[] | Fault {
   const { at, policy, found } = target;
   const { resource, parent, digest } = owner;
-  const others = found?.metadata.ownerReferences.filter((other) => !other.controller) ?? [];
+  const others = found ? otherOwnersOf(found) : [];
   const metadataFor = (object: Target | undefined): object => {
     const { labels, annotations } = metadataOf(owner, { ...target, found: object }, shape);
     // Removing this label releases a former child from Metacontroller.
     const released = object?.metadata.labels[CONTROLLER_UID_LABEL] ? without([CONTROLLER_UID_LABEL]) : {};
+    const spent = object?.metadata.annotations[ANNOTATION.takeOver] ? without([ANNOTATION.takeOver]) : {};
     return {
       labels: { ...labels, ...released },
-      annotations: { ...annotations, ...stampsOf(shape, at, digest), [ANNOTATION.owner]: ownerOf(resource, parent) },
+      annotations: {
+        ...annotations,
+        ...spent,
+        ...stampsOf(shape, at, digest),
+        [ANNOTATION.owner]: ownerOf(resource, parent),
+      },
       ownerReferences: policy === 'Kept' ? others : [...others, controllerReference(resource, parent)],
     };
   };
@@ -100,7 +106,7 @@ function writeWhole(owner: Owner, target: FoundTarget, shape: Shape): Effect[] |
     ...immutable,
   };
   if (!found) return [{ effect: 'create', resource: TARGETS[at.kind].resource, manifest }];
-  const conflict = takeoverConflict(owner, found);
+  const conflict = takeoverConflict(owner, found, shape);
   if (conflict) return conflict;
   const repeated = wasWrittenAs(owner, target, shape);
   const replacement = replacementOf(found, shape, manifest, repeated);

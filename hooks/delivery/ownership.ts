@@ -6,7 +6,7 @@ import { KMS_SECRETS, type Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf } from '../../api/names.ts';
 import { holderOf, ownerOf } from '../runtime/children.ts';
 import type { Digest } from '../runtime/digest.ts';
-import type { Target, TargetSpec } from './target.ts';
+import { type Contents, dataPatch, type Target, type TargetSpec } from './target.ts';
 
 /** The parent that targets are written for. */
 export interface Owner {
@@ -105,14 +105,45 @@ function mayTake(taker: Owner, target: Target): boolean {
     : owner === ownerOf(resource, parent);
 }
 
-export function takeoverConflict(owner: Owner, target: Target): Fault | undefined {
-  if (mayTake(owner, target)) return undefined;
-  const word = keeperOf(owner, target) ? owner.parent.metadata.name : '"true"';
-  const consent = controllerOf(target)
-    ? ''
-    : `, or annotate it with ${ANNOTATION.adopt}: ${word} to have it overwritten`;
-  return new Fault(
-    'Conflict',
-    `${target.kind} ${keyOf(target.metadata)} belongs to ${holderOf(target)}; choose another name${consent}`,
+/** Operators that leave a Secret alone once it has another controller, or once their own object is gone. */
+export const PEER_KINDS = ['ExternalSecret', 'SealedSecret'];
+
+/** What would change if the target were given these contents. It names no value. */
+export function differencesOf(target: Pick<Target, keyof Contents>, { type, immutable, data }: Contents): string[] {
+  const verdictOn = (key: string): string =>
+    Object.hasOwn(data, key) ? (Object.hasOwn(target.data, key) ? 'changed' : 'added') : 'removed';
+  return [
+    ...(target.type === type ? [] : [`the type would be ${type}`]),
+    ...(target.immutable && !immutable ? ['it would not be immutable'] : []),
+    ...Object.keys(dataPatch(target, data, Object.keys(target.data))).map(
+      (key) => `"${key}" would be ${verdictOn(key)}`,
+    ),
+  ];
+}
+
+/** Whether a target that is not ours has agreed to be taken over as it is. */
+function isOffered({ parent }: Owner, target: Target): boolean {
+  const controller = controllerOf(target);
+  return (
+    consents(target, ANNOTATION.takeOver, parent.metadata.name) &&
+    (controller ? PEER_KINDS.includes(controller.kind) : writersOf(target).length === 0)
   );
+}
+
+export function takeoverConflict(owner: Owner, target: Target, contents: Contents): Fault | undefined {
+  if (mayTake(owner, target)) return undefined;
+  const { name } = owner.parent.metadata;
+  const conflict = (cause: string): Fault => new Fault('Conflict', `${target.kind} ${keyOf(target.metadata)} ${cause}`);
+  const overwrite = `annotate it with ${ANNOTATION.adopt}: ${keeperOf(owner, target) ? name : '"true"'} to have it overwritten`;
+  if (isOffered(owner, target)) {
+    const differences = consents(target, ANNOTATION.adopt, name) ? [] : differencesOf(target, contents);
+    if (differences.length === 0) return undefined;
+    return conflict(
+      `is not taken over, since ${differences.slice(0, 5).join(', ')}; correct the source, or ${overwrite}`,
+    );
+  }
+  const controller = controllerOf(target);
+  const takeOver = `, or annotate it with ${ANNOTATION.takeOver}: "true" to take it over as it is`;
+  const fix = controller ? (PEER_KINDS.includes(controller.kind) ? takeOver : '') : `, or ${overwrite}`;
+  return conflict(`belongs to ${holderOf(target)}; choose another name${fix}`);
 }

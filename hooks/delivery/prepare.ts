@@ -11,7 +11,7 @@ import { type Delivered, formatDelivered, parseDelivered, rollsBack } from './re
 import { hasOldSeal, isIntact, type Shape, shapeOf } from './shape.ts';
 import { isConfirmed, onlySecretOf, type Reading, secretsOf, type Snapshot } from './snapshot.ts';
 import type { FoundTarget, Target, TargetSpec } from './target.ts';
-import { dataOf } from './values.ts';
+import { type ConfigMaps, dataOf } from './values.ts';
 
 export interface DeliveringParent extends Stored {
   spec: Pick<DeliverySpec, 'template' | 'target' | 'secretName' | 'secretType'>;
@@ -21,6 +21,7 @@ export interface DeliveringParent extends Stored {
 export interface SourceInputs {
   parent: DeliveringParent;
   reading: Reading;
+  configMaps?: ConfigMaps;
   digest: Digest;
   now: Date;
 }
@@ -129,11 +130,12 @@ export function rollbackOf(inputs: SourceInputs, owner: Owner, { at, policy, fou
 }
 
 export function prepare(inputs: SourceInputs): Prepared | Fault {
-  const { parent, reading, digest } = inputs;
+  const { parent, reading, digest, configMaps } = inputs;
   const snapshot = reading.result;
   if (snapshot instanceof Fault) return snapshot;
   return attempt(() => {
-    const data = dataOf(snapshot.reads, parent.spec.template, Buffer.from(digest(parent.metadata, 'salt')));
+    const seed = Buffer.from(digest(parent.metadata, 'salt'));
+    const data = dataOf(snapshot.reads, parent.spec.template, { seed, configMaps });
     return {
       ...shapeOf(parent.spec, data, revisionsOf(inputs, snapshot), snapshot.metadata),
       checksum: checksumOf(inputs, data),

@@ -7,10 +7,9 @@ import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';
 import { ownerOf } from '../runtime/children.ts';
 import type { Decision } from '../runtime/controller.ts';
-import { deliver, type Desired, type Targets } from './deliver.ts';
+import { deliver, type Desired } from './deliver.ts';
 import { type FetchedTargets, fetchTargets } from './fetch-targets.ts';
 import {
-  type DeliveringParent,
   prepare,
   type Prepared,
   removesTargets,
@@ -19,6 +18,7 @@ import {
   type SourceInputs,
   targetIn,
 } from './prepare.ts';
+import type { SingleTargetInputs } from './single-parent.ts';
 import { currentSeal, hasOldSeal, isIntact } from './shape.ts';
 import { isConfirmed } from './snapshot.ts';
 import {
@@ -30,17 +30,9 @@ import {
   reportFailure,
   reportProgress,
 } from './status.ts';
+import { syncOnce } from './once.ts';
 import { markOf } from './ownership.ts';
 import { dataPatch, isEmpty, patchOf, type Target } from './target.ts';
-
-export interface SingleTargetParent extends DeliveringParent {
-  spec: DeliveringParent['spec'] & { autoSync?: boolean };
-  status?: HSMSecretStatus | undefined;
-}
-
-interface SingleTargetInputs extends SourceInputs, Targets {
-  parent: SingleTargetParent;
-}
 
 export function fetchSingleTarget(
   readers: Parameters<typeof fetchTargets>[0],
@@ -90,6 +82,7 @@ function isPaused(inputs: SingleTargetInputs, found: Target, prepared: Prepared)
 export function syncSingleTarget(inputs: SingleTargetInputs): Decision<HSMSecretStatus> {
   const { parent, owner, digest } = inputs;
   const { at } = targetIn(parent.metadata.namespace, parent);
+  if (parent.spec.target?.policy === 'Once') return syncOnce(inputs, at);
   const [target] = inputs.targets;
   const found = target?.found;
   const prepared = (target && rollbackOf(inputs, owner, target)) ?? prepare(inputs);

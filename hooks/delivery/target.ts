@@ -22,7 +22,7 @@ export interface Place extends ObjectName {
 
 export interface TargetSpec {
   at: Place;
-  policy: 'Owned' | 'Kept' | 'Merged';
+  policy: 'Owned' | 'Kept' | 'Merged' | 'Once';
 }
 
 export interface FoundTarget extends TargetSpec {
@@ -73,7 +73,11 @@ const hashOf = (value: string): string => `#${hash('sha256', value, 'base64')}`;
 export const withHashes = (data: SecretData): SecretData => mapped(data, hashOf);
 
 /** The merge patch that gives a target these values, and removes the keys `unwanted`. It is empty if there is nothing to do. */
-export function dataPatch({ data: held }: Target, data: SecretData, unwanted: string[]): Record<string, string | null> {
+export function dataPatch(
+  { data: held }: Pick<Target, 'data'>,
+  data: SecretData,
+  unwanted: string[],
+): Record<string, string | null> {
   const holds = (key: string, value: string): boolean => held[key] === value || held[key] === hashOf(value);
   return Object.fromEntries([
     ...unwanted.filter((key) => Object.hasOwn(held, key) && !Object.hasOwn(data, key)).map((key) => [key, null]),

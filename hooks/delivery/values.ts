@@ -3,7 +3,8 @@ import type { DeliverySpec } from '../../api/kinds/delivery.ts';
 import { type SecretData, sortedEntries } from '../../api/secret.ts';
 import { renderFairly } from '../template/offload.ts';
 import type { Input, Rendering } from '../template/render.ts';
-import type { SourceRead } from './snapshot.ts';
+import { membersIn, rewritten } from './reshape.ts';
+import type { SourceRead, SourceSecret } from './snapshot.ts';
 
 const ENCODINGS = { base64: /^[\w+/-]*={0,2}$/, hex: /^[0-9a-fA-F]*$/ };
 const own = <T>(map: Record<string, T> | undefined, key: string): T | undefined =>
@@ -38,28 +39,46 @@ export function unselected(source: SourceRead['source'], path: string, delivered
   );
 }
 
+/** One stored secret's keys, under their final names. */
+function selectedFrom(source: SourceRead['source'], { path, data }: SourceSecret): Selected[] {
+  const { keys, decode, spread, rename, rewrite } = source;
+  const entries = sortedEntries(data)
+    .filter(([key]) => keys?.includes(key) ?? true)
+    .flatMap(([key, stored]) => {
+      const what = path ? `key "${key}" of "${path}"` : `the sealed key "${key}"`;
+      const bytes = Buffer.from(decoded(stored, own(decode, key) ?? own(decode, '*'), what), 'base64');
+      if (!spread?.includes(key)) return [{ given: key, bytes, what }];
+      return membersIn(bytes, what).map(([given, value]) => ({ given, bytes: value, what: `a member of ${what}` }));
+    });
+  const names = rewritten(
+    entries.map(({ given }) => own(rename, given) ?? given),
+    rewrite,
+  );
+  return entries.map((entry, at) => ({ ...entry, key: prefixOf(source, path) + names[at], path }));
+}
+
 /** One source's keys. Two values under one name are an error, since nothing says which is meant. */
 function valuesOf({ source, secrets }: SourceRead): Value[] {
-  const { glob, keys, decode, rename, optional, generate } = source;
-  const taken = new Map<string, { value: string; what: string; path: string | undefined }>();
-  for (const { path, data } of secrets) {
-    for (const [key, stored] of sortedEntries(data).filter(([name]) => keys?.includes(name) ?? true)) {
-      const what = path ? `key "${key}" of "${path}"` : `the sealed key "${key}"`;
-      const [name, value] = [
-        prefixOf(source, path) + (own(rename, key) ?? key),
-        decoded(stored, own(decode, key) ?? own(decode, '*'), what),
-      ];
-      const rival = taken.get(name);
-      if (rival && rival.value !== value)
-        throw new Fault(
-          'InvalidSecret',
-          `${rival.what} and ${what} would both be "${name}"; use ${glob ? 'prefixWithPath' : 'rename'}`,
-        );
-      taken.set(name, { value, what, path });
-    }
+  const { glob, keys = [], decode, spread = [], rename, optional, generate } = source;
+  const selected = secrets.flatMap((secret) => selectedFrom(source, secret));
+  const taken = new Map<string, Selected>();
+  for (const value of selected) {
+    const rival = taken.get(value.key);
+    if (rival && !rival.bytes.equals(value.bytes))
+      throw new Fault(
+        'InvalidSecret',
+        `${rival.what} and ${value.what} would both be "${value.key}"; use ${glob ? 'prefixWithPath' : 'rename'}`,
+      );
+    taken.set(value.key, value);
   }
-  const named = [...(keys ?? []), ...Object.keys({ ...rename, ...generate, ...decode }).filter((key) => key !== '*')];
-  const missing = named.find((key) => !secrets.some(({ data }) => Object.hasOwn(data, key)));
+  const named = [
+    ...keys,
+    ...spread,
+    ...Object.keys({ ...rename, ...generate, ...decode }).filter((key) => key !== '*'),
+  ];
+  const missing = named.find(
+    (key) => !secrets.some(({ data }) => Object.hasOwn(data, key)) && !selected.some(({ given }) => given === key),
+  );
   if (missing !== undefined && !optional) {
     const origin = source.path ?? glob;
     throw new Fault(
@@ -67,7 +86,14 @@ function valuesOf({ source, secrets }: SourceRead): Value[] {
       `${origin === undefined ? 'the sealed source' : `"${origin}"`} has no key "${missing}"; store it, or make the source optional`,
     );
   }
-  return [...taken].map(([key, { value, path }]) => ({ key, bytes: Buffer.from(value, 'base64'), path }));
+  return [...taken.values()];
+}
+
+interface Selected extends Value {
+  /** Its name before `rename`. */
+  given: string;
+  /** Names it in a message. */
+  what: string;
 }
 
 interface Value {
@@ -84,18 +110,49 @@ export interface Dialect {
   zero: Rendering['zero'];
 }
 
-/** The data to deliver. Of two sources with one key the later wins. `seed` makes salted functions repeatable. */
+/** By name, the text keys of the ConfigMaps that `template.from` names and that exist. */
+export type ConfigMaps = ReadonlyMap<string, Record<string, string>>;
+
+interface Surroundings {
+  /** Makes salted functions repeatable. */
+  seed: Buffer;
+  dialect?: Dialect;
+  configMaps?: ConfigMaps | undefined;
+}
+
+/** A spec's templates, in the order in which they override each other. */
+function layersOf(
+  { from = [], data = {} }: NonNullable<DeliverySpec['template']>,
+  configMaps: ConfigMaps | undefined,
+): { templates: Record<string, string>; spread?: boolean | undefined }[] {
+  const layers = from.map(({ configMap: name, keys, spread, text = '' }) => {
+    if (name === undefined) return { templates: { text }, spread: true };
+    const all = configMaps?.get(name);
+    const missing = all ? keys?.find((key) => !Object.hasOwn(all, key)) : '';
+    if (!all || missing !== undefined)
+      throw new Fault(
+        'TemplateFailed',
+        all ? `ConfigMap ${name} has no key "${missing}"; add it` : `there is no ConfigMap ${name}; create it`,
+      );
+    return { templates: Object.fromEntries(sortedEntries(all).filter(([key]) => keys?.includes(key) ?? true)), spread };
+  });
+  return [...layers, { templates: data }];
+}
+
+/** The data to deliver. Of two sources with one key the later wins. */
 export function dataOf(
   reads: SourceRead[],
   template: DeliverySpec['template'],
-  seed: Buffer,
-  dialect?: Dialect,
+  { seed, dialect, configMaps }: Surroundings,
 ): SecretData {
   const values = reads.flatMap(valuesOf);
   const dot = Object.fromEntries(values.map((value) => [value.key, dialect?.dotOf(value) ?? value.bytes]));
-  const rendered = template && renderFairly(template.data, { values: dot, seed, zero: dialect?.zero });
+  const rendered = (template ? layersOf(template, configMaps) : []).flatMap(({ templates, spread }) => {
+    const outputs = Object.entries(renderFairly(templates, { values: dot, seed, zero: dialect?.zero }));
+    return spread ? outputs.flatMap(([key, bytes]) => membersIn(bytes, `the output of template "${key}"`)) : outputs;
+  });
   return Object.fromEntries([
     ...(!template || template.includeAll ? values : []).map(({ key, bytes }) => [key, bytes.toString('base64')]),
-    ...Object.entries(rendered ?? {}).map(([key, bytes]) => [key, bytes.toString('base64')]),
+    ...rendered.map(([key, bytes]) => [key, bytes.toString('base64')]),
   ]);
 }

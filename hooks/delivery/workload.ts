@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { ObjectMeta } from '../../api/kube/object.ts';
+import { ObjectMeta, Strings } from '../../api/kube/object.ts';
+import { ANNOTATION, KMS_GROUP } from '../../api/names.ts';
 import { type Place, placeKey, type TargetKind } from './target.ts';
 
 const Named = z.object({ name: z.string().optional() }).optional();
@@ -18,7 +19,18 @@ const PodSpec = z.object({
   volumes: z.array(Volume).nullish(),
 });
 
-const Templated = z.object({ template: z.object({ spec: PodSpec.optional() }).optional() });
+const PodTemplate = z.object({
+  metadata: z.object({ annotations: Strings.nullish() }).optional(),
+  spec: PodSpec.optional(),
+});
+const Templated = z.object({ template: PodTemplate.optional() });
+
+/** `delivered` follows what the operator delivers, and `all` follows every Secret and ConfigMap. */
+function followingOf(annotations: Record<string, string>): 'delivered' | 'all' | undefined {
+  if (annotations[ANNOTATION.autoReload] === 'all') return 'all';
+  const optsIn = [ANNOTATION.autoReload, `${KMS_GROUP}/auto-reload`].some((name) => annotations[name] === 'true');
+  return optsIn ? 'delivered' : undefined;
+}
 
 function usedBy({ containers, initContainers, volumes }: z.infer<typeof PodSpec>, namespace: string): Place[] {
   const all = [...(containers ?? []), ...(initContainers ?? [])];
@@ -44,11 +56,23 @@ export const Workload = z
   .object({
     kind: z.string().optional(),
     metadata: ObjectMeta,
-    spec: Templated.extend({ jobTemplate: z.object({ spec: Templated }).optional() }),
+    spec: Templated.extend({
+      jobTemplate: z.object({ spec: Templated }).optional(),
+      updateStrategy: z.object({ type: z.string().optional() }).optional(),
+    }),
   })
-  .transform(({ kind, metadata, spec }) => ({
-    kind,
-    metadata,
-    uses: usedBy((spec.jobTemplate?.spec ?? spec).template?.spec ?? {}, metadata.namespace),
-  }));
+  .transform(({ kind, metadata, spec }) => {
+    const { template } = spec.jobTemplate?.spec ?? spec;
+    const ofPods = template?.metadata?.annotations ?? {};
+    return {
+      kind,
+      metadata,
+      uses: usedBy(template?.spec ?? {}, metadata.namespace),
+      follows: followingOf({ ...ofPods, ...metadata.annotations }),
+      /** What the last restart wrote into the Pod template. */
+      stamp: ofPods[ANNOTATION.restart],
+      /** Its controller replaces a Pod only once someone deletes it. */
+      isOnDelete: spec.updateStrategy?.type === 'OnDelete',
+    };
+  });
 export type Workload = z.infer<typeof Workload>;

@@ -1,17 +1,13 @@
 import { EventEmitter } from 'node:events';
 import type { Resource } from '../../api/kube/resource.ts';
-import { ANNOTATION, KMS_GROUP } from '../../api/names.ts';
 import { Index } from '../runtime/informer-index.ts';
 import type { Informer, Informers } from '../runtime/informers.ts';
 import { placeKey } from './target.ts';
 import { Workload } from './workload.ts';
 
-export const optsIn = ({ metadata }: Workload): boolean =>
-  [ANNOTATION.autoReload, `${KMS_GROUP}/auto-reload`].some((name) => metadata.annotations[name] === 'true');
-
 /** No selector can pick by annotation, so every workload is watched, and of the others almost nothing is kept. */
 const Watched = Workload.transform((workload): Workload =>
-  optsIn(workload)
+  workload.follows
     ? workload
     : { ...workload, metadata: { ...workload.metadata, labels: {}, annotations: {} }, uses: [] },
 );

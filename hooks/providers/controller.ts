@@ -7,9 +7,11 @@ import { type Resource, SECRETS } from '../../api/kube/resource.ts';
 import { deliver } from '../delivery/deliver.ts';
 import type { FetchedTargets } from '../delivery/fetch-targets.ts';
 import { singleReceipt } from '../delivery/receipts.ts';
-import { fetchSingleTarget, type SingleTargetParent, syncSingleTarget } from '../delivery/single-target.ts';
+import type { SingleTargetParent } from '../delivery/single-parent.ts';
+import { fetchSingleTarget, syncSingleTarget } from '../delivery/single-target.ts';
 import type { Reading } from '../delivery/snapshot.ts';
 import { withMutated } from '../delivery/status.ts';
+import { configMapsFingerprint, fetchConfigMaps, watchConfigMaps } from '../delivery/template-config-maps.ts';
 import type { Dependencies } from '../dependencies.ts';
 import type { AnyController, Controller, Decision, Refusals, SourceWatch } from '../runtime/controller.ts';
 import type { Digest } from '../runtime/digest.ts';
@@ -112,16 +114,21 @@ export function deliveringController<
 /** A kind with one target in its own namespace, such as HSMSecret. */
 export function singleTargetController<P extends SingleTargetParent & ProvidedParent, Write = never>(
   dependencies: Dependencies,
-  kind: Omit<DeliveringKind<P, Reading, FetchedTargets, Write>, 'fetchTargets' | 'decide'>,
+  kind: Omit<DeliveringKind<P, Reading, FetchedTargets, Write>, 'fetchTargets' | 'decide' | 'watches'>,
   overrides?: DeliveryStatus,
 ): AnyController {
-  const { deliveries, digest } = dependencies;
+  const { kube, deliveries, versions, digest } = dependencies;
   deliveries.follow(kind.parents, singleReceipt);
   return deliveringController(dependencies, {
     ...kind,
     hasChildren: true,
-    fetchTargets: (parent, reading, children) =>
-      fetchSingleTarget(dependencies, kind.parents.resource, { parent, reading, digest }, children),
+    localFingerprint: (parent, written) =>
+      (kind.localFingerprint?.(parent, written) ?? written) + configMapsFingerprint(versions, parent),
+    watches: [watchConfigMaps(versions, kind.parents)],
+    fetchTargets: async (parent, reading, children) => ({
+      configMaps: await fetchConfigMaps(kube, parent),
+      ...(await fetchSingleTarget(dependencies, kind.parents.resource, { parent, reading, digest }, children)),
+    }),
     decide(inputs) {
       const decision = syncSingleTarget(inputs);
       return { ...decision, status: { ...decision.status, ...overrides } };

@@ -10,11 +10,12 @@ const NONE = Object.freeze({});
 function slim<P extends HSMSecret | ClusterHSMSecret>(parent: P): P {
   const { metadata, spec, status } = parent;
   const sources = spec.sources?.map((source) => ({ ...source, sealed: source.sealed && {} }));
+  const from = spec.template?.from?.map(({ configMap }) => ({ configMap }));
   const conditions = status?.conditions?.map((condition) => ({ ...condition, message: '' }));
   return {
     ...parent,
     metadata: { ...metadata, labels: NONE, annotations: NONE },
-    spec: { ...spec, sources, template: undefined },
+    spec: { ...spec, sources, template: from && { from } },
     status: status && { ...status, conditions, revision: undefined, hsmChecksum: undefined, lastError: undefined },
   };
 }

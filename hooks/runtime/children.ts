@@ -1,5 +1,5 @@
 import { Fault, parse } from '../../api/fault.ts';
-import { controllerOf, type KubeObject, Manifest, type Stored } from '../../api/kube/object.ts';
+import { controllerOf, type KubeObject, Manifest, type OwnerReference, type Stored } from '../../api/kube/object.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { ANNOTATION, CONTROLLER_UID_LABEL, keyOf, LAST_APPLIED, WRITTEN_LABEL } from '../../api/names.ts';
 import type { Patch } from './controller.ts';
@@ -59,14 +59,24 @@ export function ownedBy(resource: Resource, parent: Stored, child: Manifest): Ma
   return { ...child, metadata };
 }
 
+/** Until a Secret is taken over, its namespace owns it too, so that deleting its controller does not delete it. */
+export function otherOwnersOf({ metadata }: Stored): OwnerReference[] {
+  const isHeld = ANNOTATION.takeOver in metadata.annotations;
+  return metadata.ownerReferences.filter(({ controller, kind }) => !controller && !(isHeld && kind === 'Namespace'));
+}
+
 /** Makes an object a child of `parent`. */
-export function adoptionOf(resource: Resource, parent: Stored, { metadata }: Stored): Patch {
+export function adoptionOf(resource: Resource, parent: Stored, object: Stored): Patch {
   const { uid } = parent.metadata;
-  const others = metadata.ownerReferences.filter((other) => !other.controller && other.uid !== uid);
+  const others = otherOwnersOf(object).filter((other) => other.uid !== uid);
   return {
     metadata: {
       labels: { [CONTROLLER_UID_LABEL]: uid, [WRITTEN_LABEL]: null },
-      annotations: { [ANNOTATION.owner]: ownerOf(resource, parent), [ANNOTATION.written]: null },
+      annotations: {
+        [ANNOTATION.owner]: ownerOf(resource, parent),
+        [ANNOTATION.written]: null,
+        [ANNOTATION.takeOver]: null,
+      },
       ownerReferences: [...others, { ...controllerReference(resource, parent), blockOwnerDeletion: true }],
     },
   };

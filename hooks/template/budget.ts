@@ -4,6 +4,8 @@ import { Excess } from './failure.ts';
 export const TEMPLATE_LIMITS = {
   /** A step is weighted to take about 50 ns. Counting, unlike a clock, fails the same way on every machine. */
   steps: 6_000_000,
+  /** For the key derivation of PKCS#12 files. Java's older format takes 17,500,000 to open. */
+  stretchSteps: 24_000_000,
   sourceBytes: LIMITS.valueBytes,
   outputBytes: LIMITS.valueBytes,
   /** Room for the largest value in hexadecimal, or twice in base64. */
@@ -15,10 +17,12 @@ export const TEMPLATE_LIMITS = {
 } as const;
 
 const BYTES_PER_STEP = 16;
+const STRETCH_SHARE = 100_000;
 
 /** What one rendering may still spend, across all of its templates. */
 export class Budget {
   #steps: number;
+  #stretchSteps: number = TEMPLATE_LIMITS.stretchSteps;
   readonly #paid = new Set<string>();
 
   constructor(steps: number = TEMPLATE_LIMITS.steps) {
@@ -32,6 +36,16 @@ export class Budget {
   spend(steps: number): void {
     this.#steps -= steps;
     if (!(this.#steps >= 0)) throw new Excess(`the templates need more than ${TEMPLATE_LIMITS.steps} steps`);
+  }
+
+  /** Charges for key derivation. A part counts as other work too, so that a small budget allows only a little. */
+  stretch(steps: number): void {
+    this.spend(Math.min(steps, STRETCH_SHARE));
+    this.#stretchSteps -= steps;
+    if (!(this.#stretchSteps >= 0))
+      throw new Excess(
+        `key derivation needs more than ${TEMPLATE_LIMITS.stretchSteps} steps; export with fewer rounds`,
+      );
   }
 
   /** Charges for memoised work the first time that this rendering asks for it, whatever the cache holds. */

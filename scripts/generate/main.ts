@@ -45,5 +45,10 @@ emit('config/monitoring/dashboard.json', dashboard());
 emit('config/gitops/argocd/health.yaml', yamlOf(argoHealth()));
 
 // These read what was written above.
-emit('config/install.yaml', rendered('default').map(yamlOf).join('---\n'));
+emit(
+  'config/install.yaml',
+  rendered('default')
+    .map((each) => yamlOf(each))
+    .join('---\n'),
+);
 for (const [path, content] of chartFiles()) emit(`config/chart/${path}`, content);

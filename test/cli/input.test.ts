@@ -68,6 +68,17 @@ for (const [how, save] of Object.entries(SAVED)) {
   });
 }
 
+test('backticks quote, and a dollar that names no variable stays', async () => {
+  assert.equal(await read('.env', 'A=`say "hi", it\'s #7`\nB=pa$$word\nC="\\${A}"\nD=\'${A}\'\nAPI_KEY=\nkey='), {
+    A: 'say "hi", it\'s #7',
+    B: 'pa$$word',
+    C: '${A}',
+    D: '${A}',
+    API_KEY: '',
+    key: '',
+  });
+});
+
 test('a replacement character that is really in the file is kept', async () => {
   assert.equal(await read('.env', 'A=\uFFFD'), { A: '\uFFFD' });
 });
@@ -83,6 +94,19 @@ const MISTAKES = [
   ['a.env', 'A=1\nKEY=-----BEGIN\nhunter2SecondLine0123=\n', 'line 2: a value of several lines must be in quotes'],
   ['a.env', `KEY=${'Ab+/'.repeat(19)}\nhunter2Rest=\n`, 'line 1: a value of several lines must be in quotes'],
   ['a.env', `KEY=${'Ab+/'.repeat(16)}\r\nhunter2Res==`, 'line 1: a value of several lines must be in quotes'],
+  ['a.env', 'KEY=abcd\nhunter2Res==', 'line 2: this is the end of a base64 value'],
+  ['a.env', 'KEY=a\nhunter2SecondLine01=\n', 'line 2: this is the end of a base64 value'],
+  ['a.env', 'A=`hunter2', 'line 1: a quote is never closed'],
+  ['a.env', "A=$'hunter2\\n'", 'line 1: only a shell reads'],
+  ['a.env', 'A="""\nhunter2\n"""', 'line 1: there is text after the closing quote'],
+  ['a.env', "A='hunter2\\'s'", 'line 1: there is text after the closing quote'],
+  ['a.env', 'A=“hunter2”', 'line 1: a value is in curly quotes'],
+  ['a.env', 'A=hunter2\\ b', 'line 1: a backslash escapes'],
+  ['a.env', 'A=1\nB="${HOME}/hunter2"', 'line 2: a value refers to a variable'],
+  ['a.env', 'A=1\nB=hunter2:$A', 'line 2: a value refers to a variable'],
+  ['a.env', 'A=ENC[AES256_GCM,data:hunter2,iv:a,tag:a,type:str]', 'line 1: a value is still encrypted with SOPS'],
+  ['a.json', '{\n"data": "ENC[AES256_GCM,data:hunter2,iv:a,tag:a,type:str]"}', 'line 2: a value is still encrypted'],
+  ['a.yaml', 'a: ENC[AES256_GCM,data:hunter2,iv:a,tag:a,type:str]', 'line 1: a value is still encrypted'],
   ['a.env', '# hunter2', 'no key to store'],
   ['a.json', '{\n"a": "hunter2",\n}', 'line 3: not valid JSON'],
   ['a.json', '{\n"a": hunter2,\n"b": 1}', 'line 2: not valid JSON'],

@@ -98,6 +98,7 @@ const FIGURES = {
   'Template text': [TEMPLATE_LIMITS.sourceBytes],
   Output: [TEMPLATE_LIMITS.outputBytes],
   Work: [TEMPLATE_LIMITS.steps],
+  'Opening PKCS#12 files': [TEMPLATE_LIMITS.stretchSteps],
   'A string': [TEMPLATE_LIMITS.stringBytes],
   'A list or dict': [TEMPLATE_LIMITS.items],
   'Nested blocks and parentheses': [TEMPLATE_LIMITS.nesting],

@@ -25,7 +25,7 @@ spec:
   scope: Cluster
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.type
+        - jsonPath: ".spec.type"
           name: Type
           type: string
         - jsonPath: .status.conditions[?(@.type=="Encrypted")].status
@@ -40,7 +40,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -302,10 +302,10 @@ spec:
   scope: Cluster
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.matchedNamespaces
+        - jsonPath: ".status.matchedNamespaces"
           name: Matched
           type: integer
-        - jsonPath: .status.syncedNamespaces
+        - jsonPath: ".status.syncedNamespaces"
           name: Synced
           type: integer
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -314,7 +314,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -467,11 +467,35 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
                       sealed:
                         additionalProperties:
                           type: string
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
@@ -521,11 +545,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -539,18 +564,49 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ "{{" }} .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
               required:
                 - namespaceSelector
               type: object
               x-kubernetes-validations:
                 - message: give hsmPath or sources, not both
                   rule: "!(has(self.hsmPath) && has(self.sources))"
+                - message: the policy Once needs an HSMSecret in each namespace
+                  rule: "!(has(self.target) && has(self.target.policy) && self.target.policy == 'Once')"
+                - message: a ClusterHSMSecret has no namespace to read a ConfigMap in
+                  rule: "!(has(self.template) && has(self.template.from)) || self.template.from.all(each, !has(each.configMap))"
             status:
               default:
                 observedGeneration: -1
@@ -702,13 +758,13 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.deviceType
+        - jsonPath: ".spec.deviceType"
           name: Type
           type: string
-        - jsonPath: .spec.discovery.autoDiscovery
+        - jsonPath: ".spec.discovery.autoDiscovery"
           name: Discovery
           type: string
-        - jsonPath: .spec.maxDevices
+        - jsonPath: ".spec.maxDevices"
           name: Max Devices
           type: integer
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -717,7 +773,7 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1110,16 +1166,16 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.totalDevices
+        - jsonPath: ".status.totalDevices"
           name: Total
           type: integer
-        - jsonPath: .status.availableDevices
+        - jsonPath: ".status.availableDevices"
           name: Available
           type: integer
         - jsonPath: .status.reportingPods[*].podName
           name: Reporting
           type: string
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -1128,10 +1184,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.lastAggregationTime
+        - jsonPath: ".status.lastAggregationTime"
           name: Last Aggregation
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1509,10 +1565,10 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.secretRef.name
+        - jsonPath: ".status.secretRef.name"
           name: Secret Name
           type: string
-        - jsonPath: .status.syncStatus
+        - jsonPath: ".status.syncStatus"
           name: Sync Status
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -1521,13 +1577,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: integer
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -1586,6 +1642,9 @@ spec:
                   required:
                     - name
                   type: object
+                pushBack:
+                  description: "With the policy `Once`: push the Secret's later changes to its path. Needs a write grant."
+                  type: boolean
                 secretName:
                   description: The target's name. The default is this object's name.
                   maxLength: 253
@@ -1667,11 +1726,35 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
                       sealed:
                         additionalProperties:
                           type: string
                         description: Values from `kubectl hsm seal`, by key.
                         type: object
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version, for as long as history keeps it.
                         format: int32
@@ -1721,11 +1804,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -1739,16 +1823,45 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ "{{" }} .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
               type: object
               x-kubernetes-validations:
                 - message: give hsmPath or sources, not both
                   rule: "!(has(self.hsmPath) && has(self.sources))"
+                - message: pushBack needs a Secret with the policy Once, and no sources or template
+                  rule: "!(has(self.pushBack) && self.pushBack) || (has(self.target) && has(self.target.policy) && self.target.policy == 'Once' && !(has(self.target.kind) && self.target.kind == 'ConfigMap') && !has(self.sources) && !has(self.template))"
             status:
               default:
                 conditions:
@@ -1961,10 +2074,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -2817,7 +2930,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -2829,14 +2942,14 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Synced")].reason
           name: Synced
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           priority: 1
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -3499,7 +3612,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.phase
+        - jsonPath: ".status.phase"
           name: Phase
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -3508,13 +3621,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -3986,7 +4099,7 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .spec.backendRef.name
+        - jsonPath: ".spec.backendRef.name"
           name: Backend
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -3995,10 +4108,10 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.address
+        - jsonPath: ".status.address"
           name: Address
           type: string
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -4128,10 +4241,10 @@ spec:
   scope: Namespaced
   versions:
     - additionalPrinterColumns:
-        - jsonPath: .status.secretRef.name
+        - jsonPath: ".status.secretRef.name"
           name: Secret Name
           type: string
-        - jsonPath: .status.syncStatus
+        - jsonPath: ".status.syncStatus"
           name: Sync Status
           type: string
         - jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -4140,13 +4253,13 @@ spec:
         - jsonPath: .status.conditions[?(@.type=="Ready")].reason
           name: Reason
           type: string
-        - jsonPath: .status.version
+        - jsonPath: ".status.version"
           name: Version
           type: integer
-        - jsonPath: .status.lastSyncTime
+        - jsonPath: ".status.lastSyncTime"
           name: Last Sync
           type: date
-        - jsonPath: .metadata.creationTimestamp
+        - jsonPath: ".metadata.creationTimestamp"
           name: Age
           type: date
       name: v1alpha1
@@ -4478,6 +4591,30 @@ spec:
                           type: string
                         description: "Rename keys, as `old: new`."
                         type: object
+                      rewrite:
+                        description: Rewrite each key with these rules, in order.
+                        items:
+                          properties:
+                            regexp:
+                              description: A regular expression in RE2 syntax.
+                              maxLength: 4096
+                              type: string
+                            to:
+                              description: What replaces each match. `$1` is the first group.
+                              maxLength: 4096
+                              type: string
+                          required:
+                            - regexp
+                            - to
+                          type: object
+                        maxItems: 16
+                        type: array
+                      spread:
+                        description: Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
                       version:
                         description: Pin `path` to this version. Needs KV v2.
                         format: int32
@@ -4526,11 +4663,12 @@ spec:
                         - Delete
                       type: string
                     policy:
-                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object.
+                      description: An `Owned` target, the default, is deleted with this object, and a `Kept` target is not. `Merged` adds keys to an existing object. `Once` creates the target, and leaves it to another controller.
                       enum:
                         - Owned
                         - Kept
                         - Merged
+                        - Once
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -4544,12 +4682,39 @@ spec:
                         type: string
                       description: A Go template for each key of the target. `{{ "{{" }} .user }}` is the sources' key `user`.
                       type: object
+                    from:
+                      description: More templates. A later one overrides an earlier one, and `data` overrides them all.
+                      items:
+                        properties:
+                          configMap:
+                            description: A ConfigMap in this namespace. Each of its keys is a template for that key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          keys:
+                            description: Take only these keys of the ConfigMap.
+                            items:
+                              type: string
+                            type: array
+                          spread:
+                            description: Each of the ConfigMap's templates gives a JSON or YAML map, whose members are delivered.
+                            type: boolean
+                          text:
+                            description: One template that gives such a map.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                          - message: give configMap or text
+                            rule: has(self.configMap) != has(self.text)
+                      maxItems: 8
+                      type: array
                     includeAll:
                       description: Also deliver the sources' keys. A templated key overrides one of the same name.
                       type: boolean
-                  required:
-                    - data
                   type: object
+                  x-kubernetes-validations:
+                    - message: give data or from
+                      rule: has(self.data) || has(self.from)
                 vaultRef:
                   description: A Vault in this namespace.
                   properties:
@@ -4966,6 +5131,7 @@ rules:
       - hsm-secrets-remoteopenbao
       - hsm-secrets-restart-kms
       - hsm-secrets-restart-rollouts
+      - hsm-secrets-restart-template
       - hsm-secrets-restart
       - hsm-secrets-vault
       - hsm-secrets-vaultsecret

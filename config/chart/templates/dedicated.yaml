@@ -224,7 +224,7 @@ spec:
             - --client-go-qps=500
             - --client-go-burst=1000
             - --health-probe-bind-address=:8082
-            - --leader-election
+            - "--leader-election"
             - --leader-election-id=hsm-secrets-engine
           resources: {{ toJson $.Values.engine.resources }}
           command:

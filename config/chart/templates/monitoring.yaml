@@ -559,7 +559,7 @@ spec:
             runbook_url: docs/runbook.md#hsmtokenmissing
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is away
           expr: max by (device, serial, id) (hsm_secrets_token_present) == 0
-          for: 5m
+          for: "5m"
           labels:
             severity: warning
         - alert: HSMTokenDuplicate
@@ -567,7 +567,7 @@ spec:
             runbook_url: docs/runbook.md#hsmtokenduplicate
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} on {{ "{{" }} $labels.node }} has the id of another
           expr: max by (device, serial, node) (hsm_secrets_token_duplicate) == 1
-          for: 1m
+          for: "1m"
           labels:
             severity: warning
         - alert: HSMPoolNotWritable
@@ -575,7 +575,7 @@ spec:
             runbook_url: docs/runbook.md#hsmpoolnotwritable
             summary: "{{ "{{" }} $labels.device }} has no majority of its tokens, and refuses writes"
           expr: max by (device) (hsm_secrets_pool_writable) == 0
-          for: 5m
+          for: "5m"
           labels:
             severity: critical
         - alert: HSMPinSecretWrong
@@ -583,7 +583,7 @@ spec:
             runbook_url: docs/runbook.md#hsmpinsecretwrong
             summary: The PIN Secret of {{ "{{" }} $labels.device }} is missing or wrong, so its tokens will not open again
           expr: max by (device) (hsm_secrets_pool_pin_secret_wrong) == 1
-          for: 1m
+          for: "1m"
           labels:
             severity: critical
         - alert: HSMPinRefused
@@ -591,7 +591,7 @@ spec:
             runbook_url: docs/runbook.md#hsmpinrefused
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is closed because of its PIN
           expr: max by (device, serial) (hsm_secrets_token_pin_refused) == 1
-          for: 1m
+          for: "1m"
           labels:
             severity: critical
         - alert: HSMPinLastTry
@@ -599,7 +599,7 @@ spec:
             runbook_url: docs/runbook.md#hsmpinlasttry
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} has one try left, or is locked
           expr: max by (device, serial) (hsm_secrets_token_pin_tries_level) >= 2
-          for: 1m
+          for: "1m"
           labels:
             severity: critical
         - alert: HSMTokenNearlyFull
@@ -607,7 +607,7 @@ spec:
             runbook_url: docs/runbook.md#hsmtokennearlyfull
             summary: "Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is nearly full; delete secrets, or set storage: node"
           expr: max by (device, serial) (hsm_secrets_token_used_ratio > 0.85 or hsm_secrets_token_out_of_room == 1)
-          for: 15m
+          for: "15m"
           labels:
             severity: warning
         - alert: HSMTokenBehind
@@ -615,7 +615,7 @@ spec:
             runbook_url: docs/runbook.md#hsmtokenbehind
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} is not catching up
           expr: max by (device, serial) (hsm_secrets_token_lag_paths) > 0
-          for: 15m
+          for: "15m"
           labels:
             severity: warning
         - alert: HSMRecordDamaged
@@ -623,7 +623,7 @@ spec:
             runbook_url: docs/runbook.md#hsmrecorddamaged
             summary: Token {{ "{{" }} $labels.serial }} of {{ "{{" }} $labels.device }} has a record that cannot be read
           expr: max by (device, serial) (hsm_secrets_token_damaged_records) > 0
-          for: 5m
+          for: "5m"
           labels:
             severity: critical
         - alert: HSMBackupOld
@@ -631,7 +631,7 @@ spec:
             runbook_url: docs/runbook.md#hsmbackupold
             summary: "{{ "{{" }} $labels.device }} has secrets, and no backup from the last seven days"
           expr: time() - max by (device) (hsm_secrets_pool_last_backup_timestamp_seconds) > 7 * 86400 and max by (device) (hsm_secrets_token_secrets) > 0
-          for: 1h
+          for: "1h"
           labels:
             severity: warning
         - alert: HSMCertificateExpiring
@@ -639,7 +639,7 @@ spec:
             runbook_url: docs/runbook.md#hsmcertificateexpiring
             summary: "{{ "{{" }} $labels.device }} holds a certificate that ends within 14 days, or has ended"
           expr: min by (device) (hsm_secrets_pool_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
-          for: 1h
+          for: "1h"
           labels:
             severity: warning
         - alert: HSMResourceNotReady
@@ -647,7 +647,7 @@ spec:
             runbook_url: docs/runbook.md#hsmresourcenotready
             summary: "{{ "{{" }} $value }} of kind {{ "{{" }} $labels.kind }} are not Ready: {{ "{{" }} $labels.reason }}"
           expr: max by (kind, reason) (hsm_secrets_resources{ready!="True"}) > 0
-          for: 15m
+          for: "15m"
           labels:
             severity: warning
         - alert: HSMDeliverySlow
@@ -655,7 +655,7 @@ spec:
             runbook_url: docs/runbook.md#hsmdeliveryslow
             summary: Changes take over five seconds to reach their Secrets
           expr: histogram_quantile(0.5, sum by (le) (rate(hsm_secrets_delivery_delay_seconds_bucket[10m]))) > 5
-          for: 10m
+          for: "10m"
           labels:
             severity: warning
         - alert: HSMHookErrors
@@ -663,7 +663,7 @@ spec:
             runbook_url: docs/runbook.md#hsmhookerrors
             summary: The {{ "{{" }} $labels.controller }} hook keeps failing
           expr: sum by (controller) (rate(hsm_secrets_hook_duration_seconds_count{code!~"200|429"}[5m])) > 0
-          for: 10m
+          for: "10m"
           labels:
             severity: warning
         - alert: HSMEngineSilent
@@ -671,7 +671,7 @@ spec:
             runbook_url: docs/runbook.md#hsmenginesilent
             summary: Metacontroller is not calling the hooks
           expr: count(hsm_secrets_pool_writable) > 0 unless time() - max(hsm_secrets_hook_last_success_timestamp_seconds{controller="hsmdevice"}) < 300
-          for: 5m
+          for: "5m"
           labels:
             severity: critical
         - alert: HSMOperatorDown
@@ -679,7 +679,7 @@ spec:
             runbook_url: docs/runbook.md#hsmoperatordown
             summary: No replica of the operator is being scraped
           expr: absent(hsm_secrets_agent_reads_total)
-          for: 5m
+          for: "5m"
           labels:
             severity: critical
 {{- end }}

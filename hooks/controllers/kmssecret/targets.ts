@@ -95,7 +95,7 @@ export function shapeFor(
   digest: Digest,
 ): KmsShape {
   const templates = template && { data: template.data ?? {}, includeAll: template.includeAllSecrets };
-  const data = dataOf(reads, templates, Buffer.from(digest(at, 'salt')), DIALECT);
+  const data = dataOf(reads, templates, { seed: Buffer.from(digest(at, 'salt')), dialect: DIALECT });
   const { labels, annotations } = metadataOf(parent, template);
   const shape = shapeOf({ secretType: type, target: { kind: at.kind, labels, annotations } }, data, '');
   const checksum = digest(at, sortedEntries(data));

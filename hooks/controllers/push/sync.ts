@@ -6,6 +6,7 @@ import { SECRETS } from '../../../api/kube/resource.ts';
 import { ANNOTATION, GROUP, keyOf } from '../../../api/names.ts';
 import type { SecretRecord } from '../../../api/record.ts';
 import type { Change } from '../../../api/wire/agent.ts';
+import { parseDelivered } from '../../delivery/revision.ts';
 import type { Decision } from '../../runtime/controller.ts';
 import { normal, warning } from '../../runtime/events.ts';
 
@@ -38,16 +39,23 @@ const isPushed = (secret: Secret, { head, metadata }: SecretRecord): boolean =>
   (metadata.labels?.[PUSHED_OVER] ?? '') === (head.replaces[0] ?? '') ||
   secret.metadata.annotations[ANNOTATION.pushStatus] === `Pushed: ${versionName(secret, head.version)}`;
 
+/** Whether the Secret was created from this very version, under the policy Once. */
+const isSeed = ({ metadata }: Secret, { head }: SecretRecord): boolean =>
+  parseDelivered(metadata.annotations[ANNOTATION.revision]).some(
+    ({ path, version, epoch }) => path === head.path && version === head.version && epoch === head.epoch,
+  );
+
 /** The write that brings the token up to date, if one is needed. A Secret replaces only a version that it pushed. */
 function pushChange(secret: Secret, stored: SecretRecord | undefined): Change | Fault | undefined {
   const source = `Secret/${keyOf(secret.metadata)}/${secret.metadata.uid}`;
   const same = isDeepStrictEqual(stored?.data, secret.data);
-  const ours = stored?.metadata.source === source && isPushed(secret, stored);
+  const ours = stored && ((stored.metadata.source === source && isPushed(secret, stored)) || isSeed(secret, stored));
+  const isClaimed = ours && stored.metadata.source === source;
   // Two Secrets with equal data must not take a path from each other without end.
   const anothers =
     stored?.metadata.source?.startsWith('Secret/') &&
     !stored.metadata.source.startsWith(`Secret/${keyOf(secret.metadata)}/`);
-  if (same && (ours || anothers)) return undefined;
+  if (same && (isClaimed || anothers)) return undefined;
   if (stored && !same && !ours)
     return new Fault(
       'Conflict',

@@ -1,9 +1,9 @@
 // The tokens as a provider. Agents push every change, so nothing is polled.
-import { Fault } from '../../../api/fault.ts';
+import { Fault, isFault } from '../../../api/fault.ts';
 import { generateValue } from '../../../api/generate.ts';
 import { MAX_PATHS, pendingForceSync, sourcesOf } from '../../../api/kinds/delivery.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';
-import { ANNOTATION } from '../../../api/names.ts';
+import { ANNOTATION, keyOf } from '../../../api/names.ts';
 import { parseDelivered } from '../../delivery/revision.ts';
 import { type Reading, secretsOf } from '../../delivery/snapshot.ts';
 import { sameJson } from '../../runtime/digest.ts';
@@ -53,6 +53,7 @@ async function observe(pools: Pools, context: ReadContext): Promise<Observation<
   // Another pool's tombstone removes no target, and what that pool lacks is not generated.
   const isRefused = held.some((verdict) => verdict instanceof Fault);
   const { missing = [], dueTimes = [], ...reading } = await readSources(context);
+  reading.result = withDefaultPathAdvice(parent, reading.result);
   if (isRefused) reading.deleted = false;
   reading.succession = succession && (await withKeptVersions(context, succession));
   reading.needsRequeue ||= reading.result instanceof Fault && reading.result.retry === 'retry';
@@ -85,6 +86,13 @@ async function storeGenerated({ hsm, parent, acquire }: ReadContext, missing: Mi
     const fault = Fault.from(error);
     return fault.reason === 'VersionMismatch' ? 'stored' : fault;
   }
+}
+
+/** A tenant often expects the default path to be under its namespace, where no grant is needed. */
+function withDefaultPathAdvice({ metadata, spec }: HsmParent, result: Reading['result']): Reading['result'] {
+  if (spec.hsmPath !== undefined || spec.sources || !isFault(result, 'PathNotGranted')) return result;
+  const advice = `spec.hsmPath is not set, so the path is this object's name; set it, as to "${keyOf(metadata)}"`;
+  return new Fault('PathNotGranted', `${advice}. Otherwise: ${result.message}`);
 }
 
 function forgetSources(hsm: HsmSource, parent: HsmParent): void {

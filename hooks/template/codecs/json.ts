@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { type Budget, Builder, deeper } from '../budget.ts';
 import { type Bytes, fromText, hex, isStray, MULTIBYTE, repaired, runeOf, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
@@ -54,9 +55,12 @@ export function toJson(value: Value, style: JsonStyle, budget: Budget): Bytes {
   return out.text;
 }
 
+/** Marks a long integer on its way through JSON.parse. No text can guess it. */
+const INTEGER = randomUUID();
+
 function valueOf(data: unknown, budget: Budget, depth: number): Value {
   budget.spend(6);
-  if (typeof data === 'string') return fromText(data);
+  if (typeof data === 'string') return data.startsWith(INTEGER) ? BigInt(data.slice(INTEGER.length)) : fromText(data);
   if (typeof data === 'number') return Number.isFinite(data) ? data : fail('a number is too large');
   if (typeof data === 'boolean') return data;
   if (typeof data !== 'object' || data === null) return null;
@@ -65,11 +69,16 @@ function valueOf(data: unknown, budget: Budget, depth: number): Value {
   return new Dict(new Map(Object.entries(data).map(([key, item]) => [fromText(key), inner(item)])));
 }
 
+/** A string, or a number. */
+const SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Go reads every number as a float64, which prints 40417788 as 4.0417788e+07. Such an integer becomes an int here. */
 export function fromJson(bytes: Bytes, budget: Budget): Value {
   budget.spend(600 + bytes.length * 4);
-  return valueOf(
-    discreetly('the text is not JSON', (): unknown => JSON.parse(toText(repaired(bytes)))),
-    budget,
-    0,
-  );
+  const text = toText(repaired(bytes));
+  const data = discreetly('the text is not JSON', (): unknown => JSON.parse(text));
+  if (!/\d{7}/.test(text)) return valueOf(data, budget, 0);
+  budget.spend(bytes.length * 4);
+  const marked = text.replace(SCALAR, (token) => (/^-?\d{7,308}$/.test(token) ? `"${INTEGER}${token}"` : token));
+  return valueOf(JSON.parse(marked), budget, 0);
 }

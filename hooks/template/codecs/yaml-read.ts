@@ -1,4 +1,15 @@
-import { isAlias, isMap, isScalar, isSeq, Lexer, parseDocument, Parser, type Scalar, type YAMLMap } from 'yaml';
+import {
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  type ParsedNode,
+  parseDocument,
+  Parser,
+  type Scalar,
+  type YAMLMap,
+} from 'yaml';
 import { type Budget, deeper } from '../budget.ts';
 import { type Bytes, fromText, repaired, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
@@ -30,13 +41,27 @@ function checkDepth(text: string): void {
   }
 }
 
-/** The first document, which must be a map. An alias shares what it names, so reading never multiplies the input. */
-export function fromYaml(bytes: Bytes, budget: Budget): Dict {
+function rootOf(bytes: Bytes, budget: Budget): ParsedNode | null {
   // The parser's cost goes with its tokens, and long runs of letters are cheap.
   budget.spend(3000 + bytes.length * 4);
   budget.spend(bytes.replace(/[\w/+=]+/g, '').length * 250);
   if (repaired(bytes) !== bytes) fail(NOT_YAML);
   discreetly(NOT_YAML, () => checkDepth(toText(bytes)));
+  // The parser's own check for repeated keys takes quadratic time.
+  const options = {
+    schema: 'failsafe',
+    uniqueKeys: false,
+    prettyErrors: false,
+    resolveKnownTags: false,
+    logLevel: 'silent',
+  } as const;
+  const { contents, errors } = discreetly(NOT_YAML, () => parseDocument(toText(bytes), options));
+  return errors.length > 0 ? fail(NOT_YAML) : contents;
+}
+
+/** The first document, which must be a map. An alias shares what it names, so reading never multiplies the input. */
+export function fromYaml(bytes: Bytes, budget: Budget): Dict {
+  const contents = rootOf(bytes, budget);
   const anchors = new Map<string, Value>();
 
   function dictOf({ items }: YAMLMap, depth: number): Dict {
@@ -69,16 +94,31 @@ export function fromYaml(bytes: Bytes, budget: Budget): Dict {
     return value;
   }
 
-  // The parser's own check for repeated keys takes quadratic time.
-  const options = {
-    schema: 'failsafe',
-    uniqueKeys: false,
-    prettyErrors: false,
-    resolveKnownTags: false,
-    logLevel: 'silent',
-  } as const;
-  const { contents, errors } = discreetly(NOT_YAML, () => parseDocument(toText(bytes), options));
-  if (errors.length > 0) fail(NOT_YAML);
   const value = read(contents, 0) ?? new Dict();
   return value instanceof Dict ? value : fail('the document is not a map');
+}
+
+/** A scalar's text, or a collection as it is written, without its indentation. */
+function textOf(node: ParsedNode | null, source: string): string {
+  if (!node) return '';
+  // YAML would drop the first word of `!open sesame`, and either may be a password.
+  if (isAlias(node) || node.tag || node.anchor) fail('a member has a tag, an anchor or an alias; quote it');
+  if (isScalar(node)) return node.type === 'PLAIN' && node.source === 'null' ? '' : node.source;
+  const [start, end] = node.range;
+  const indent = node.flow ? 0 : start - source.lastIndexOf('\n', start) - 1;
+  return source.slice(start, end).replace(new RegExp(`\\n {0,${indent}}`, 'g'), '\n');
+}
+
+/** The members of a JSON or YAML map, each as text, so that a number keeps its digits. */
+export function membersOf(bytes: Bytes, budget: Budget): Dict {
+  const [root, source] = [rootOf(bytes, budget), toText(bytes)];
+  if (!isMap(root)) fail('the text is not a JSON or YAML map');
+  if (/^---/m.test(source.slice(root.range[1]))) fail('the text has several documents');
+  const entries = new Map<Bytes, Value>();
+  for (const { key, value } of root.items) {
+    const name = isScalar(key) ? fromText(key.source) : fail('a key is not a scalar');
+    if (entries.has(name)) fail('a map has the same key twice');
+    entries.set(name, fromText(textOf(value, source)));
+  }
+  return new Dict(entries);
 }

@@ -1,7 +1,7 @@
-import { createPrivateKey, createPublicKey } from 'node:crypto';
+import { createPrivateKey, createPublicKey, privateDecrypt } from 'node:crypto';
 import { z } from 'zod';
 import type { Budget } from '../budget.ts';
-import { type Bytes, toText } from '../bytes.ts';
+import { type Bytes, fromBuffer, toBuffer, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';
 import { Element } from './asn1.ts';
 import { readPem } from './pem.ts';
@@ -31,6 +31,18 @@ export function readPrivateKey(pem: Bytes, budget: Budget): Buffer {
     if (form && headers.length === 0) return toPkcs8(content, form, budget);
   }
   return fail('the text holds no unencrypted PEM private key');
+}
+
+const OAEP_HASHES = new Map(Object.entries({ None: 'sha256', SHA1: 'sha1', SHA256: 'sha256', SHA512: 'sha512' }));
+
+export function decryptOaep(hash: Bytes, sealed: Bytes, pem: Bytes, budget: Budget): Bytes {
+  const oaepHash = OAEP_HASHES.get(hash) ?? fail('the hash is "SHA1", "SHA256", "SHA512" or "None"');
+  const key = createPrivateKey({ key: readPrivateKey(pem, budget), type: 'pkcs8', format: 'der' });
+  const bits = key.asymmetricKeyDetails?.modulusLength ?? fail('the key is not an RSA key');
+  budget.spend(STEPS_PER_KEY * (bits / 2048) ** 3);
+  return discreetly('the data was not encrypted to this key with this hash', () =>
+    fromBuffer(privateDecrypt({ key, oaepHash }, toBuffer(sealed))),
+  );
 }
 
 export function jwkToPem(json: Bytes, half: 'public' | 'private', budget: Budget): Bytes {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { type Bytes, toText } from '../bytes.ts';
 
 const PURPOSES = { key: 1, iv: 2, mac: 3 };
@@ -21,15 +21,15 @@ export function derive(purpose: keyof typeof PURPOSES, password: Buffer, stretch
   const input = Buffer.concat([Buffer.alloc(size, PURPOSES[purpose]), filled(salt), filled(password)]);
   let output = Buffer.alloc(0);
   for (;;) {
-    let hash = createHash(digest).update(input).digest();
-    for (let round = 1; round < iterations; round++) hash = createHash(digest).update(hash).digest();
-    output = Buffer.concat([output, hash]);
+    let block = hash(digest, input, 'buffer');
+    for (let round = 1; round < iterations; round++) block = hash(digest, block, 'buffer');
+    output = Buffer.concat([output, block]);
     if (output.length >= (length ?? 0)) return output.subarray(0, length);
-    const addend = Buffer.alloc(size, hash);
-    for (let block = size; block < input.length; block += size) {
+    const addend = Buffer.alloc(size, block);
+    for (let start = size; start < input.length; start += size) {
       for (let at = size - 1, carry = 1; at >= 0; at--, carry >>= 8) {
-        carry += input.readUInt8(block + at) + addend.readUInt8(at);
-        input[block + at] = carry & 0xff;
+        carry += input.readUInt8(start + at) + addend.readUInt8(at);
+        input[start + at] = carry & 0xff;
       }
     }
   }

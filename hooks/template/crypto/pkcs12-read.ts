@@ -63,13 +63,15 @@ class Opening {
     const digest = prf ? (HMACS.get(prf.at(0).oid) ?? unsupported()) : 'sha1';
     const iterations = parameters.at(1).count;
     const blocks = digest === 'sha256' ? length / 32 : length / 16;
-    this.#budget.spend(1000 + this.#password.length + iterations * STEPS_PER_PBKDF2_ROUND * Math.max(blocks, 1));
+    this.#budget.spend(1000 + this.#password.length);
+    this.#budget.stretch(iterations * STEPS_PER_PBKDF2_ROUND * Math.max(blocks, 1));
     return pbkdf2Sync(this.#password, parameters.at(0).content, iterations, length, digest);
   }
 
   #derive(purpose: 'key' | 'iv' | 'mac', stretch: Stretch, length?: number): Buffer {
     const blocks = Math.ceil((length ?? 20) / 20);
-    this.#budget.spend(1000 + this.#bmp.length + stretch.iterations * STEPS_PER_PKCS12_ROUND * blocks);
+    this.#budget.spend(1000 + this.#bmp.length);
+    this.#budget.stretch(stretch.iterations * STEPS_PER_PKCS12_ROUND * blocks);
     return derive(purpose, this.#bmp, stretch, length);
   }
 
@@ -121,7 +123,7 @@ function bagsOf(section: Element, opening: Opening): Generator<Element> {
   return new Element(opening.decrypt(content.at(1, 1), content.at(1, 2).content)).children();
 }
 
-export function readPkcs12(file: Bytes, password: Bytes, budget: Budget): Contents {
+function contentsOf(file: Bytes, password: Bytes, budget: Budget): Contents {
   return discreetly('the file is damaged, or the password is wrong', () => {
     const opening = new Opening(password, budget);
     const pfx = new Element(toBuffer(file));
@@ -141,4 +143,14 @@ export function readPkcs12(file: Bytes, password: Bytes, budget: Budget): Conten
     }
     return contents;
   });
+}
+
+/** A file's key and its certificates are asked for apart, so one rendering opens each file once. */
+const opened = new WeakMap<Budget, Map<Bytes, Contents>>();
+
+export function readPkcs12(file: Bytes, password: Bytes, budget: Budget): Contents {
+  const [known, id] = [opened.get(budget) ?? new Map<Bytes, Contents>(), `${password.length}:${password}${file}`];
+  const contents = known.get(id) ?? contentsOf(file, password, budget);
+  opened.set(budget, known.set(id, contents));
+  return contents;
 }

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { toBuffer } from '../bytes.ts';
+import { fromBuffer, toBuffer } from '../bytes.ts';
 import { type Func, type Library, takes } from '../call.ts';
 import { fromJson, type JsonStyle, toJson } from '../codecs/json.ts';
 import { type Decoded, fromBase32, fromBase64, toBase32, toBase64 } from '../codecs/radix.ts';
-import { fromYaml } from '../codecs/yaml-read.ts';
+import { fromYaml, membersOf } from '../codecs/yaml-read.ts';
 import { toYaml } from '../codecs/yaml-write.ts';
 import { fail, forgiving } from '../failure.ts';
 import type { Value } from '../value.ts';
@@ -30,6 +30,11 @@ export const encodings: Library = {
   decodeBase64ToBytes: b64dec,
   b32enc: takes(1, (call) => toBase32(call.scanned(0, 4))),
   b32dec: takes(1, (call) => orFail(fromBase32(call.scanned(0, 4)), 'base32')),
+  hexdec: takes(1, (call) => {
+    const digits = call.scanned(0, 0.5);
+    if (digits.length % 2 > 0 || /[^0-9a-fA-F]/.test(digits)) fail('the text is not pairs of hexadecimal digits');
+    return fromBuffer(Buffer.from(digits, 'hex'));
+  }),
   toJson: lenient('', json({})),
   toPrettyJson: lenient('', json({ pretty: true })),
   toRawJson: json({ raw: true }),
@@ -43,6 +48,7 @@ export const encodings: Library = {
   mustFromJson: takes(1, (call) => fromJson(call.string(0), call.budget)),
   toYaml: takes(1, (call) => toYaml(call.any(0), call.budget)),
   fromYaml: takes(1, (call) => fromYaml(call.string(0), call.budget)),
+  members: takes(1, (call) => membersOf(call.string(0), call.budget)),
   sha1sum: digest('sha1'),
   sha256sum: digest('sha256'),
   sha512sum: digest('sha512'),

@@ -1,6 +1,7 @@
+import { hash as digest } from 'node:crypto';
 import { createRequire } from 'node:module';
 import type * as Bcrypt from 'bcryptjs';
-import { type Bytes, repaired, toText } from '../bytes.ts';
+import { type Bytes, repaired, toBuffer, toText } from '../bytes.ts';
 import { type Call, type Library, takes } from '../call.ts';
 import { salted } from '../crypto/salted.ts';
 import { fail } from '../failure.ts';
@@ -19,10 +20,16 @@ function hash(name: string, call: Call, password: Bytes): Bytes {
   });
 }
 
+function htpasswd(call: Call): Bytes {
+  const [user, password, algorithm = 'bcrypt'] = call.from(0, (at) => call.string(at));
+  if (user?.includes(':')) fail('a user name cannot contain ":"');
+  if (algorithm === 'sha') return `${user}:{SHA}${digest('sha1', toBuffer(password ?? ''), 'base64')}`;
+  return algorithm === 'bcrypt'
+    ? `${user}:${hash('htpasswd', call, password ?? '')}`
+    : fail('the algorithm is "bcrypt" or "sha"');
+}
+
 export const passwords: Library = {
   bcrypt: takes(1, (call) => hash('bcrypt', call, call.string(0))),
-  htpasswd: takes(2, (call) => {
-    if (call.string(0).includes(':')) fail('a user name cannot contain ":"');
-    return `${call.string(0)}:${hash('htpasswd', call, call.string(1))}`;
-  }),
+  htpasswd: { least: 2, most: 3, run: htpasswd },
 };

@@ -1,31 +1,56 @@
-import { type Bytes, repaired } from '../bytes.ts';
+import { createPrivateKey } from 'node:crypto';
+import { type Bytes, fromText, repaired } from '../bytes.ts';
 import { type Call, type Func, type Library, takes } from '../call.ts';
-import { inChainOrder, isRoot, parseCertificate, readCertificates, writeCertificates } from '../crypto/certificates.ts';
-import { jwkToPem, readPrivateKey, toPkcs8 } from '../crypto/keys.ts';
-import { readPem, writePem } from '../crypto/pem.ts';
+import {
+  alternativeNames,
+  inChainOrder,
+  isRoot,
+  parseCertificate,
+  readCertificates,
+  writeCertificates,
+} from '../crypto/certificates.ts';
+import { decryptOaep, jwkToPem, readPrivateKey, toPkcs8 } from '../crypto/keys.ts';
+import { certificateBlocks, readPem, writePem } from '../crypto/pem.ts';
 import { type Contents, readPkcs12 } from '../crypto/pkcs12-read.ts';
-import { writePkcs12 } from '../crypto/pkcs12-write.ts';
+import { writePkcs12, writeTruststore } from '../crypto/pkcs12-write.ts';
 import { salted } from '../crypto/salted.ts';
 import { fail } from '../failure.ts';
+import { List } from '../value.ts';
 
 const STEPS_PER_PKCS12 = 200_000;
 
 function filterPem(call: Call): Bytes {
-  const wanted = call.string(0).toLowerCase();
-  const { blocks, hasRest } = readPem(call.scanned(1, 3));
-  const kept = blocks.filter(({ type }) => type.toLowerCase() === wanted);
+  const [wanted, text] = [call.string(0).toUpperCase(), call.scanned(1, 3)];
+  const { blocks, hasRest } = wanted === 'CERTIFICATE' ? { blocks: certificateBlocks(text) } : readPem(text);
+  const kept = blocks.filter(({ type }) => type.toUpperCase() === wanted);
   if (kept.length === 0 && hasRest) fail('the text has no block of that type, and is not all PEM');
   return kept.map(({ type, content, headers }) => writePem(type, content, headers)).join('');
 }
 
 function filterCertChain(call: Call): Bytes {
-  const kind = call.string(0);
+  const [kind, { budget }] = [call.string(0), call];
   if (!['leaf', 'intermediate', 'root'].includes(kind)) fail('the kind is "leaf", "intermediate" or "root"');
-  const certificates = readCertificates(call.scanned(1, 3), call.budget);
-  const chain = inChainOrder(certificates, call.budget) ?? fail('the certificates do not form one chain');
-  return writeCertificates(
-    chain.filter((each, at) => kind === (isRoot(each) ? 'root' : at === 0 ? 'leaf' : 'intermediate')),
+  const chain =
+    inChainOrder(readCertificates(call.scanned(1, 3), budget), budget) ??
+    fail('the certificates do not form one chain');
+  // A certificate that stands alone and signs itself is both the leaf and the root.
+  const kept = chain.filter((each, at) =>
+    kind === 'leaf' ? at === 0 : isRoot(each, budget) ? kind === 'root' : kind === 'intermediate' && at > 0,
   );
+  return kept.length > 0 ? writeCertificates(kept) : fail(`the chain has no ${kind} certificate`);
+}
+
+function certSans(call: Call): List {
+  const certificates = readCertificates(call.scanned(0, 3), call.budget);
+  const [leaf] = inChainOrder(certificates, call.budget) ?? certificates;
+  return new List(leaf ? alternativeNames(leaf).map(fromText) : [], 'string');
+}
+
+function rsaDecrypt(call: Call): Bytes {
+  const scheme = call.string(0);
+  if (scheme === 'None') return call.string(2);
+  if (scheme !== 'RSA-OAEP') fail('the scheme is "RSA-OAEP" or "None"');
+  return decryptOaep(call.string(1), call.string(2), call.scanned(3, 3), call.budget);
 }
 
 function keyOf({ keys: [key, other] }: Contents, { budget }: Call): Bytes {
@@ -44,19 +69,41 @@ const unpacker = (count: 1 | 2, pick: (contents: Contents, call: Call) => Bytes)
     pick(readPkcs12(call.scanned(count - 1, 8), count === 2 ? call.string(0) : '', call.budget), call),
   );
 
+function passwordAt(call: Call, at: number): Bytes {
+  const password = at < call.values.length ? call.scanned(at) : '';
+  return repaired(password) === password ? password : fail('a password must be UTF-8');
+}
+
 const packer = (count: 2 | 3, name: 'pemToPkcs12' | 'fullPemToPkcs12'): Func =>
   takes(count, (call) => {
-    const password = count === 3 ? call.scanned(2) : '';
-    if (repaired(password) !== password) fail('a password must be UTF-8');
-    const certificates = readCertificates(call.scanned(0, 3), call.budget).map(({ raw }) => raw);
+    const password = passwordAt(call, 2);
+    const certificates = readCertificates(call.scanned(0, 3), call.budget);
     const key = readPrivateKey(call.scanned(1, 3), call.budget);
-    const chain = name === 'pemToPkcs12' ? certificates.slice(0, 1) : certificates;
-    return salted(name, call, STEPS_PER_PKCS12, (salts) => writePkcs12(key, chain, password, salts).toString('base64'));
+    const keyObject = createPrivateKey({ key, type: 'pkcs8', format: 'der' });
+    const at = certificates.findIndex((each) => each.checkPrivateKey(keyObject));
+    const leaf = certificates[at] ?? fail('no certificate is for this key');
+    const issuers = name === 'pemToPkcs12' ? [] : certificates.toSpliced(at, 1);
+    const chain = [leaf, ...issuers];
+    const sorted = inChainOrder(chain, call.budget);
+    // Ordering drops a certificate that is given twice, which would change a file that has been delivered.
+    const bags = (sorted?.[0] === leaf && sorted.length === chain.length ? sorted : chain).map(({ raw }) => raw);
+    return salted(name, call, STEPS_PER_PKCS12, (salts) => writePkcs12(key, bags, password, salts).toString('base64'));
+  });
+
+const truststore = (count: 1 | 2): Func =>
+  takes(count, (call) => {
+    const password = passwordAt(call, 1);
+    const certificates = readCertificates(call.scanned(0, 3), call.budget).map(({ raw }) => raw);
+    return salted('pemTruststoreToPKCS12', call, STEPS_PER_PKCS12, (salts) =>
+      writeTruststore(certificates, password, salts).toString('base64'),
+    );
   });
 
 export const pki: Library = {
   filterPEM: takes(2, filterPem),
   filterCertChain: takes(2, filterCertChain),
+  certSANs: takes(1, certSans),
+  rsaDecrypt: takes(4, rsaDecrypt),
   jwkPublicKeyPem: takes(1, (call) => jwkToPem(call.scanned(0, 4), 'public', call.budget)),
   jwkPrivateKeyPem: takes(1, (call) => jwkToPem(call.scanned(0, 4), 'private', call.budget)),
   pkcs12key: unpacker(1, keyOf),
@@ -67,4 +114,6 @@ export const pki: Library = {
   pemToPkcs12Pass: packer(3, 'pemToPkcs12'),
   fullPemToPkcs12: packer(2, 'fullPemToPkcs12'),
   fullPemToPkcs12Pass: packer(3, 'fullPemToPkcs12'),
+  pemTruststoreToPKCS12: truststore(1),
+  pemTruststoreToPKCS12Pass: truststore(2),
 };

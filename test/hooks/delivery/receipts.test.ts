@@ -23,7 +23,11 @@ function deliveredBy(checksums) {
   return deliveries.to(place);
 }
 
-const workloadWith = (annotations = {}) => ({ metadata: meta('shop/app', { annotations }), uses: [place] });
+const workloadWith = (annotations = {}) => ({
+  metadata: meta('shop/app', { annotations }),
+  uses: [place],
+  follows: 'delivered',
+});
 const baselineFor = (delivered) => currentOf(workloadWith(), delivered);
 
 function restarts(before, delivered) {

@@ -12,7 +12,7 @@ function outcomeOf(before, checksum, changedAgo, pendingAgo) {
     ...(before && { 'hsm.j5t.io/reload-baseline': JSON.stringify({ db: before }) }),
     ...(pendingAgo && { 'hsm.j5t.io/reload-pending': ago(pendingAgo) }),
   };
-  const workload = { metadata: meta('shop/app', { annotations }), uses: [] };
+  const workload = { metadata: meta('shop/app', { annotations }), uses: [], follows: 'delivered' };
   const { effects = [], recheckSeconds } = syncRestart({
     workload,
     resource: DEPLOYMENTS,
