@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
+import { HSMIssuer } from '../api/kinds/hsm-issuer.ts';
 import { Pod } from '../api/kube/object.ts';
-import { PODS, selectorOf } from '../api/kube/resource.ts';
+import { HSM_ISSUERS, PODS, selectorOf } from '../api/kube/resource.ts';
 import {
   accountSubject,
   AGENT_METRICS_PORT,
@@ -150,6 +151,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     tokens,
     localReplicas,
     storedSoPin: () => memory.soPin(),
+    fetchIssuer: async (name) => (await kube.get(HSM_ISSUERS, { name }, HSMIssuer))?.spec,
     setRescanSeconds: (seconds) => running && (running.maintenance.rescanSeconds = seconds),
   });
   const agents = { namespace: device.namespace, name: agentAccountName(device.name) };

@@ -88,6 +88,10 @@ const REASONS = {
   Unsupported: ['stall', 'invalid'],
   KubernetesFailed: ['retry', 'unreachable'],
   Internal: ['retry', 'bug'],
+  // HSMIssuer
+  NotAllowed: ['stall', 'denied'],
+  RootNotTrusted: ['retry', 'unreachable'],
+  NotCertified: ['wait', 'absent'],
   // OpenBaoServer
   Starting: ['retry', 'unreachable'],
   Initializing: ['retry', 'unreachable'],

@@ -41,6 +41,7 @@ export async function revokeToken(globals: Globals, pool: Pool, name: string, fo
     '  4. Make a new backup, and guard or destroy the earlier ones.',
     "  5. Guard or destroy etcd's earlier snapshots. Under `kms`, its keys are now rotated for you.",
     "  6. Guard each OpenBaoServer's `<name>-openbao-shares`, and its copies: the token opens them.",
+    '  7. Give clients the new bundle of each HSMIssuer, and issue again what `kubectl hsm issuers` lists.',
   ];
   await print(globals, { serial, recipients, exposed }, lines.join('\n'));
 }

@@ -1232,6 +1232,370 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: hsmissuers.hsm.j5t.io
+  labels:
+    hsm.j5t.io/keep: "true"
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: hsm.j5t.io
+  names:
+    categories:
+      - hsm
+    kind: HSMIssuer
+    listKind: HSMIssuerList
+    plural: hsmissuers
+    shortNames:
+      - hsmiss
+    singular: hsmissuer
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: ".spec.commonName"
+          name: Common Name
+          type: string
+        - jsonPath: .status.conditions[?(@.type=="Ready")].status
+          name: Ready
+          type: string
+        - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          name: Reason
+          type: string
+        - jsonPath: ".metadata.creationTimestamp"
+          name: Age
+          type: date
+      name: v1alpha1
+      schema:
+        openAPIV3Schema:
+          description: A certificate authority whose keys never leave the tokens.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is wanted.
+              properties:
+                allow:
+                  description: What may be signed. One rule must cover the whole of a request.
+                  items:
+                    properties:
+                      commonNames:
+                        description: Common names besides the certificate's own DNS names and addresses.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                      dnsNames:
+                        description: Names in lower case. `*.lab.example` is any one label under that name, and `**.lab.example` any number.
+                        items:
+                          maxLength: 253
+                          pattern: ^(\*{1,2}\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      ipRanges:
+                        description: Addresses, such as `10.0.0.0/24`.
+                        items:
+                          format: cidr
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                      maxDuration:
+                        description: The longest certificate. The default is `90d`, and the limit `398d`.
+                        pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
+                        type: string
+                      namespaces:
+                        description: "Whose requests it covers: CertificateRequests in these namespaces, and their ServiceAccounts. `*` is a wildcard."
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                      uris:
+                        description: URIs, such as `spiffe://lab.example/ns/shop/**`. In the path, `*` matches within one segment, and `**` across segments.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z][a-z0-9+.-]*:\/\/[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*(\/[A-Za-z0-9._*-]+)*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      usages:
+                        description: What may be asked for. The default is all.
+                        items:
+                          enum:
+                            - digital signature
+                            - key encipherment
+                            - key agreement
+                            - server auth
+                            - client auth
+                          type: string
+                        maxItems: 5
+                        type: array
+                      users:
+                        description: Who else may make a CertificateSigningRequest. With neither this nor `namespaces`, it covers every approved request.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 32
+                        type: array
+                    type: object
+                  maxItems: 32
+                  minItems: 1
+                  type: array
+                bundle:
+                  description: Deliver `status.caBundle` as the key `ca.crt` of a ConfigMap.
+                  properties:
+                    configMapName:
+                      description: The default is this object's name, with `-ca`.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespaceSelector:
+                      description: The namespaces to deliver to. `{}` matches all.
+                      properties:
+                        matchExpressions:
+                          description: Label requirements that a namespace must all meet.
+                          items:
+                            properties:
+                              key:
+                                description: The label's name.
+                                type: string
+                              operator:
+                                description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for `In` and `NotIn`.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                              - key
+                              - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that a namespace must have.
+                          type: object
+                      type: object
+                  required:
+                    - namespaceSelector
+                  type: object
+                commonName:
+                  description: The common name of each token's root.
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                deviceRef:
+                  description: 'The HSMDevice to use. The default is the only one, or the one annotated `hsm.j5t.io/default: "true"`.'
+                  properties:
+                    name:
+                      description: The HSMDevice's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: The HSMDevice's namespace. Needed only if several HSMDevices have this name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                    - name
+                  type: object
+                offlineRoot:
+                  description: Have your own root certify the tokens' keys, in place of roots of their own.
+                  properties:
+                    certificate:
+                      description: Your root, in PEM. It is the bundle.
+                      maxLength: 16384
+                      type: string
+                    intermediates:
+                      description: What it has signed for each of `status.requests`.
+                      items:
+                        maxLength: 16384
+                        type: string
+                      maxItems: 32
+                      type: array
+                  required:
+                    - certificate
+                  type: object
+                rootDuration:
+                  description: How long a root lasts. The default is `3650d`.
+                  pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
+                  type: string
+                trustDelay:
+                  description: How long a later root is in the bundle before it signs. The default is `24h`.
+                  pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smhd]){0,3}$
+                  type: string
+              required:
+                - commonName
+                - allow
+              type: object
+            status:
+              default:
+                observedGeneration: -1
+              description: What was observed.
+              properties:
+                caBundle:
+                  description: What clients trust, in PEM.
+                  type: string
+                conditions:
+                  description: "`Ready` says whether the object is working, and if not, why."
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        description: When `status` last changed.
+                        format: date-time
+                        type: string
+                      message:
+                        description: The cause and the fix, for people.
+                        type: string
+                      observedGeneration:
+                        description: The generation that this condition describes.
+                        format: int32
+                        type: integer
+                      reason:
+                        description: The cause, as one word.
+                        type: string
+                      status:
+                        description: Whether it holds.
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        description: What the condition is about.
+                        type: string
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - lastTransitionTime
+                    type: object
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+                observedGeneration:
+                  description: The generation that this status describes.
+                  format: int32
+                  type: integer
+                observedSource:
+                  description: "Internal: a fingerprint of the sources that this status describes."
+                  type: string
+                reissue:
+                  description: The first 100 certificates that a withdrawn key signed.
+                  items:
+                    type: string
+                  type: array
+                requests:
+                  description: "Under `offlineRoot`: what to sign for each token that is present."
+                  items:
+                    properties:
+                      keyId:
+                        description: The subject key identifier of its signing key, in hexadecimal.
+                        type: string
+                      request:
+                        description: A PKCS#10 request, in PEM.
+                        type: string
+                      serialNumber:
+                        description: The token's serial number.
+                        type: string
+                    required:
+                      - serialNumber
+                      - keyId
+                      - request
+                    type: object
+                  type: array
+                roots:
+                  description: The roots, or under `offlineRoot` the intermediates.
+                  items:
+                    properties:
+                      certificate:
+                        description: The certificate, in PEM.
+                        type: string
+                      id:
+                        description: The certificate's serial number.
+                        type: string
+                      keyId:
+                        description: The subject key identifier of its signing key, in hexadecimal.
+                        type: string
+                      leftAt:
+                        description: When its token left the pool. It stays while a certificate of its may be in use.
+                        format: date-time
+                        type: string
+                      notAfter:
+                        description: When it ends.
+                        format: date-time
+                        type: string
+                      publishedAt:
+                        description: When it joined the bundle. One of the first bundle has none, and signs at once.
+                        format: date-time
+                        type: string
+                      serialNumber:
+                        description: The token's serial number.
+                        type: string
+                      tokenId:
+                        description: The token's id in its pool.
+                        type: string
+                      tokenKey:
+                        description: "Internal: the fingerprint of the token's own key, by which it is revoked."
+                        type: string
+                    required:
+                      - serialNumber
+                      - keyId
+                      - tokenId
+                      - id
+                      - certificate
+                      - notAfter
+                    type: object
+                  type: array
+                withdrawn:
+                  description: The keys of revoked tokens.
+                  items:
+                    properties:
+                      at:
+                        description: When it was withdrawn.
+                        format: date-time
+                        type: string
+                      keyId:
+                        description: The subject key identifier of its signing key, in hexadecimal.
+                        type: string
+                      serialNumber:
+                        description: The token's serial number.
+                        type: string
+                    required:
+                      - serialNumber
+                      - keyId
+                      - at
+                    type: object
+                  type: array
+              type: object
+          type: object
+          x-kubernetes-validations:
+            - message: give a spec
+              rule: has(self.spec)
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: hsmpools.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
@@ -5232,9 +5596,12 @@ rules:
   - apiGroups:
       - metacontroller.k8s.io
     resourceNames:
+      - hsm-secrets-certificaterequest
+      - hsm-secrets-certificatesigningrequest
       - hsm-secrets-clusterencryption
       - hsm-secrets-clusterhsmsecret
       - hsm-secrets-hsmdevice
+      - hsm-secrets-hsmissuer
       - hsm-secrets-hsmpool
       - hsm-secrets-hsmsecret
       - hsm-secrets-kmssecret
@@ -5279,6 +5646,48 @@ rules:
       - update
       - delete
       - administer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hsm-secrets-approver
+rules:
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests/approval
+    verbs:
+      - update
+  - apiGroups:
+      - certificates.k8s.io
+    resourceNames:
+      - hsm.j5t.io/*
+    resources:
+      - signers
+    verbs:
+      - approve
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hsm-secrets-cert-manager-approver
+rules:
+  - apiGroups:
+      - cert-manager.io
+    resourceNames:
+      - hsmissuers.hsm.j5t.io/*
+    resources:
+      - signers
+    verbs:
+      - approve
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -5498,6 +5907,7 @@ rules:
     resources:
       - clusterhsmsecrets/status
       - hsmdevices/status
+      - hsmissuers/status
       - hsmpools
       - hsmpools/status
       - hsmsecrets/status
@@ -5525,6 +5935,64 @@ rules:
       - secrets
     verbs:
       - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hsm-secrets-issuer
+rules:
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - hsmissuers
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - certificates.k8s.io
+    resourceNames:
+      - hsm.j5t.io/*
+    resources:
+      - signers
+    verbs:
+      - sign
+  - apiGroups:
+      - cert-manager.io
+    resources:
+      - certificaterequests
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - cert-manager.io
+    resources:
+      - certificaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apiextensions.k8s.io
+    resourceNames:
+      - certificaterequests.cert-manager.io
+    resources:
+      - customresourcedefinitions
+    verbs:
+      - list
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -5634,6 +6102,12 @@ rules:
       - tokenreviews
     verbs:
       - create
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - hsmissuers
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -5648,6 +6122,7 @@ rules:
       - clusterencryptions
       - clusterhsmsecrets
       - hsmdevices
+      - hsmissuers
       - hsmpools
       - hsmsecrets
       - openbaoservers
@@ -5810,6 +6285,19 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: hsm-secrets-cert-manager-approver
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-cert-manager-approver
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: system:serviceaccount:cert-manager:cert-manager
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: hsm-secrets-encryption
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -5841,6 +6329,19 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: hsm-secrets-engine
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hsm-secrets-issuer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-issuer
 subjects:
   - kind: ServiceAccount
     name: hsm-secrets

@@ -9,6 +9,15 @@ export interface Audited {
   path?: string;
   version?: number;
   status?: number;
+  /** Of a certificate that is issued or refused. */
+  certificate?: {
+    issuer: string;
+    request: string;
+    token?: string;
+    serial?: string;
+    names?: string[];
+    notAfter?: string;
+  };
 }
 
 /** LOG_LEVEL does not turn it off. */

@@ -1,6 +1,7 @@
 import { encryptionController } from './controllers/clusterencryption/controller.ts';
 import { clusterHsmSecretController } from './controllers/clusterhsmsecret/controller.ts';
 import { deviceController } from './controllers/hsmdevice/controller.ts';
+import { issuerController } from './controllers/hsmissuer/controller.ts';
 import { poolController } from './controllers/hsmpool/controller.ts';
 import { hsmSecretController } from './controllers/hsmsecret/controller.ts';
 import { kmsSecretController } from './controllers/kmssecret/controller.ts';
@@ -8,6 +9,7 @@ import { openBaoServerController } from './controllers/openbaoserver/controller.
 import { pushController } from './controllers/push/controller.ts';
 import { remoteOpenBaoController } from './controllers/remoteopenbao/controller.ts';
 import { restartController } from './controllers/restart/controller.ts';
+import { certManagerRequestController, kubernetesRequestController } from './controllers/signingrequest/controller.ts';
 import { vaultController } from './controllers/vault/controller.ts';
 import { vaultSecretController } from './controllers/vaultsecret/controller.ts';
 import type { Dependencies } from './dependencies.ts';
@@ -27,4 +29,7 @@ export const CONTROLLERS: ((dependencies: Dependencies) => AnyController)[] = [
   encryptionController,
   restartController,
   pushController,
+  issuerController,
+  kubernetesRequestController,
+  certManagerRequestController,
 ];

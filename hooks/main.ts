@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Fault } from '../api/fault.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
+import { ObjectMeta } from '../api/kube/object.ts';
 import { CRDS, DAEMON_SETS, DEPLOYMENTS, HSM_POOLS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
@@ -88,6 +89,12 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   const dependencies = dependenciesOf({ kube, informers, leader, pools, digest, metrics, install, workloadKinds });
   const controllers = CONTROLLERS.map((declare) => declare(dependencies));
   const rights = rightsBy(kube, informers.get(BINDINGS).items, namespace);
+  const certManager = informers.get({
+    resource: CRDS,
+    schema: z.object({ metadata: ObjectMeta }),
+    fieldSelector: 'metadata.name=certificaterequests.cert-manager.io',
+    metadataOnly: true,
+  });
   await informers.synced();
   const hooks = controllers.map((controller) => startController(controller, kube, leader));
   passOnIntervals(pools, [informers.get(SLIM_CACHES.hsmSecrets), informers.get(SLIM_CACHES.clusterHsmSecrets)]);
@@ -113,13 +120,15 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     await listen(withOptionalTls(serverOf(rest), await loadApiCertificate(kube, namespace)), options.apiAddress),
   ];
   const url = hookUrl?.replace(/\/$/, '') ?? `http://${options.hookAddress}`;
-  const registering = await register(kube, {
+  const registering = await register(kube, () => ({
     namespace,
     url,
     token: keys.hookToken,
     certificate: tls?.cert,
     rollouts: workloadKinds.includes(ROLLOUTS),
-  });
+    certManager: certManager.items.size > 0,
+  }));
+  certManager.subscribe(() => registering.trigger());
   ready = true;
   log.info('the hooks are running');
 

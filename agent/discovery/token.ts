@@ -57,6 +57,7 @@ export interface Opened {
   tokenReplica: TokenReplica;
   keyring: Keyring;
   storage: Storage;
+  session: Session;
 }
 
 /** Not `NoToken`, whose advice is to plug the token in or to forget it. */
@@ -282,6 +283,6 @@ export class Token {
     const tokenReplica = new TokenReplica(storage, world);
     if (!this.#admission.isExamining) await this.#pin.requireMemberIfPinIsOld(tokenReplica.membership);
     if (identify) await tokenReplica.identify(this.serial);
-    return { tokenReplica, keyring: new Keyring(this.key, storage.store, world), storage };
+    return { tokenReplica, keyring: new Keyring(this.key, storage.store, world), storage, session: this.#session };
   }
 }

@@ -8,7 +8,7 @@ import type { Store } from '../store/store.ts';
 import { recipientOf, tokenIdentity } from './token-identity.ts';
 
 /** A key pair is two objects, and on a smart card about this much with its descriptors. */
-const KEY_PAIR_BYTES = 1536;
+export const KEY_PAIR_BYTES = 1536;
 const ATTEMPTS = 3;
 
 /**
@@ -84,7 +84,7 @@ export class TokenKey {
   async read(): Promise<void> {
     const { module, handle } = this.#session;
     const search = async (label?: string): Promise<Pair[]> =>
-      (await module.call('envelopeKeys', handle, label))
+      (await module.call('publicKeys', handle, label))
         .toSorted((a, b) => a.compare(b))
         .map((point) => pairOf(point, label));
     const searchAll = async (): Promise<Pair[]> => [
@@ -171,7 +171,7 @@ export class TokenKey {
 
   async #generate(store: Store): Promise<void> {
     const session = this.#session;
-    await session.exclusively(() => session.module.call('generateEnvelopeKey', session.handle, randomBytes(8)));
+    await session.exclusively(() => session.module.call('generateKeyPair', session.handle, randomBytes(8)));
     await store.rescan();
     await session.exclusively(() => this.read());
   }

@@ -186,16 +186,17 @@ export class Driver {
   }
 
   /** The uncompressed public points of the token's P-256 keys with this label. */
-  envelopeKeys(session: Handle, label = KEY_LABEL): Buffer[] {
+  publicKeys(session: Handle, label = KEY_LABEL): Buffer[] {
     return this.#keyPairs(session, label).map(({ point }) => point);
   }
 
-  generateEnvelopeKey(session: Handle, id: Buffer): void {
+  /** The envelope key, or with a label a key that only signs. */
+  generateKeyPair(session: Handle, id: Buffer, signingLabel?: string): void {
     const shared = [
       { type: pkcs11.CKA_TOKEN, value: true },
-      { type: pkcs11.CKA_LABEL, value: KEY_LABEL },
+      { type: pkcs11.CKA_LABEL, value: signingLabel ?? KEY_LABEL },
       { type: pkcs11.CKA_ID, value: id },
-      { type: pkcs11.CKA_DERIVE, value: true },
+      { type: pkcs11.CKA_DERIVE, value: signingLabel === undefined },
     ];
     this.#api.C_GenerateKeyPair(
       bytesOf(session),
@@ -203,6 +204,7 @@ export class Driver {
       [...shared, { type: pkcs11.CKA_EC_PARAMS, value: P256 }],
       [
         ...shared,
+        ...(signingLabel === undefined ? [] : [{ type: pkcs11.CKA_SIGN, value: true }]),
         { type: pkcs11.CKA_PRIVATE, value: true },
         { type: pkcs11.CKA_SENSITIVE, value: true },
         { type: pkcs11.CKA_EXTRACTABLE, value: false },
@@ -212,13 +214,11 @@ export class Driver {
 
   /** ECDH between the envelope key whose public point is `own`, and `other`. */
   agree(session: Handle, own: Buffer, other: Buffer, label = KEY_LABEL): Buffer {
-    const pair = this.#keyPairs(session, label).find(({ point }) => point.equals(own));
-    if (!pair) throw new Error('CKR_KEY_HANDLE_INVALID');
     const parameter = { type: pkcs11.CK_PARAMS_EC_DH, kdf: pkcs11.CKD_NULL, publicData: other };
     const derived = this.#api.C_DeriveKey(
       bytesOf(session),
       { mechanism: pkcs11.CKM_ECDH1_DERIVE, parameter },
-      pair.key,
+      this.#privateKey(session, label, own),
       [
         { type: pkcs11.CKA_CLASS, value: pkcs11.CKO_SECRET_KEY },
         { type: pkcs11.CKA_KEY_TYPE, value: pkcs11.CKK_GENERIC_SECRET },
@@ -232,6 +232,19 @@ export class Driver {
     this.destroy(session, handleOf(derived));
     if (secret?.length !== 32) throw new Error('CKR_ATTRIBUTE_SENSITIVE');
     return secret;
+  }
+
+  /** The two halves of an ECDSA signature, 32 bytes each. */
+  sign(session: Handle, label: string, own: Buffer, digest: Buffer): Buffer {
+    const key = this.#privateKey(session, label, own);
+    this.#api.C_SignInit(bytesOf(session), { mechanism: pkcs11.CKM_ECDSA }, key);
+    return this.#api.C_Sign(bytesOf(session), digest, Buffer.alloc(128));
+  }
+
+  #privateKey(session: Handle, label: string, own: Buffer): Buffer {
+    const pair = this.#keyPairs(session, label).find(({ point }) => point.equals(own));
+    if (!pair) throw new Error('CKR_KEY_HANDLE_INVALID');
+    return pair.key;
   }
 
   /** Whole pairs only: a crash while generating can leave one half. */

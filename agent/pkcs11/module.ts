@@ -4,7 +4,7 @@ import { type Channel, TokenError } from './operation.ts';
 import type { Arguments, Operation, Result } from './order.ts';
 import { timed } from './timing.ts';
 
-const CHANGES = new Set<Operation>(['create', 'destroy', 'generateEnvelopeKey']);
+const CHANGES = new Set<Operation>(['create', 'destroy', 'generateKeyPair']);
 
 /** One supervised PKCS#11 module. `call`, `reinitialise` and `restart` are used from inside `exclusively`. */
 export class Module {

@@ -159,9 +159,9 @@ export class OpenScDriver extends Driver {
   }
 
   /** A key's files are not verified one by one. It is made once, so the card is read again. */
-  override generateEnvelopeKey(session: Handle, id: Buffer): void {
+  override generateKeyPair(session: Handle, id: Buffer, signingLabel?: string): void {
     this.#card?.verifier?.outdate();
-    super.generateEnvelopeKey(session, id);
+    super.generateKeyPair(session, id, signingLabel);
   }
 
   #connect(reader: string): void {

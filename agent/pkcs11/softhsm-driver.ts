@@ -70,8 +70,8 @@ export class SoftHsmDriver extends Driver {
     return this.#around(session, 'creating', () => super.create(session, label, value));
   }
 
-  override generateEnvelopeKey(session: Handle, id: Buffer): void {
-    this.#around(session, 'creating', () => super.generateEnvelopeKey(session, id));
+  override generateKeyPair(session: Handle, id: Buffer, signingLabel?: string): void {
+    this.#around(session, 'creating', () => super.generateKeyPair(session, id, signingLabel));
   }
 
   override destroy(session: Handle, object: Handle): void {

@@ -28,6 +28,8 @@ export type Cryptoki = Pick<
   | 'C_GetAttributeValue'
   | 'C_GenerateKeyPair'
   | 'C_DeriveKey'
+  | 'C_SignInit'
+  | 'C_Sign'
 >;
 
 /** A slot, session or object, as the hexadecimal form of its handle. */

@@ -1,8 +1,10 @@
 import { Fault, isFault } from '../../api/fault.ts';
+import type { HSMIssuerSpec } from '../../api/kinds/hsm-issuer.ts';
 import type { CallName, Handlers, In } from '../../api/wire/agent.ts';
 import { idOf, newestOf, type Replica } from '../../platform/pool/view.ts';
 import { within } from '../../platform/schedule.ts';
 import type { Keyring } from '../envelope/keyring.ts';
+import type { Authority } from '../issuer/authority.ts';
 import { openBaoCalls } from '../openbao/calls.ts';
 import { envelopeCalls, trusteesOf } from '../replication/identities.ts';
 import { type Quorum, quorumOf } from '../replication/quorum.ts';
@@ -10,7 +12,7 @@ import { history, list, read } from '../replication/reader.ts';
 import { restoreEarlier } from '../replication/restore.ts';
 import { replicaFor } from '../replication/replica.ts';
 import { type PoolCoordinator, theOne } from '../replication/coordinator.ts';
-import { type Token, tokensNamed } from '../discovery/token.ts';
+import { type Opened, type Token, tokensNamed } from '../discovery/token.ts';
 import { REAL_WORLD } from '../world.ts';
 
 const RESCAN_WAIT_MS = 1500;
@@ -20,6 +22,7 @@ export interface Parts {
   tokens: () => Token[];
   localReplicas: () => Replica[];
   storedSoPin: () => string | undefined;
+  fetchIssuer: (name: string) => Promise<HSMIssuerSpec | undefined>;
   setRescanSeconds: (seconds: number) => void;
 }
 
@@ -29,6 +32,7 @@ export function handlersOf({
   tokens,
   localReplicas,
   storedSoPin,
+  fetchIssuer,
   setRescanSeconds,
 }: Parts): Handlers<CallName> {
   const quorum = (): Quorum => quorumOf(coordinator.view(), REAL_WORLD);
@@ -36,13 +40,24 @@ export function handlersOf({
   const on = (input: In<'catalog'>): Replica['calls'] => replicaFor(localReplicas(), input).calls;
   const closedToken = (serial: string): Token => theOne(tokensNamed(tokens(), serial), serial, 'token');
 
-  async function memberKeyring(): Promise<Keyring> {
-    const { members } = coordinator.view();
-    const keyrings = tokens().flatMap(({ opened }) =>
-      opened?.tokenReplica.twinCheck.isAnnounced && members.map(idOf).includes(opened.tokenReplica.membership.id)
-        ? [opened.keyring]
-        : [],
+  function openMembers(): Opened[] {
+    const ids = coordinator.view().members.map(idOf);
+    return tokens().flatMap(({ opened }) =>
+      opened?.tokenReplica.twinCheck.isAnnounced && ids.includes(opened.tokenReplica.membership.id) ? [opened] : [],
     );
+  }
+
+  /** Certificates need a large library, which a pool with no issuer never loads. */
+  async function authorityOf({ issuer, token }: In<'issuerRoots'>): Promise<Authority> {
+    const [spec, { Authority: Loaded }] = await Promise.all([fetchIssuer(issuer), import('../issuer/authority.ts')]);
+    if (!spec) throw new Fault('NotFound', `there is no HSMIssuer ${issuer}`);
+    const opened = openMembers().find(({ tokenReplica }) => tokenReplica.membership.id === token);
+    if (!opened) throw new Fault('NoToken', `token ${token} is not open on this node as a member`);
+    return new Loaded(opened, issuer, spec, REAL_WORLD);
+  }
+
+  async function memberKeyring(): Promise<Keyring> {
+    const keyrings = openMembers().map(({ keyring }) => keyring);
     const [fullest] = keyrings.toSorted((a, b) => b.identities.length - a.identities.length);
     if (!fullest) throw new Fault('NoToken', 'no member of the pool is open on this node');
     return fullest;
@@ -112,6 +127,8 @@ export function handlersOf({
       const keyring = await memberKeyring();
       return { identities: newestOf(keyring, coordinator.view().roster), openers: () => keyring.openers() };
     }, tokenRecipients),
+    issuerRoots: async (input) => (await authorityOf(input)).roots(),
+    issuerSign: async (input) => (await authorityOf(input)).sign(input.order, input.roots),
 
     inspect: async (input) => on(input).inspect(input),
     catalog: async (input) => on(input).catalog(input),

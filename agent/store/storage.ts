@@ -115,6 +115,11 @@ export class Storage {
     if (startsOn && !this.disk.doubt) await this.encrypt();
   }
 
+  /** What the token itself holds, wherever the member's records are. Keys take their room there. */
+  get tokenStore(): Pick<Store, 'shortage' | 'rescan'> {
+    return this.#onToken;
+  }
+
   close(): void {
     this.#onToken.close();
     this.store.close();

@@ -4,6 +4,7 @@ import { GROUP } from '../names.ts';
 import { CLUSTER_ENCRYPTION_KIND } from './cluster-encryption.ts';
 import { CLUSTER_HSM_SECRET_KIND } from './cluster-hsm-secret.ts';
 import { HSM_DEVICE_KIND } from './hsm-device.ts';
+import { HSM_ISSUER_KIND } from './hsm-issuer.ts';
 import { HSM_POOL_KIND } from './hsm-pool.ts';
 import { HSM_SECRET_KIND } from './hsm-secret.ts';
 import type { Kind } from './kind.ts';
@@ -18,6 +19,7 @@ export const KINDS: Kind[] = [
   HSM_POOL_KIND,
   HSM_SECRET_KIND,
   CLUSTER_HSM_SECRET_KIND,
+  HSM_ISSUER_KIND,
   KMS_SECRET_KIND,
   VAULT_KIND,
   REMOTE_OPENBAO_KIND,

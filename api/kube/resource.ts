@@ -18,6 +18,8 @@ function resource(apiVersion: string, kind: string): Resource {
 export const resourceNamed = (apiVersion: string, plural: string): Resource | undefined =>
   known.find((each) => each.apiVersion === apiVersion && each.plural === plural);
 
+export const CERTIFICATE_REQUESTS = resource('cert-manager.io/v1', 'CertificateRequest');
+export const SIGNING_REQUESTS = resource('certificates.k8s.io/v1', 'CertificateSigningRequest');
 export const CLUSTER_HSM_SECRETS = resource(API_VERSION, 'ClusterHSMSecret');
 export const CLUSTER_ENCRYPTIONS = resource(API_VERSION, 'ClusterEncryption');
 export const CONFIG_MAPS = resource('v1', 'ConfigMap');
@@ -35,6 +37,7 @@ export const DAEMON_SETS = resource('apps/v1', 'DaemonSet');
 export const ENDPOINT_SLICES = resource('discovery.k8s.io/v1', 'EndpointSlice');
 export const EVENTS = resource('v1', 'Event');
 export const HSM_DEVICES = resource(API_VERSION, 'HSMDevice');
+export const HSM_ISSUERS = resource(API_VERSION, 'HSMIssuer');
 export const HSM_POOLS = resource(API_VERSION, 'HSMPool');
 export const HSM_SECRETS = resource(API_VERSION, 'HSMSecret');
 export const HSM_SIGN_INS = resource(API_VERSION, 'HSMSignIn');

@@ -5,6 +5,7 @@ import { Author, Expiry, Head, MAX_HISTORY, SecretRecord } from '../record.ts';
 import { Membership, Place, RecordFormat, Remembered, Roster } from '../roster.ts';
 import { NewMetadata, Path, SecretData } from '../secret.ts';
 import { RestoredVersion } from './backup.ts';
+import { ISSUER_CALLS } from './issuer.ts';
 import { OPENBAO_CALLS } from './openbao.ts';
 
 /** An agent's protocol: `POST /v1/call/NAME` with the JSON below, and `GET /v1/watch` for a line per change. */
@@ -215,6 +216,7 @@ const SCHEMAS = {
     output: Nothing,
   },
   ...OPENBAO_CALLS,
+  ...ISSUER_CALLS,
 
   // Between the agents of one pool, about one token.
   inspect: {

@@ -6,6 +6,7 @@ resources:
   - operator-rbac.yaml
   - openbao-rbac.yaml
   - encryption-rbac.yaml
+  - issuer-rbac.yaml
   - user-rbac.yaml
   - sign-in.yaml
   - policies.yaml

@@ -69,9 +69,12 @@ rules:
   - apiGroups: [metacontroller.k8s.io]
     resources: [compositecontrollers, decoratorcontrollers]
     resourceNames:
+      - hsm-secrets-certificaterequest
+      - hsm-secrets-certificatesigningrequest
       - hsm-secrets-clusterencryption
       - hsm-secrets-clusterhsmsecret
       - hsm-secrets-hsmdevice
+      - hsm-secrets-hsmissuer
       - hsm-secrets-hsmpool
       - hsm-secrets-hsmsecret
       - hsm-secrets-kmssecret
@@ -180,7 +183,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-re
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
 ---
-# Agents use this only where the API server publishes no keys to check their callers' tokens with.
+# For the agents. They review tokens only where the API server publishes no keys to check their callers' tokens with.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -189,6 +192,10 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  # An agent reads an issuer's rules itself, and takes no caller's word for them.
+  - apiGroups: [hsm.j5t.io]
+    resources: [hsmissuers]
+    verbs: [get]
 ---
 # Each HSMDevice has an account of its own, so the subject is the namespace. Add each of --device-namespaces.
 apiVersion: rbac.authorization.k8s.io/v1

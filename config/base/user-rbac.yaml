@@ -72,6 +72,7 @@ rules:
         clusterencryptions,
         clusterhsmsecrets,
         hsmdevices,
+        hsmissuers,
         hsmpools,
         hsmsecrets,
         openbaoservers,

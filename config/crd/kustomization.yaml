@@ -6,6 +6,7 @@ resources:
   - hsmpools.yaml
   - hsmsecrets.yaml
   - clusterhsmsecrets.yaml
+  - hsmissuers.yaml
   - kmssecrets.yaml
   - vaults.yaml
   - remoteopenbaos.yaml

@@ -18,7 +18,8 @@ rules:
     resources: [roles, rolebindings]
     verbs: [list, watch]
   - apiGroups: [hsm.j5t.io]
-    resources: [clusterhsmsecrets/status, hsmdevices/status, hsmpools, hsmpools/status, hsmsecrets/status]
+    resources:
+      [clusterhsmsecrets/status, hsmdevices/status, hsmissuers/status, hsmpools, hsmpools/status, hsmsecrets/status]
     verbs: [update]
   - apiGroups: [hsm.j5t.io]
     resources: [remoteopenbaos, remoteopenbaos/status, vaults, vaults/status, vaultsecrets/status]

@@ -87,6 +87,13 @@ spec:
           annotations:
             summary: '{{ $labels.device }} holds a certificate that ends within 14 days, or has ended'
             runbook_url: docs/runbook.md#hsmcertificateexpiring
+        - alert: HSMIssuerRootExpiring
+          expr: min by (issuer) (hsm_secrets_issuer_root_expiry_timestamp_seconds) - time() < 30 * 86400
+          for: 1h
+          labels: { severity: warning }
+          annotations:
+            summary: 'a root of HSMIssuer {{ $labels.issuer }} ends within 30 days, and has no successor'
+            runbook_url: docs/runbook.md#hsmissuerrootexpiring
         - alert: HSMResourceNotReady
           expr: max by (kind, reason) (hsm_secrets_resources{ready!="True"}) > 0
           for: 15m

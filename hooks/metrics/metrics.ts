@@ -33,6 +33,12 @@ export class Metrics {
     labelNames: ['source', 'outcome'],
     registers: [this.registry],
   });
+  readonly certificates = new Counter({
+    name: 'hsm_secrets_certificates_total',
+    help: 'Requests that an HSMIssuer has answered, as issued or refused.',
+    labelNames: ['issuer', 'outcome'],
+    registers: [this.registry],
+  });
   readonly deliveryDelay = new Histogram({
     name: 'hsm_secrets_delivery_delay_seconds',
     help: "Time from an agent's announcement of a change until the HSMSecret reports it delivered.",

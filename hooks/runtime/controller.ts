@@ -14,6 +14,8 @@ export type WriteEffect = { resource: Resource } & (
   /** Applies a child as Metacontroller would. */
   | { effect: 'apply'; manifest: Manifest }
   | ({ effect: 'patch'; target: ObjectMeta; patch: Patch } & Repair)
+  /** For another program's kind, whose status Metacontroller would replace whole. */
+  | { effect: 'patchStatus'; target: ObjectMeta; status: object }
   /** Deletes the target and creates `manifest`, but only once a dry run has admitted `manifest`. */
   | ({ effect: 'replace'; target: ObjectMeta; manifest: Manifest } & Repair)
   | { effect: 'delete'; target: ObjectMeta }

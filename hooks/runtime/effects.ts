@@ -99,6 +99,10 @@ async function run(kube: EffectApi, parent: Stored, effect: WriteEffect): Promis
   if (effect.effect === 'replace') return replace(kube, effect, effect.manifest);
   const { resource, target } = effect;
   if (effect.effect === 'delete') return kube.delete(resource, target, target.resourceVersion);
+  if (effect.effect === 'patchStatus') {
+    const patch = guarded({ status: effect.status }, target.resourceVersion);
+    return kube.request('MERGE', `${pathOf(resource, target)}/status`, z.unknown(), patch);
+  }
   return kube.patch(resource, target, guarded(effect.patch, target.resourceVersion));
 }
 

@@ -40,6 +40,7 @@ interface Registration {
   certificate: string | undefined;
   /** Whether the cluster has Argo Rollouts. A controller of a kind that is missing never starts. */
   rollouts: boolean;
+  certManager: boolean;
 }
 
 /** The files of metacontroller/, pointed at this install. */
@@ -49,11 +50,13 @@ export function controllersOf({
   token,
   certificate,
   rollouts,
+  certManager,
 }: Registration): z.infer<typeof Shipped>[] {
   // Metacontroller reads credentials and calls every hook again only when a spec changes.
   const stamp = createHash('sha256').update(`${version()} ${token}`).digest('hex').slice(0, 8);
   return readdirSync(packagePath('metacontroller'))
     .filter((file) => rollouts || !file.includes('rollouts'))
+    .filter((file) => certManager || file !== 'certificaterequest.yaml')
     .map((file) => {
       const controller = parse(Shipped, parseYaml(readFileSync(packagePath('metacontroller', file), 'utf8')), file);
       for (const { webhook } of Object.values(controller.spec.hooks)) {
@@ -71,13 +74,12 @@ export function controllersOf({
 }
 
 /**
- * Creates the controllers, and from then on any that is deleted. They are not part of the install, because kubectl
+ * Creates the controllers, and from then on any that is deleted or newly possible. They are not part of the install, because kubectl
  * cannot apply a CRD and an object of it in one run. They belong to the operator's ClusterRole, and go when it does.
  */
-export async function register(kube: Kube, registration: Registration): Promise<Job> {
-  const controllers = controllersOf(registration);
+export async function register(kube: Kube, registration: () => Registration): Promise<Job> {
   async function write(onlyMissing: boolean): Promise<void> {
-    for (const controller of controllers) {
+    for (const controller of controllersOf(registration())) {
       const resource = controller.kind === 'CompositeController' ? COMPOSITE_CONTROLLERS : DECORATOR_CONTROLLERS;
       if (onlyMissing && (await kube.get(resource, controller.metadata, z.unknown()))) continue;
       const { name, uid } = (await kube.request('GET', pathOf(CLUSTER_ROLES, { name: OPERATOR_ACCOUNT }), KubeObject))

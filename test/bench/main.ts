@@ -1,4 +1,4 @@
-// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards]
+// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
@@ -6,6 +6,7 @@ import { runIsolated, withoutNamespaces } from '../devices/isolated.ts';
 import { CHIPS, withoutRig } from '../devices/pico-rig.ts';
 import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
+import { certificateRates } from './certificates.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
 import { kmsEvents } from './kms.ts';
 import { noisyNamespace } from './noisy.ts';
@@ -15,8 +16,13 @@ import { slowToken } from './slow.ts';
 import { measureUpstream, UPSTREAM_COUNT } from './upstream.ts';
 
 const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets };
-const NEEDS = { eso: ['ESO_BIN', 'ESO_CRDS'], upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'], cards: ['PICO_HSM_BIN'] };
-const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards'];
+const NEEDS = {
+  eso: ['ESO_BIN', 'ESO_CRDS'],
+  upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'],
+  cards: ['PICO_HSM_BIN'],
+  certificates: ['CERT_MANAGER_BIN', 'CERT_MANAGER_CRDS'],
+};
+const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards', 'certificates'];
 const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -87,6 +93,15 @@ if (chosen.includes('noisy')) {
   const stack = await new Stack().start({ nodes: 3, tokens: 3 });
   try {
     print('Median / p99, ms', await noisyNamespace(stack));
+  } finally {
+    await stack.stop();
+  }
+}
+
+if (chosen.includes('certificates')) {
+  const stack = await new Stack().start();
+  try {
+    print('Median of three (least to most)', await certificateRates(stack));
   } finally {
     await stack.stop();
   }

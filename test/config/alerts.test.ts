@@ -49,6 +49,7 @@ const TROUBLE = {
   HSMRecordDamaged: { [token('damaged_records')]: [1, 0] },
   HSMBackupOld: { [BACKUP]: [-8 * DAY, 0] },
   HSMCertificateExpiring: { 'hsm_secrets_pool_certificate_expiry_timestamp_seconds{device="a/b"}': [13 * DAY, 0] },
+  HSMIssuerRootExpiring: { 'hsm_secrets_issuer_root_expiry_timestamp_seconds{issuer="lab"}': [29 * DAY, 0] },
   HSMResourceNotReady: { 'hsm_secrets_resources{kind="HSMSecret",ready="False",reason="Conflict"}': [1, 0] },
   HSMDeliverySlow: { [delay('1')]: [0, 0] },
   HSMHookErrors: { [hook(500)]: [0, 1] },

@@ -163,9 +163,13 @@ test("the image's tag is the package's version", () => {
 
 test('the operator may register exactly the controllers that are shipped', () => {
   const [{ rules }] = named(rendered('default'), 'ClusterRole', 'hsm-secrets');
-  const names = controllersOf({ namespace: 'keys', url: 'http://hooks', token: 'token', rollouts: true }).map(
-    ({ metadata }) => metadata.name,
-  );
+  const names = controllersOf({
+    namespace: 'keys',
+    url: 'http://hooks',
+    token: 'token',
+    rollouts: true,
+    certManager: true,
+  }).map(({ metadata }) => metadata.name);
   assert.equal(rules.find(({ apiGroups }) => apiGroups[0] === 'metacontroller.k8s.io').resourceNames, names);
 });
 

@@ -11,7 +11,7 @@ import { anchorOf, isOurs, MANIFESTS, PAGES, read } from './written.ts';
 const test = suite('the docs and the samples');
 
 function complaintAbout(manifest) {
-  const [ajv, [group, version]] = [new Ajv(), manifest.apiVersion.split('/')];
+  const [ajv, [group, version]] = [new Ajv({ formats: { cidr: true } }), manifest.apiVersion.split('/')];
   const schema = JSON.parse(read(`config/schemas/${group}/${manifest.kind.toLowerCase()}_${version}.json`));
   return ajv.validate(schema, manifest) ? undefined : ajv.errorsText();
 }

@@ -34,7 +34,10 @@ export class CardAgent {
   #heard = '';
 
   /** `discovery` is an HSMDevice's. */
-  constructor(discovery, { cluster = new Cluster(PIN), node = 'node', records, remembered = { revision: 0 } } = {}) {
+  constructor(
+    discovery,
+    { cluster = new Cluster(PIN), node = 'node', records, fetchIssuer, remembered = { revision: 0 } } = {},
+  ) {
     this.#remembered = remembered;
     const onChange = () => setImmediate(() => this.#announce());
     this.discovery = new TokenDiscovery({
@@ -75,7 +78,14 @@ export class CardAgent {
       remoteReplicas: () => [],
       onChange,
     });
-    this.calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
+    this.calls = handlersOf({
+      coordinator,
+      tokens,
+      localReplicas,
+      fetchIssuer,
+      storedSoPin() {},
+      setRescanSeconds() {},
+    });
   }
 
   /** The state Secret's note, for the next agent of the same cluster. */

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { NEW_STATUS } from '../../api/kinds/kind.ts';
-import { HSM_DEVICES, HSM_POOLS, HSM_SECRETS, PODS, SECRETS } from '../../api/kube/resource.ts';
+import { HSM_DEVICES, HSM_ISSUERS, HSM_POOLS, HSM_SECRETS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { freeAddress } from '../../dev/ports.ts';
 import { exchange } from '../../platform/http/client.ts';
 import { packagePath } from '../../platform/package.ts';
@@ -49,7 +49,8 @@ test.before(async () => {
   await stack.deliver('default/watched', { key: 'one' });
   await stack.store('default/watched', { key: MARKER });
   await stack.store('default/certificate', { 'tls.crt': await endingIn(90) });
-  await stack.apply(hsmSecret('default/awaited'));
+  const issuer = manifest(HSM_ISSUERS, '/lab', { spec: { commonName: 'Lab', allow: [{ dnsNames: ['lab.example'] }] } });
+  await stack.apply(hsmSecret('default/awaited'), issuer);
   await stack.hsm('backup first.age');
   address = await freeAddress();
   targets = [stack.info.metrics, `${(await stack.list(PODS, 'hsm-secrets'))[0].status.podIP}:9091`];
@@ -114,6 +115,7 @@ test("Argo CD's check, and the fields that Flux reads, tell the truth about real
     [HSM_SECRETS, 'default/paused', 'Paused', 'Suspended'],
     [HSM_DEVICES, 'hsm-secrets/dev', 'Serving', 'Healthy'],
     [HSM_POOLS, 'hsm-secrets/dev-pool', 'Serving', 'Healthy'],
+    [HSM_ISSUERS, '/lab', 'Signing', 'Healthy'],
     [HSM_DEVICES, 'default/misplaced', 'NamespaceNotAllowed', 'Degraded'],
   ];
   for (const [resource, key, reason, health] of cases) {

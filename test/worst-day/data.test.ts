@@ -1,8 +1,9 @@
 import * as assert from 'uvu/assert';
-import { OPENBAO_SERVERS } from '../../api/kube/resource.ts';
+import { HSM_ISSUERS, OPENBAO_SERVERS } from '../../api/kube/resource.ts';
 import { softHsmModule } from '../../dev/programs.ts';
-import { hsmSecret, MARKER } from '../e2e/cluster.ts';
+import { hsmSecret, manifest, MARKER } from '../e2e/cluster.ts';
 import { startServer } from '../e2e/openbao.ts';
+import { offlineRoot } from '../openssl.ts';
 import { eventually } from '../suite.ts';
 import { endingIn } from '../certificates.ts';
 import { drills } from './drill.ts';
@@ -130,6 +131,24 @@ drill(['HSMCertificateExpiring'], async (page) => {
   await page.run('kubectl hsm used-by PATH', { fill: { PATH: 'default/tls' } });
   await site.write('default/tls', { crt: await endingIn(90) });
   await site.alerts.clears('HSMCertificateExpiring');
+});
+
+drill(['HSMIssuerRootExpiring'], async (page) => {
+  const { certificate, certify } = offlineRoot();
+  const spec = { commonName: 'Lab', allow: [{ dnsNames: ['a.example'] }], offlineRoot: { certificate } };
+  await site.apply(manifest(HSM_ISSUERS, '/lab', { spec }));
+  const { requests } = await site.reaches('/lab', 'NotCertified', HSM_ISSUERS);
+  const certifyFor = (days) =>
+    site.patch(HSM_ISSUERS, '/lab', {
+      spec: { offlineRoot: { intermediates: requests.map(({ request }) => certify(request, days)) } },
+    });
+  await certifyFor(20);
+  await site.alerts.fires('HSMIssuerRootExpiring');
+  await page.prints('kubectl hsm issuers', requests[0].serialNumber);
+  page.says('sign its request again');
+  await certifyFor(365);
+  await site.alerts.clears('HSMIssuerRootExpiring');
+  await site.delete(HSM_ISSUERS, '/lab');
 });
 
 run();

@@ -145,6 +145,7 @@ rules:
     resources:
       - clusterhsmsecrets/status
       - hsmdevices/status
+      - hsmissuers/status
       - hsmpools
       - hsmpools/status
       - hsmsecrets/status

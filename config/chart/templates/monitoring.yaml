@@ -642,6 +642,14 @@ spec:
           for: "1h"
           labels:
             severity: warning
+        - alert: HSMIssuerRootExpiring
+          annotations:
+            runbook_url: docs/runbook.md#hsmissuerrootexpiring
+            summary: a root of HSMIssuer {{ "{{" }} $labels.issuer }} ends within 30 days, and has no successor
+          expr: min by (issuer) (hsm_secrets_issuer_root_expiry_timestamp_seconds) - time() < 30 * 86400
+          for: "1h"
+          labels:
+            severity: warning
         - alert: HSMResourceNotReady
           annotations:
             runbook_url: docs/runbook.md#hsmresourcenotready

@@ -1,7 +1,8 @@
 import { Fault } from '../../../api/fault.ts';
-import { ClusterHSMSecret, selects } from '../../../api/kinds/cluster-hsm-secret.ts';
+import { ClusterHSMSecret } from '../../../api/kinds/cluster-hsm-secret.ts';
 import { CLUSTER_HSM_SECRETS } from '../../../api/kube/resource.ts';
 import { fetchTargets } from '../../delivery/fetch-targets.ts';
+import { namespacesSelected } from '../../delivery/namespaces.ts';
 import { targetIn } from '../../delivery/prepare.ts';
 import type { Dependencies } from '../../dependencies.ts';
 import { deliveringController } from '../../providers/controller.ts';
@@ -14,12 +15,7 @@ export function clusterHsmSecretController(dependencies: Dependencies): AnyContr
   const { informers, deliveries, written, digest } = dependencies;
   const parents = informers.get(SLIM_CACHES.clusterHsmSecrets);
   const namespaces = informers.get(SLIM_CACHES.namespaces);
-  const namespacesOf = ({ spec }: ClusterHSMSecret): string[] =>
-    [...namespaces.items.values()]
-      .flatMap(({ metadata }) =>
-        !metadata.deletionTimestamp && selects(spec.namespaceSelector, metadata.labels) ? metadata.name : [],
-      )
-      .toSorted();
+  const namespacesOf = ({ spec }: ClusterHSMSecret): string[] => namespacesSelected(namespaces, spec.namespaceSelector);
   deliveries.followClusterWide(parents, written);
   return deliveringController(dependencies, {
     schema: ClusterHSMSecret,

@@ -5,7 +5,7 @@ import type { AgentState, In, Out, PoolCall, TokenState } from '../../../api/wir
 import type { Kube } from '../../../platform/kube/client.ts';
 import { Fleet } from '../../../platform/pool/fleet.ts';
 import type { Changed, Link } from '../../../platform/pool/link.ts';
-import { claimsIn, idOf, noQuorum, type PoolView, viewOf } from '../../../platform/pool/view.ts';
+import { claimsIn, idOf, noQuorum, type PoolView, type Replica, viewOf } from '../../../platform/pool/view.ts';
 import { PoolConcurrencyLimiter } from './limiter.ts';
 import { type WriteCall, WriteQueue } from './write-queue.ts';
 
@@ -166,6 +166,15 @@ export class PoolClient {
     return (
       link?.call(name, input) ??
       Promise.reject(new Fault('NotFound', `no token has the serial number "${serial}"; see \`kubectl hsm pool\``))
+    );
+  }
+
+  /** Asks the agent of the node that a member is open on. */
+  callOn<N extends PoolCall>({ node }: Replica, name: N, input: In<N>): Promise<Out<N>> {
+    const link = this.#fleet.links.find(({ endpoint, state }) => state && endpoint.node === node);
+    return (
+      link?.call(name, input) ??
+      Promise.reject(new Fault('AgentUnreachable', `the agent on node ${node} does not answer`))
     );
   }
 

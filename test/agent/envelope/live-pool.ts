@@ -29,7 +29,8 @@ export class LivePool {
   #remembered = { revision: 0 };
   #heard = '';
 
-  constructor({ encrypts = false } = {}) {
+  constructor({ encrypts = false, fetchIssuer } = {}) {
+    this.fetchIssuer = fetchIssuer;
     this.encrypts = encrypts;
   }
 
@@ -63,7 +64,14 @@ export class LivePool {
       remoteReplicas,
       onChange,
     });
-    const calls = handlersOf({ coordinator, tokens, localReplicas, storedSoPin() {}, setRescanSeconds() {} });
+    const calls = handlersOf({
+      coordinator,
+      tokens,
+      localReplicas,
+      fetchIssuer: this.fetchIssuer,
+      storedSoPin() {},
+      setRescanSeconds() {},
+    });
     const node = { token, module, coordinator, maintenance, calls, localReplicas, ...token.opened };
     localReplicas();
     this.#nodes.add(node);

@@ -203,7 +203,7 @@ export function storeContract(name, prepare, suiteOf = suite) {
     const store = await open({ history: 0, capacity: { objects: 12 } });
     const { session } = store;
     // opencryptoki's software token has no elliptic curves.
-    const generate = () => session.module.call('generateEnvelopeKey', session.handle, Buffer.of(1));
+    const generate = () => session.module.call('generateKeyPair', session.handle, Buffer.of(1));
     const keys = await session.exclusively(generate).then(
       () => 2,
       ({ code }) => (code === 'CKR_MECHANISM_INVALID' ? 0 : code),
