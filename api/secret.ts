@@ -23,12 +23,14 @@ export const Path = z
     'a path is names of letters, digits, ".", "_" and "-" between single slashes; "." and ".." are not names',
   );
 
-export const Key = z
+export const TargetKey = z
   .string()
   .max(LIMITS.keyLength, `a key has at most ${LIMITS.keyLength} characters`)
   .regex(/^[A-Za-z0-9._-]+$/, 'a key is letters, digits, ".", "_" and "-"')
-  .refine((key) => key !== '.' && !key.startsWith('..'), 'a key cannot be "." or start with ".."')
-  .refine((key) => key !== '__proto__', 'a key cannot be "__proto__"');
+  .refine((key) => key !== '.' && !key.startsWith('..'), 'a key cannot be "." or start with ".."');
+
+/** Agents of the first release would drop that key from a record that they mirror. */
+export const Key = TargetKey.refine((key) => key !== '__proto__', 'a key cannot be "__proto__"');
 
 const Base64 = z.string().refine((text) => Buffer.from(text, 'base64').toString('base64') === text, 'not base64');
 
@@ -47,9 +49,15 @@ export function byKey(value: z.ZodString): z.ZodType<Record<string, string>> {
     .pipe(z.record(Key, value));
 }
 
-export const SecretData = byKey(Base64)
-  .refine((data) => Object.keys(data).length <= LIMITS.keys, `a secret has at most ${LIMITS.keys} keys`)
-  .refine((data) => sizeOf(data) <= LIMITS.valueBytes, "a secret's values are at most 1 MiB in all");
+export function excessOf(data: SecretData): string | undefined {
+  if (Object.keys(data).length > LIMITS.keys) return `a secret has at most ${LIMITS.keys} keys`;
+  return sizeOf(data) > LIMITS.valueBytes ? "a secret's values are at most 1 MiB in all" : undefined;
+}
+
+export const SecretData = byKey(Base64).superRefine((data, context) => {
+  const excess = excessOf(data);
+  if (excess) context.addIssue(excess);
+});
 
 /** Only for a write: a secret that is stored already may have more. */
 export const NewKeys = z

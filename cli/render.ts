@@ -4,7 +4,7 @@ import { Fault, isFault, parse } from '../api/fault.ts';
 import { generateValue } from '../api/generate.ts';
 import { matcherOf } from '../api/glob.ts';
 import { deliverySpec, type Source, sourcesOf } from '../api/kinds/delivery.ts';
-import { Strings } from '../api/kube/object.ts';
+import { StringsByKey } from '../api/kube/object.ts';
 import { ANNOTATION, type ObjectName } from '../api/names.ts';
 import type { SecretData } from '../api/secret.ts';
 import { bodyOf, type ConfigMaps, dataOf, shapeOf, type SourceRead } from '../hooks/entry/render.ts';
@@ -23,7 +23,7 @@ const Parent = z.object({
   spec: z.object(deliverySpec).default({}),
 });
 type Parent = z.infer<typeof Parent>;
-const ConfigMap = z.object({ kind: z.literal('ConfigMap'), metadata: Named, data: Strings.default({}) });
+const ConfigMap = z.object({ kind: z.literal('ConfigMap'), metadata: Named, data: StringsByKey.default({}) });
 
 const mapped = <T>(map: Record<string, T>, change: (value: T) => string): SecretData =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value)]));

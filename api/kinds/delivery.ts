@@ -1,7 +1,7 @@
 // What every kind that delivers Secrets has in common.
 import { z } from 'zod';
 import { DURATION } from '../duration.ts';
-import { Strings } from '../kube/object.ts';
+import { Strings, StringsByKey } from '../kube/object.ts';
 import { ANNOTATION } from '../names.ts';
 import { Path } from '../secret.ts';
 import { cel, commonStatus, Name, NameOrEmpty, Timestamp } from './kind.ts';
@@ -56,7 +56,7 @@ export const selection = {
     .max(32)
     .optional()
     .describe('Keys whose value is a JSON or YAML map. Each is replaced by the members of its map.'),
-  rename: Strings.optional().describe('Rename keys, as `old: new`.'),
+  rename: StringsByKey.optional().describe('Rename keys, as `old: new`.'),
   rewrite: z
     .array(
       z.object({
@@ -126,7 +126,7 @@ const Template = z
       .max(8)
       .optional()
       .describe('More templates. A later one overrides an earlier one, and `data` overrides them all.'),
-    data: Strings.optional().describe(
+    data: StringsByKey.optional().describe(
       "A Go template for each key of the target. `{{ .user }}` is the sources' key `user`.",
     ),
     includeAll: z

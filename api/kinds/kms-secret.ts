@@ -1,6 +1,6 @@
 // The original's Go client writes every block that is unset, with empty strings in it. So "" means unset throughout.
 import { z } from 'zod';
-import { Strings } from '../kube/object.ts';
+import { Strings, StringsByKey } from '../kube/object.ts';
 import { KMS_SECRETS } from '../kube/resource.ts';
 import { Path } from '../secret.ts';
 import { deliverySpec, SecretType } from './delivery.ts';
@@ -118,7 +118,7 @@ const Template = z.object({
     .boolean()
     .optional()
     .describe("Also deliver the server's keys. A templated key overrides one of the same name."),
-  data: Strings.optional().describe(
+  data: StringsByKey.optional().describe(
     "A Go template for each key of the target. Read the server's key `K` as `.K.Value`, and its folder as `.K.SecretPath`.",
   ),
   metadata: z

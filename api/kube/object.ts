@@ -2,6 +2,15 @@ import { z } from 'zod';
 
 export const Strings = z.record(z.string(), z.string());
 
+const isMap = (map: unknown): map is Record<string, unknown> => map instanceof Object && !Array.isArray(map);
+
+/** Unlike `z.record`, it keeps a member called `__proto__`, which is a valid key of a Secret. */
+export const Members = z.unknown().refine(isMap, { error: 'expected a map', abort: true });
+export const StringsByKey = Members.refine(
+  (map): map is Record<string, string> => Object.values(map).every((value) => typeof value === 'string'),
+  'expected a map of strings',
+).meta({ type: 'object', additionalProperties: { type: 'string' } });
+
 export const OwnerReference = z.looseObject({
   apiVersion: z.string(),
   kind: z.string(),
@@ -61,7 +70,7 @@ export const Secret = z.object({
   metadata: ObjectMeta,
   type: z.string().default('Opaque'),
   immutable: z.boolean().optional(),
-  data: Strings.default({}),
+  data: StringsByKey.default({}),
 });
 export type Secret = z.infer<typeof Secret>;
 

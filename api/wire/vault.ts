@@ -1,5 +1,6 @@
 // What is read of the replies of Vault and OpenBao.
 import { z } from 'zod';
+import { Members } from '../kube/object.ts';
 
 export const VaultHealth = z.object({ initialized: z.boolean(), sealed: z.boolean(), version: z.string().max(64) });
 
@@ -20,10 +21,9 @@ export const VaultMount = z.object({
 export const VaultCapabilities = z.object({ data: z.record(z.string(), z.array(z.string())) });
 export const VaultList = z.object({ data: z.object({ keys: z.array(z.string()) }) });
 
-const Values = z.record(z.string(), z.unknown());
-export const KvOne = z.object({ data: Values });
+export const KvOne = z.object({ data: Members });
 export const KvTwo = z.object({
-  data: z.object({ data: Values, metadata: z.object({ version: z.int().min(1), created_time: z.string() }) }),
+  data: z.object({ data: Members, metadata: z.object({ version: z.int().min(1), created_time: z.string() }) }),
 });
 
 /** The four kinds of 404 differ only in their bodies. */

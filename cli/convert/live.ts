@@ -1,6 +1,6 @@
 // The Secrets that the peers have delivered.
 import { z } from 'zod';
-import { controllerOf, ObjectMeta, Strings } from '../../api/kube/object.ts';
+import { controllerOf, ObjectMeta, StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS, NAMESPACES, SECRETS } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';
 import { type ConfigMaps, PEER_KINDS, type Target, TARGETS } from '../../hooks/entry/render.ts';
@@ -24,7 +24,7 @@ export async function fetchSecrets(kube: Kube, { metadata, spec, namespace }: Co
 export async function fetchConfigMaps(kube: Kube, { spec }: Conversion, namespace: string): Promise<ConfigMaps> {
   const found = new Map<string, Record<string, string>>();
   for (const name of (spec.template?.from ?? []).flatMap(({ configMap }) => configMap ?? [])) {
-    const configMap = await kube.get(CONFIG_MAPS, { namespace, name }, z.object({ data: Strings.default({}) }));
+    const configMap = await kube.get(CONFIG_MAPS, { namespace, name }, z.object({ data: StringsByKey.default({}) }));
     if (configMap) found.set(name, configMap.data);
   }
   return found;

@@ -1,7 +1,7 @@
 import { Fault } from '../../api/fault.ts';
 import { type DeliverySpec, REFUSED_TYPES } from '../../api/kinds/delivery.ts';
 import { ANNOTATION, APP_NAME, CONTROLLER_UID_LABEL, GROUP, type ObjectName } from '../../api/names.ts';
-import { SecretData, sortedEntries } from '../../api/secret.ts';
+import { excessOf, type SecretData, sortedEntries, TargetKey } from '../../api/secret.ts';
 import { type Digest, keyIdOf } from '../runtime/digest.ts';
 import type { SourceMetadata } from './snapshot.ts';
 import type { Contents, Target } from './target.ts';
@@ -47,8 +47,10 @@ function isJsonObject(base64: string): boolean {
  */
 function refusalOf(type: string, data: SecretData): string | undefined {
   if (REFUSED_TYPES.includes(type)) return 'that type cannot be delivered';
-  const [issue] = SecretData.safeParse(data).error?.issues ?? [];
-  if (issue) return issue.code === 'invalid_key' ? `${JSON.stringify(issue.path[0])} cannot be a key` : issue.message;
+  const wrong = Object.keys(data).find((key) => !TargetKey.safeParse(key).success);
+  if (wrong !== undefined) return `${JSON.stringify(wrong)} cannot be a key`;
+  const excess = excessOf(data);
+  if (excess) return excess;
   const required = REQUIRED_KEYS.get(type) ?? [];
   const missing = required.filter((key) => data[key] === undefined || (key === 'ssh-privatekey' && !data[key]));
   if (missing.length > (type === 'kubernetes.io/basic-auth' ? 1 : 0))

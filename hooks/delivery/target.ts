@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { hash } from 'node:crypto';
 import { z } from 'zod';
-import { type Manifest, ObjectMeta, Secret } from '../../api/kube/object.ts';
+import { type Manifest, ObjectMeta, Secret, StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import type { SecretData } from '../../api/secret.ts';
@@ -49,7 +49,7 @@ export interface Step {
 export const placeKey = (place: Place): string => `${place.kind}/${keyOf(place)}`;
 export const placeOf = ({ kind, metadata: { namespace, name } }: Target): Place => ({ kind, namespace, name });
 
-const Strings = z.record(z.string(), z.string()).default({});
+const Data = StringsByKey.default({});
 const mapped = (map: SecretData, change: (value: string) => string): SecretData =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value)]));
 
@@ -58,7 +58,7 @@ export const TARGETS: Record<TargetKind, { resource: Resource; schema: z.ZodType
   ConfigMap: {
     resource: CONFIG_MAPS,
     schema: z
-      .object({ metadata: ObjectMeta, immutable: z.boolean().optional(), data: Strings, binaryData: Strings })
+      .object({ metadata: ObjectMeta, immutable: z.boolean().optional(), data: Data, binaryData: Data })
       .transform(({ data, binaryData, ...rest }): Target => ({
         ...rest,
         kind: 'ConfigMap',

@@ -1,6 +1,6 @@
 // The ConfigMaps that a parent's `template.from` names.
 import { z } from 'zod';
-import { Strings } from '../../api/kube/object.ts';
+import { StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';
 import type { SourceWatch } from '../runtime/controller.ts';
@@ -11,7 +11,7 @@ import type { DeliveringParent } from './prepare.ts';
 import { type Place, placeKey } from './target.ts';
 import type { ConfigMaps } from './values.ts';
 
-const ConfigMap = z.object({ data: Strings.default({}) });
+const ConfigMap = z.object({ data: StringsByKey.default({}) });
 
 const placesOf = ({ metadata: { namespace }, spec }: DeliveringParent): Place[] =>
   (spec.template?.from ?? []).flatMap(({ configMap: name }) => (name ? { kind: 'ConfigMap', namespace, name } : []));

@@ -223,7 +223,7 @@ test('a change of metadata and a restart of the hooks restart nothing', async ()
   const stamp = await stampOf('default/by-template');
   await stack.kubectl('label configmap settings a=b');
   stack.kill('hooks')();
-  await stack.deliver('default/probe', { k: '1' });
+  await eventually.passes(() => stack.deliver('default/probe', { k: '1' }));
   await stack.assertSilent();
   assert.is(await stampOf('default/by-template'), stamp);
 });

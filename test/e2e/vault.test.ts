@@ -107,6 +107,16 @@ test('sources are merged, and an optional one forgives absence but not a denial'
   assert.ok(await stack.get(CONFIG_MAPS, 'default/many'));
 });
 
+test('a key called __proto__ is delivered, changed and removed as any other', async () => {
+  await stack.apply(vaultSecret('default/odd', { path: 'secret/shop/odd' }));
+  for (const values of [{ ['__proto__']: 'first', b: 'b' }, { ['__proto__']: 'second', b: 'b' }, { b: 'b' }]) {
+    await vault.put('shop/odd', values);
+    const held = () => stack.kubectl('get secret odd -o jsonpath={.data}');
+    await eventually.passes(async () => assert.is(await held(), JSON.stringify(encoded(values))));
+    await reaches('default/odd', 'InSync');
+  }
+});
+
 test('a token, a certificate and a ServiceAccount each log in', async () => {
   const client = await certify({ subject: 'CN=shop', issuer: vault.ca });
   await vault.must('POST', 'sys/auth/tls', { type: 'cert' });

@@ -25,7 +25,7 @@ function externalSecretsIn(folder, namespace) {
   const files = readdirSync(folder, { recursive: true }).filter((file) => /\.ya?ml$/.test(file));
   const texts = files
     .toSorted()
-    .map((file) => readFileSync(join(folder, file), 'utf8').replaceAll(/\$\{(\w+)\}/g, '$1'));
+    .map((file) => readFileSync(join(folder, file), 'utf8').replaceAll(/\$\{(\w+)[^}]*\}/g, '$1'));
   const all = texts
     .filter((text) => text.includes('ExternalSecret'))
     .flatMap((text) => parseAllDocuments(text).map((each) => each.toJS()));
