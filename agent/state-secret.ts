@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault, isFault, parseJson } from '../api/fault.ts';
 import { Secret } from '../api/kube/object.ts';
 import { SECRETS } from '../api/kube/resource.ts';

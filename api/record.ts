@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Metadata } from './secret.ts';
 
 /** How many ancestors a record names. One that is restored names all that come with it. */

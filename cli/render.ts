@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault, parse } from '../api/fault.ts';
 import { generateValue } from '../api/generate.ts';
 import { matcherOf } from '../api/glob.ts';

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import express, { type Express } from 'express';
 import open from 'open';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../api/fault.ts';
 import { REST_PREFIX, SignInRequest } from '../api/wire/rest.ts';
 import { REST_LIMITS, ROUTES } from '../api/wire/routes.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../api/kube/object.ts';
 import type { Resource } from '../api/kube/resource.ts';
 import type { Kube } from '../platform/kube/client.ts';

@@ -2,7 +2,7 @@ import { execFile, type ExecFileException } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../api/fault.ts';
 import { CONTROL_PLANE_LABEL } from '../api/kinds/cluster-encryption.ts';
 import { CONFIG_MAPS, HSM_DEVICES, NODES, pathOf, SECRETS } from '../api/kube/resource.ts';

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parseJson } from '../api/fault.ts';
 import { DEFAULT_ENCRYPTION_DIR, OPERATOR_NAMESPACE } from '../api/names.ts';
 import { packagePath } from '../platform/package.ts';

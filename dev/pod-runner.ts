@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isFault } from '../api/fault.ts';
 import { timestampOf } from '../api/kinds/kind.ts';
 import { pathOf, PODS } from '../api/kube/resource.ts';

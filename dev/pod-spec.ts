@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../api/kube/object.ts';
 
 const Projection = z.object({ audience: z.string().optional(), expirationSeconds: z.int(), path: z.string() });

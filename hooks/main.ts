@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../api/fault.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { ObjectMeta } from '../api/kube/object.ts';

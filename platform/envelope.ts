@@ -1,5 +1,5 @@
 import type { Decrypter, Identity } from 'age-encryption';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault, parseJson } from '../api/fault.ts';
 import { flawOf } from './recipients.ts';
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { extname, join } from 'node:path';
 
-// Compiled files lie one folder deeper, in dist/.
+// Bundled, this file is in dist/chunks/.
 const ROOT = join(import.meta.dirname, extname(import.meta.filename) === '.js' ? '../..' : '..');
 
 /** A file that is shipped with the package. */

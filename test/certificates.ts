@@ -1,6 +1,4 @@
-// oxlint-disable-next-line import/no-unassigned-import -- @peculiar/x509 needs this polyfill loaded first
-import 'reflect-metadata';
-import { X509CertificateGenerator } from '@peculiar/x509';
+import { X509CertificateGenerator } from '../platform/x509.ts';
 
 const DAY_MS = 86_400_000;
 

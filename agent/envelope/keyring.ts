@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { type HeldIdentities, SealedIdentity } from '../../api/wire/agent.ts';
 import { age, MAX_RECIPIENTS, type Openers, parseContent, seal, unseal } from '../../platform/envelope.ts';

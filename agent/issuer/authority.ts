@@ -1,6 +1,6 @@
 import { hash, X509Certificate } from 'node:crypto';
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { millisecondsOf } from '../../api/duration.ts';
 import { Fault } from '../../api/fault.ts';
 import { type HSMIssuerSpec, ISSUER_DEFAULTS, MAX_CERTIFICATE_MS } from '../../api/kinds/hsm-issuer.ts';

@@ -1,8 +1,6 @@
 // Everything that a signing key ever signs is built here, from checked fields.
-// oxlint-disable-next-line import/no-unassigned-import -- @peculiar/x509 needs this polyfill loaded first
-import 'reflect-metadata';
 import { type KeyObject, randomBytes, webcrypto } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
+import * as x509 from '../../platform/x509.ts';
 import { encodeConstraints, type Scope } from './constraints.ts';
 import type { Grant } from './rules.ts';
 import type { SigningKey } from './signing-key.ts';

@@ -1,7 +1,7 @@
 // A root's name constraints. Clients enforce them, so they hold even against whoever steals a token and its PIN.
 import { Constructed, Primitive, Sequence } from 'asn1js';
 import ipaddr from 'ipaddr.js';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Rule } from '../../api/kinds/hsm-issuer.ts';
 import type { AlternativeName } from './request.ts';
 import { coversAddress } from './rules.ts';

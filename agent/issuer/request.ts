@@ -1,9 +1,7 @@
 // Reads a PKCS#10 request. Nothing of it reaches a certificate but its key, and the names that are returned here.
-// oxlint-disable-next-line import/no-unassigned-import -- @peculiar/x509 needs this polyfill loaded first
-import 'reflect-metadata';
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import { SocketAddress } from 'node:net';
-import * as x509 from '@peculiar/x509';
+import * as x509 from '../../platform/x509.ts';
 import { Constructed, fromBER, Primitive } from 'asn1js';
 import { Fault } from '../../api/fault.ts';
 

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isFault, parseJson } from '../../api/fault.ts';
 import { readWhole, writeWhole } from '../../platform/whole-file.ts';
 import { type Ledger, Logins, withAttempt } from '../pin/ledger.ts';

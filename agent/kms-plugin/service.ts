@@ -1,7 +1,7 @@
 import { createServer, type Server as Listener } from 'node:net';
 import { type handleUnaryCall, Server, ServerCredentials, status } from '@grpc/grpc-js';
 import { fromJSON } from '@grpc/proto-loader';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../../api/fault.ts';
 import { logFault } from '../../platform/log.ts';
 import type { Kek } from './kek.ts';

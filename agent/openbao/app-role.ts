@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { AppRoleLogin } from '../../api/wire/openbao.ts';
 import type { Session } from './session.ts';
 

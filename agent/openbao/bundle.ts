@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import { AppRoleLogin } from '../../api/wire/openbao.ts';

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';
 import type { Handlers, In } from '../../api/wire/agent.ts';

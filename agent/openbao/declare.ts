@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Declared } from '../../api/kinds/openbao-declared.ts';
 import type { AppRoleLogin } from '../../api/wire/openbao.ts';

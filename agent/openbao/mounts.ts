@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { Declared } from '../../api/kinds/openbao-declared.ts';
 import type { Session } from './session.ts';

@@ -1,5 +1,5 @@
 // The operator's own way into a server, which replaces the root token.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { OPERATOR_MOUNT } from '../../api/kinds/openbao-declared.ts';
 import type { AppRoleLogin } from '../../api/wire/openbao.ts';

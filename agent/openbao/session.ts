@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { Answer, Member } from '../../platform/openbao/member.ts';
 

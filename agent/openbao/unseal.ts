@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { serviceHost } from '../../api/wire/openbao-names.ts';

@@ -1,7 +1,7 @@
 import { scryptSync } from 'node:crypto';
 import pLimit from 'p-limit';
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Slot } from '../pkcs11/types.ts';
 
 /** A pending attempt from another node is taken to be under way for this long. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { isForeignTo, type Member, type Membership, newestRoster, type Roster } from '../../api/roster.ts';
 import { digestOf, type Ledger } from './ledger.ts';

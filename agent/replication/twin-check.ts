@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isBehind } from '../../api/record.ts';
 import type { Membership } from '../../api/roster.ts';
 import type { In, Out, TokenState } from '../../api/wire/agent.ts';

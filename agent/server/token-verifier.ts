@@ -2,7 +2,7 @@ import { JWKSNoMatchingKey } from 'jose/errors';
 import { createLocalJWKSet } from 'jose/jwks/local';
 import { jwtVerify, type JWTVerifyGetKey } from 'jose/jwt/verify';
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { pathOf, TOKEN_REVIEWS } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { Head, type SecretRecord } from '../../api/record.ts';
 import { Metadata, sortedEntries } from '../../api/secret.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { Membership, type Place } from '../../api/roster.ts';
 import type { RecordsState } from '../../api/wire/agent.ts';

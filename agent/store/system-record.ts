@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { parseJson } from '../../api/fault.ts';
 import type { SecretRecord } from '../../api/record.ts';
 import type { World } from '../world.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SecretRecord } from '../../api/record.ts';
 import { type Metadata, Path, sortedEntries } from '../../api/secret.ts';
 import type { DataObject } from '../pkcs11/types.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** What a Vault mirrors of the server behind it. */
 export const backendStatus = {

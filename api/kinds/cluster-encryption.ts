@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { CLUSTER_ENCRYPTIONS } from '../kube/resource.ts';
 import { DEFAULT_ENCRYPTION_DIR, GROUP } from '../names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta, Strings } from '../kube/object.ts';
 import { CLUSTER_HSM_SECRETS } from '../kube/resource.ts';
 import { deliverySpec, deliveryStatus, PATH_OR_SOURCES } from './delivery.ts';

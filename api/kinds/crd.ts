@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Manifest } from '../kube/object.ts';
 import { GROUP } from '../names.ts';
 import { CLUSTER_ENCRYPTION_KIND } from './cluster-encryption.ts';

@@ -1,5 +1,5 @@
 // What every kind that delivers Secrets has in common.
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION } from '../duration.ts';
 import { Strings, StringsByKey } from '../kube/object.ts';
 import { ANNOTATION } from '../names.ts';

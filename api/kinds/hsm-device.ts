@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta, Strings } from '../kube/object.ts';
 import { HSM_DEVICES } from '../kube/resource.ts';
 import { MAX_HISTORY } from '../record.ts';

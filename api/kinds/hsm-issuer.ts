@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION, millisecondsOf } from '../duration.ts';
 import { HSM_ISSUERS } from '../kube/resource.ts';
 import { GROUP } from '../names.ts';

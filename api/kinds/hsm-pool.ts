@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import { HSM_POOLS } from '../kube/resource.ts';
 import { Place } from '../roster.ts';

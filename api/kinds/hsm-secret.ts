@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { HSM_SECRETS } from '../kube/resource.ts';
 import { deliverySpec, deliveryStatus, PATH_OR_SOURCES } from './delivery.ts';
 import { cel, compatibility, type Kind, NEW_STATUS, objectOf, READY_COLUMNS } from './kind.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../kube/object.ts';
 import type { Resource } from '../kube/resource.ts';
 

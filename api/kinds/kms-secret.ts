@@ -1,5 +1,5 @@
 // The original's Go client writes every block that is unset, with empty strings in it. So "" means unset throughout.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Strings, StringsByKey } from '../kube/object.ts';
 import { KMS_SECRETS } from '../kube/resource.ts';
 import { Path } from '../secret.ts';

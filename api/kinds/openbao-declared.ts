@@ -1,5 +1,5 @@
 // What an OpenBaoServer declares about the inside of its server.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Strings } from '../kube/object.ts';
 import { cel, Name } from './kind.ts';
 

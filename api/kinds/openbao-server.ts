@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { OPENBAO_SERVERS } from '../kube/resource.ts';
 import { activeAddress, backendStatus } from './backend.ts';
 import { deliverySpec } from './delivery.ts';

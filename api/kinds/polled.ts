@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { deliverySpec, deliveryStatus } from './delivery.ts';
 import { HSMSecretStatus } from './hsm-secret.ts';
 import { commonStatus } from './kind.ts';

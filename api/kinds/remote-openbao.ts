@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { REMOTE_OPENBAOS } from '../kube/resource.ts';
 import { backendStatus } from './backend.ts';
 import { type Kind, Name, objectOf, READY_COLUMNS, Timestamp } from './kind.ts';

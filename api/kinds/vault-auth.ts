@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Path } from '../secret.ts';
 import { deliverySpec } from './delivery.ts';
 import { cel, Name } from './kind.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { VAULT_SECRETS } from '../kube/resource.ts';
 import { selection } from './delivery.ts';
 import { HSM_SECRET_KIND } from './hsm-secret.ts';

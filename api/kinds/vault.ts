@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { VAULTS } from '../kube/resource.ts';
 import { backendStatus } from './backend.ts';
 import { commonStatus, type Kind, objectOf, READY_COLUMNS } from './kind.ts';

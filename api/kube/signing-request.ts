@@ -1,5 +1,5 @@
 // The two kinds that ask for a certificate, read into one form.
-import { z } from 'zod';
+import * as z from 'zod';
 import { SIGNER_PREFIX } from '../kinds/hsm-issuer.ts';
 import { GROUP } from '../names.ts';
 import type { SigningOrder } from '../wire/issuer.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parse } from '../fault.ts';
 import { Capacity, type HSMDeviceSpec, UsbMatch } from '../kinds/hsm-device.ts';
 import { Place } from '../roster.ts';

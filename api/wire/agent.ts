@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { FaultData } from '../fault.ts';
 import { Conflict, PinState, Usage } from '../kinds/hsm-pool.ts';
 import { Author, Expiry, Head, MAX_HISTORY, SecretRecord } from '../record.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Author } from '../record.ts';
 import { Metadata, NewMetadata, Path, SecretData } from '../secret.ts';
 

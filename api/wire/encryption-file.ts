@@ -1,6 +1,6 @@
 // A node's config.yaml: an EncryptionConfiguration, under comments that say which files it may replace.
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parseJson } from '../fault.ts';
 import { bodyOf, byResource, rulesIn } from './encryption-providers.ts';
 import type { Rules } from './encryption-rules.ts';

@@ -1,7 +1,7 @@
 // Between rules and the body of an EncryptionConfiguration.
 import { LRUCache } from 'lru-cache';
 import { parse as parseYaml, stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../fault.ts';
 import { ResourceName } from '../kinds/cluster-encryption.ts';
 import {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { socketPath } from './kms-node.ts';
 
 export const STATIC_MODES = ['aescbc', 'aesgcm', 'secretbox'] as const;

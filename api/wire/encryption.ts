@@ -1,6 +1,6 @@
 // The two Secrets through which the hooks and the control-plane agents talk.
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { attempt, Fault, FaultData, parseJson } from '../fault.ts';
 import { Timestamp } from '../kinds/kind.ts';
 import { GROUP } from '../names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Manifest } from '../kube/object.ts';
 
 /** Objects by `Kind.apiVersion`, then by `namespace/name`. */

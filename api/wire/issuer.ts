@@ -1,5 +1,5 @@
 // The agent's calls for an HSMIssuer. They name the issuer, whose rules the agent reads from the API server itself.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Name } from '../kinds/kind.ts';
 
 const onToken = { issuer: Name, token: z.string() };

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { FaultData } from '../fault.ts';
 import { KeyId } from './kms-node.ts';
 

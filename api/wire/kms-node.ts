@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** A key-encryption key is this many random bytes, sealed with the purpose `kek` and its id as the scope. */
 export const KEK_BYTES = 32;

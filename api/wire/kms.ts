@@ -1,5 +1,5 @@
 // What is read of the replies of a server that speaks Infisical's API.
-import { z } from 'zod';
+import * as z from 'zod';
 
 export const KmsLogin = z.object({
   accessToken: z.string().min(1),

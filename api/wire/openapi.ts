@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { HTTP_STATUS } from '../fault.ts';
 import { ErrorReply, REST_PREFIX } from './rest.ts';
 import { NO_BODY, ROUTE_NAMES, ROUTES, type RouteSpec } from './routes.ts';

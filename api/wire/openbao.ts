@@ -1,5 +1,5 @@
 // The agent's calls for an OpenBaoServer. Shares, the root token and the CA's key cross them only sealed.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Declared } from '../kinds/openbao-declared.ts';
 
 export const AppRoleLogin = z.object({ roleId: z.string().min(1), secretId: z.string().min(1) });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { AggregatedDevice } from '../kinds/hsm-pool.ts';
 
 /** A time from a report goes into status, where the API server refuses anything but RFC 3339. */

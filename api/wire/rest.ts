@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Reason } from '../fault.ts';
 import { AggregatedDevice } from '../kinds/hsm-pool.ts';
 import { Author } from '../record.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CALLS, NewestRestored } from './agent.ts';
 import { Backup, MAX_BACKUP_BYTES, RestoreNote, RestoreReply } from './backup.ts';
 import * as rest from './rest.ts';

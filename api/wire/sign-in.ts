@@ -1,7 +1,7 @@
 // How a person proves who they are without showing the hooks their credential: they create an HSMSignIn, which the
 // policy hsm-secrets-sign-in admits only under their own name, and then show the secret behind its digest.
 import { hash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** As the API server has authenticated someone. */
 export const UserInfo = z.object({

@@ -1,5 +1,5 @@
 // What is read of the replies of Vault and OpenBao.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Members } from '../kube/object.ts';
 
 export const VaultHealth = z.object({ initialized: z.boolean(), sealed: z.boolean(), version: z.string().max(64) });

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import { API_CA } from '../../api/names.ts';
 import { ErrorReply, REST_PREFIX, SignInReply } from '../../api/wire/rest.ts';

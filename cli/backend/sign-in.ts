@@ -1,5 +1,5 @@
 import { randomBytes, randomInt } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { HSM_SIGN_INS, pathOf, SELF_SUBJECT_REVIEWS } from '../../api/kube/resource.ts';
 import type { BodyOf } from '../../api/wire/routes.ts';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { ENDPOINT_SLICES, SERVICES } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 // What every peer's object becomes.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { LabelSelector } from '../../api/kinds/cluster-hsm-secret.ts';
 import { type DeliverySpec, deliverySpec } from '../../api/kinds/delivery.ts';
 import { Strings } from '../../api/kube/object.ts';

@@ -2,7 +2,7 @@
 import { chmodSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { isMap, isNode, isScalar, isSeq, type ParsedNode } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { attempt, Fault } from '../../api/fault.ts';
 import { textOf } from '../../platform/text.ts';
 import { fileFault, readWhole, writeWhole } from '../../platform/whole-file.ts';

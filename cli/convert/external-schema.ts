@@ -1,5 +1,5 @@
 // The part of External Secrets' API that has an equivalent. Any other field or value is refused by its name.
-import { z } from 'zod';
+import * as z from 'zod';
 import { LabelSelector } from '../../api/kinds/cluster-hsm-secret.ts';
 import { Strings } from '../../api/kube/object.ts';
 import { Marks, Metadata } from './conversion.ts';

@@ -1,5 +1,5 @@
 // The Secrets that the peers have delivered.
-import { z } from 'zod';
+import * as z from 'zod';
 import { controllerOf, ObjectMeta, StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS, NAMESPACES, SECRETS } from '../../api/kube/resource.ts';
 import { ANNOTATION } from '../../api/names.ts';

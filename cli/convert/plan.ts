@@ -1,5 +1,5 @@
 // What each document becomes. Whatever is left as it is, is named.
-import { z } from 'zod';
+import * as z from 'zod';
 import { CLUSTER_HSM_SECRETS, HSM_SECRETS } from '../../api/kube/resource.ts';
 import { unlessEmpty } from '../carried.ts';
 import { replacementOf } from './comments.ts';

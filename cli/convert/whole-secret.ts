@@ -2,7 +2,7 @@
 import { execFile } from 'node:child_process';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, Fault, parse } from '../../api/fault.ts';
 import type { SecretData } from '../../api/secret.ts';
 import { forTarget, steeringOf, unlessEmpty } from '../carried.ts';

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, Reason } from '../../api/fault.ts';
 import { KINDS } from '../../api/kinds/crd.ts';
 import { HSMDevice } from '../../api/kinds/hsm-device.ts';

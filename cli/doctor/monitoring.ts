@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { KubeObject, ObjectMeta } from '../../api/kube/object.ts';
 import { NAMESPACES, type Resource, selectorOf } from '../../api/kube/resource.ts';

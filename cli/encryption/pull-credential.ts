@@ -1,7 +1,7 @@
 // A static Pod can use no pull Secret, and from Kubernetes 1.35 no image that was pulled with one (KEP-2535).
 // So the kubelet itself needs the credential. Every Pod of the node can use that, so it is cut down to one repository.
 import picomatch from 'picomatch';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseJson } from '../../api/fault.ts';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';

@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isOpenSc } from '../../agent/entry/usb.ts';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import { HSMDevice, Pkcs11 } from '../../api/kinds/hsm-device.ts';

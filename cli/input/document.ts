@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../../api/fault.ts';
 import { Key } from '../../api/secret.ts';
 import { readText } from './file.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { HSMDeviceSpec } from '../../api/kinds/hsm-device.ts';
 import { controllerOf, ObjectMeta, type Secret, type Stored } from '../../api/kube/object.ts';
 import {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { KINDS } from '../../api/kinds/crd.ts';
 import { controllerOf, Manifest } from '../../api/kube/object.ts';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault, parseJson } from '../../api/fault.ts';
 import { Secret } from '../../api/kube/object.ts';
 import { EVENTS, type Resource, SECRETS } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type LabelSelector, selects } from '../../api/kinds/cluster-hsm-secret.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';

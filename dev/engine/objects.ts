@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { pathOf, type Resource } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseJson } from '../../api/fault.ts';
 import type { Resource } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { LabelSelector } from '../../api/kinds/cluster-hsm-secret.ts';
 import { type Resource, resourceNamed } from '../../api/kube/resource.ts';
 

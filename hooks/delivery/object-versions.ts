@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta, type Stored } from '../../api/kube/object.ts';
 import { keyOf } from '../../api/names.ts';
 import type { Informers } from '../runtime/informers.ts';

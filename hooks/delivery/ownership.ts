@@ -1,5 +1,5 @@
 // Whose a target is, and when a parent may take it over.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { controllerOf, jsonAnnotation, type Stored } from '../../api/kube/object.ts';
 import { KMS_SECRETS, type Resource } from '../../api/kube/resource.ts';

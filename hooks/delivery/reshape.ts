@@ -1,5 +1,5 @@
 // A tenant's regexps and YAML cost as much as its templates can, so they run as templates, under the same limits.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import type { Source } from '../../api/kinds/delivery.ts';
 import { renderFairly } from '../template/offload.ts';

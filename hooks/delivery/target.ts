@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { hash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Manifest, ObjectMeta, Secret, StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../api/names.ts';

@@ -1,5 +1,5 @@
 // The ConfigMaps that a parent's `template.from` names.
-import { z } from 'zod';
+import * as z from 'zod';
 import { StringsByKey } from '../../api/kube/object.ts';
 import { CONFIG_MAPS } from '../../api/kube/resource.ts';
 import type { Kube } from '../../platform/kube/client.ts';

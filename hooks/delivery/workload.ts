@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta, Strings } from '../../api/kube/object.ts';
 import { ANNOTATION, KMS_GROUP } from '../../api/names.ts';
 import { type Place, placeKey, type TargetKind } from './target.ts';

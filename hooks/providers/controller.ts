@@ -1,5 +1,5 @@
 // Joins a provider to delivery. Every kind that delivers is declared through `deliveringController`.
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { DeliveryStatus } from '../../api/kinds/delivery.ts';
 import type { CommonStatus } from '../../api/kinds/kind.ts';
 import type { KubeObject } from '../../api/kube/object.ts';

@@ -2,7 +2,7 @@ import { decodeJwt } from 'jose/jwt/decode';
 import { SignJWT } from 'jose/jwt/sign';
 import { jwtVerify } from 'jose/jwt/verify';
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 // What the API server is asked about a token or a user.
-import { z } from 'zod';
+import * as z from 'zod';
 import { pathOf, type Resource, SUBJECT_ACCESS_REVIEWS, TOKEN_REVIEWS } from '../../api/kube/resource.ts';
 import { accountSubject, type ObjectName } from '../../api/names.ts';
 import { UserInfo } from '../../api/wire/sign-in.ts';

@@ -1,5 +1,5 @@
 // From a caller to the namespaces whose path grants they have.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { HSMDevice } from '../../api/kinds/hsm-device.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../../api/fault.ts';
 import { SecretData } from '../../api/secret.ts';
 import type { Change, Written } from '../../api/wire/agent.ts';

@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import express, { type Express, type Request, type Response } from 'express';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, HTTP_STATUS, parse } from '../../api/fault.ts';
 import { API_CA, keyOf } from '../../api/names.ts';
 import { Path } from '../../api/secret.ts';

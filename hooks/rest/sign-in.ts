@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../api/fault.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { HSM_SIGN_INS } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 // Which objects use each path, and which workloads use what those deliver.
-import { z } from 'zod';
+import * as z from 'zod';
 import { matcherOf } from '../../api/glob.ts';
 import { deliverySpec, sourcesOf } from '../../api/kinds/delivery.ts';
 import { type CommonStatus, readyOf } from '../../api/kinds/kind.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ClusterHSMSecret } from '../../api/kinds/cluster-hsm-secret.ts';
 import { HSMSecret } from '../../api/kinds/hsm-secret.ts';
 import { ObjectMeta } from '../../api/kube/object.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Fault } from '../../api/fault.ts';
 import type { CommonStatus } from '../../api/kinds/kind.ts';
 import type { KubeObject, Manifest, ObjectMeta, Stored } from '../../api/kube/object.ts';

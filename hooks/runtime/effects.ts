@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { KubeObject, type Manifest, type Stored } from '../../api/kube/object.ts';
 import { pathOf } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../../api/kube/object.ts';
 import { LEASES } from '../../api/kube/resource.ts';
 import type { ObjectName } from '../../api/names.ts';

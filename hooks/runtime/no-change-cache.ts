@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SyncRequest } from '../../api/wire/hook.ts';
 import { hooksApplySecrets } from './shared-engine.ts';
 

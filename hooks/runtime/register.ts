@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { parse as parseYaml } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault, parse } from '../../api/fault.ts';
 import { KubeObject } from '../../api/kube/object.ts';
 import {

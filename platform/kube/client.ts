@@ -1,6 +1,6 @@
 import { Agent, type IncomingMessage } from 'node:http';
 import { type Duplex, Writable } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault, parseJson } from '../../api/fault.ts';
 import type { Manifest } from '../../api/kube/object.ts';
 import { pathOf, type Resource, SERVICE_ACCOUNTS } from '../../api/kube/resource.ts';

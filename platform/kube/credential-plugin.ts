@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import spawn from 'cross-spawn';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import type { Cluster, Exec } from './kubeconfig.ts';
 

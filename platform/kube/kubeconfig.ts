@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { parse as parseYaml } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, Fault, parse } from '../../api/fault.ts';
 import { fileCause } from '../file-system.ts';
 import { textOf } from '../text.ts';

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse, parseJson } from '../../api/fault.ts';
 import type { Stored } from '../../api/kube/object.ts';
 import { pathOf, type Resource } from '../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import type { ObjectName } from '../../api/names.ts';
 import { OPENBAO_PORT, serviceHost } from '../../api/wire/openbao-names.ts';

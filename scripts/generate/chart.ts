@@ -1,6 +1,6 @@
 // The chart is the kustomize output, with the fields below handed over to values.
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Manifest } from '../../api/kube/object.ts';
 import { OPERATOR_NAMESPACE } from '../../api/names.ts';
 import { yamlOf } from '../../cli/yaml.ts';

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { z } from 'zod';
+import * as z from 'zod';
 import { KINDS } from '../../api/kinds/crd.ts';
 import type { Kind } from '../../api/kinds/kind.ts';
 import { packagePath } from '../../platform/package.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { KINDS, schemaOf } from '../../api/kinds/crd.ts';
 import type { Kind } from '../../api/kinds/kind.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse, parseJson } from '../../api/fault.ts';
 import { KINDS, schemaOf } from '../../api/kinds/crd.ts';
 import { pinOf } from '../../api/pin.ts';

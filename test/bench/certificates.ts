@@ -1,6 +1,6 @@
 // Certificates a second, from the creation of many CertificateRequests to the last one's certificate.
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CERTIFICATE_REQUESTS, HSM_ISSUERS, SECRETS } from '../../api/kube/resource.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { Watch } from '../../platform/kube/watch.ts';
@@ -9,7 +9,7 @@ import { requestFor } from '../openssl.ts';
 import { startCertManager } from '../servers/peer.ts';
 import { eventually } from '../suite.ts';
 
-const [COUNT, RUNS] = [300, 3];
+const COUNT = 300;
 const CA_ISSUERS = { apiVersion: 'cert-manager.io/v1', kind: 'Issuer', plural: 'issuers' };
 
 /** cert-manager approves the requests of both. Its client's rate limit is lifted, as ours has none. */
@@ -44,15 +44,11 @@ export async function certificateRates(stack) {
   const rates = {};
   try {
     for (const issuerRef of Object.values(issuers)) await rateOf(issuerRef, 20);
-    for (let round = 0; round < RUNS; round++)
-      for (const [name, issuerRef] of Object.entries(issuers))
-        (rates[name] ??= []).push(await rateOf(issuerRef, COUNT));
+    for (const [name, issuerRef] of Object.entries(issuers))
+      rates[name] = { 'Certificates a second': (await rateOf(issuerRef, COUNT)).toFixed(0) };
   } finally {
     watch.stop();
     stop();
   }
-  const shown = ([least, median, most]) => ({
-    'Certificates a second': `${median.toFixed(0)} (${least.toFixed(0)} to ${most.toFixed(0)})`,
-  });
-  return Object.fromEntries(Object.entries(rates).map(([name, all]) => [name, shown(all.toSorted((a, b) => a - b))]));
+  return rates;
 }

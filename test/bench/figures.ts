@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { keyOf } from '../../api/names.ts';
 import { Watch } from '../../platform/kube/watch.ts';
@@ -17,11 +17,24 @@ const withChildren = (pid) => [
 ];
 const sumOver = (pid, of) => (pid ? withChildren(pid) : []).reduce((sum, each) => sum + of(each), 0);
 
-export const residentOf = (pid) =>
-  Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) / 1024;
+/** The proportional set size of a process and its children: a page that several processes share is split among them. */
+export const mebibytesOf = (pid) =>
+  sumOver(pid, (each) => Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${each}/smaps_rollup`, 'utf8'))[1]) / 1024);
 
-/** The resident memory of a process and its children. */
-export const mebibytesOf = (pid) => sumOver(pid, residentOf);
+const NUMBER = /\d+(?:\.\d+)?/g;
+
+/** One set of figures from those of several runs: each number becomes their median, with the least and the most. */
+export function acrossRuns(runs) {
+  const merged = (measure) => {
+    const numbers = runs.map((figures) => `${figures[measure]}`.match(NUMBER));
+    return `${runs[0][measure]}`.replaceAll(NUMBER, () => {
+      const all = numbers.map((each) => each.shift());
+      const [least, median, most] = [Number.MIN_VALUE, 0.5, 1].map((share) => percentile(all, share));
+      return least === most ? median : `${median} (${least}–${most})`;
+    });
+  };
+  return Object.fromEntries(Object.keys(runs[0]).map((measure) => [measure, merged(measure)]));
+}
 
 export const cpuSecondsOf = (pid) =>
   sumOver(pid, (each) => {

@@ -1,4 +1,4 @@
-// npm run bench -- [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates]
+// npm run bench -- [--runs N] [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates plugin]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
@@ -8,8 +8,10 @@ import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
 import { certificateRates } from './certificates.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
+import { acrossRuns } from './figures.ts';
 import { kmsEvents } from './kms.ts';
 import { noisyNamespace } from './noisy.ts';
+import { commandTimes } from './plugin.ts';
 import { delivery, failover } from './pool.ts';
 import { MEASURES, Scale } from './scale.ts';
 import { slowToken } from './slow.ts';
@@ -22,13 +24,13 @@ const NEEDS = {
   cards: ['PICO_HSM_BIN'],
   certificates: ['CERT_MANAGER_BIN', 'CERT_MANAGER_CRDS'],
 };
-const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards', 'certificates'];
+const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards', 'certificates', 'plugin'];
 const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { count: text(10_000), idle: text(300), bystanders: text(0), measures: text(MEASURES) },
+  options: { runs: text(1), count: text(10_000), idle: text(300), bystanders: text(0), measures: text(MEASURES) },
 });
-const [count, idle, bystanders] = [values.count, values.idle, values.bystanders].map(Number);
+const [runs, count, idle, bystanders] = [values.runs, values.count, values.idle, values.bystanders].map(Number);
 const options = { count, idle, bystanders, measures: values.measures.split(',').filter(Boolean) };
 const lacking = (name) => NEEDS[name]?.filter((variable) => !process.env[variable]) ?? [];
 const chosen = positionals.length > 0 ? positionals : RUNS.filter((name) => lacking(name).length === 0);
@@ -39,7 +41,8 @@ const refusal =
   (chosen.flatMap(lacking).length > 0 && `set ${chosen.flatMap(lacking).join(' and ')}; see docs/performance.md`) ||
   (chosen.includes('cards') && (withoutRig(CHIPS.firmware) ?? withoutUmockdev() ?? withoutNamespaces())) ||
   (options.measures.some((name) => !MEASURES.includes(name)) && `--measures are among ${MEASURES.join()}`) ||
-  (!(count >= 1 && idle >= 1 && bystanders >= 0) && '--count, --idle and --bystanders are numbers');
+  (!(runs >= 1 && count >= 1 && idle >= 1 && bystanders >= 0) &&
+    '--runs, --count, --idle and --bystanders are numbers');
 if (refusal) {
   console.error(refusal);
   process.exit(2);
@@ -56,10 +59,31 @@ function print(title, columns) {
 }
 
 console.log(`${cpus().length} cores of ${cpus()[0].model}, Node.js ${process.version}`);
-const columns = {};
-for (const contender of chosen.flatMap((name) => (name in CONTENDERS ? new CONTENDERS[name]() : [])))
-  columns[contender.name] = await new Scale(contender, options).run();
-print(`${count} Secrets, beside ${bystanders} others`, columns);
+
+/** Prints a table. `measure` gives its columns, once for each run. */
+async function report(title, measure) {
+  const all = [];
+  for (let run = 0; run < runs; run++) all.push(await measure());
+  const merged = Object.keys(all[0]).map((name) => [name, acrossRuns(all.map((columns) => columns[name]))]);
+  print(title, Object.fromEntries(merged));
+}
+
+const onStack = (layout, measure) => async () => {
+  const stack = await new Stack().start(layout);
+  try {
+    return await measure(stack);
+  } finally {
+    await stack.stop();
+  }
+};
+const THREE = { nodes: 3, tokens: 3 };
+
+await report(`${count} Secrets, beside ${bystanders} others`, async () => {
+  const columns = {};
+  for (const contender of chosen.flatMap((name) => (name in CONTENDERS ? new CONTENDERS[name]() : [])))
+    columns[contender.name] = await new Scale(contender, options).run();
+  return columns;
+});
 
 if (chosen.includes('upstream')) {
   const few = { count: UPSTREAM_COUNT, idle: Math.min(idle, 60), bystanders: 0, measures: ['changes', 'idle'] };
@@ -78,34 +102,20 @@ if (chosen.includes('slow')) {
   }
 }
 
-if (chosen.includes('pool')) {
-  const stack = await new Stack().start({ nodes: 3, tokens: 3 });
-  try {
-    print('Three nodes', {
+if (chosen.includes('pool'))
+  await report(
+    'Three nodes',
+    onStack(THREE, async (stack) => ({
       'hsm-secrets': { ...(await delivery(stack)), ...(await kmsEvents(stack)), ...(await failover(stack)) },
-    });
-  } finally {
-    await stack.stop();
-  }
-}
-
-if (chosen.includes('noisy')) {
-  const stack = await new Stack().start({ nodes: 3, tokens: 3 });
-  try {
-    print('Median / p99, ms', await noisyNamespace(stack));
-  } finally {
-    await stack.stop();
-  }
-}
-
-if (chosen.includes('certificates')) {
-  const stack = await new Stack().start();
-  try {
-    print('Median of three (least to most)', await certificateRates(stack));
-  } finally {
-    await stack.stop();
-  }
-}
+    })),
+  );
+if (chosen.includes('noisy')) await report('Median / p99, ms', onStack(THREE, noisyNamespace));
+if (chosen.includes('certificates')) await report('Signing', onStack({}, certificateRates));
+if (chosen.includes('plugin'))
+  await report(
+    'From start to exit',
+    onStack({}, async (stack) => ({ Median: await commandTimes(stack) })),
+  );
 
 if (chosen.includes('cards')) {
   // Their own network reaches no package.

@@ -1,6 +1,6 @@
 // How long one namespace's write takes to reach its Secret, and /healthz to answer, while another namespace is busy.
 import { setTimeout as delay } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { HSM_SECRETS, pathOf } from '../../api/kube/resource.ts';
 import { exchange } from '../../platform/http/client.ts';
 import { hsmSecret } from '../e2e/cluster.ts';

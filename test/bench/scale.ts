@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { NAMESPACES, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import { manifest } from '../e2e/cluster.ts';
@@ -67,6 +67,12 @@ export class Scale {
       .join(', ');
   #allReady = (count = this.keys.length) => eventually(() => this.#ready.size >= count, PATIENCE_MS);
 
+  #memory() {
+    const of = (part) => mebibytesOf(this.#pid(part));
+    const all = Object.keys(this.contender.parts).reduce((sum, part) => sum + of(part), 0);
+    return `${all.toFixed(0)}: ${this.#perPart((part) => of(part).toFixed(0))}`;
+  }
+
   async #prepare() {
     const { kube, resource, seed } = this.contender;
     const namespaces = [...new Set(this.keys.map((key) => key.split('/')[0]))];
@@ -108,10 +114,7 @@ export class Scale {
         .map((after, at) => `${Object.keys(names)[at]} ${(after - before[at]).toFixed(0)}`)
         .join(', '),
     );
-    this.#note(
-      'Memory after it, MiB',
-      this.#perPart((part) => mebibytesOf(this.#pid(part)).toFixed(0)),
-    );
+    this.#note('Memory after it, MiB', this.#memory());
     await this.#quiet();
   }
 
@@ -149,10 +152,7 @@ export class Scale {
       'Acknowledged write to Secret, median / p99, ms',
       spread(times.map((time) => time.arrived - time.acknowledged)),
     );
-    this.#note(
-      'Memory after them, MiB',
-      this.#perPart((part) => mebibytesOf(this.#pid(part)).toFixed(0)),
-    );
+    this.#note('Memory after them, MiB', this.#memory());
     this.#note('The write itself, median / p99, ms', spread(times.map((time) => time.acknowledged - time.began)));
     await this.#quiet();
   }
@@ -183,10 +183,7 @@ export class Scale {
         'Idle: calls to the module a minute',
         ((60 * ((await contender.tokenCalls()) - calls)) / idleSeconds).toFixed(0),
       );
-    this.#note(
-      'Memory after idling, MiB',
-      this.#perPart((part) => mebibytesOf(this.#pid(part)).toFixed(0)),
-    );
+    this.#note('Memory after idling, MiB', this.#memory());
   }
 
   /** A killed process starts again a second later. A queue's order is chance, so the last of several changes counts. */

@@ -1,7 +1,7 @@
 // The floor's hook, and the peers' source: values in memory, and the least that a correct hook can do with them.
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { Kube } from '../../platform/kube/client.ts';
 

@@ -3,7 +3,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CRDS, HSM_DEVICES, HSM_SECRETS, pathOf, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { timestampOf } from '../../api/kinds/kind.ts';
 import { ANNOTATION } from '../../api/names.ts';

@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { pathOf, PODS } from '../../api/kube/resource.ts';
 import { AGENT_METRICS_PORT, AGENT_PORT } from '../../api/names.ts';
 import { newPodIp } from '../../dev/ports.ts';

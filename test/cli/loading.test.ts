@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { commandPath } from '../../dev/layout.ts';
+import { packagesIn } from '../bundle.ts';
 import { succeed } from '../command.ts';
 import { scratch, suite } from '../suite.ts';
 import { directToken } from './token.ts';
@@ -16,7 +17,7 @@ async function packagesOf(run) {
     export const load = (url, context, next) => (appendFileSync(${JSON.stringify(file)}, url + '\\n'), next(url, context));`;
   const register = `import { register } from 'node:module'; register(${JSON.stringify(moduleOf(hooks))});`;
   await run({ NODE_OPTIONS: `--import=${moduleOf(register)}` });
-  return [...new Set(readFileSync(file, 'utf8').match(/(?<=node_modules\/)(@[^/]+\/)?[^/]+/g))];
+  return packagesIn(readFileSync(file, 'utf8').split('\n'));
 }
 
 for (const line of ['kubectl-hsm --help', 'kubectl-hsm __complete ro', 'hsm-secrets agent --help']) {

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import * as assert from 'uvu/assert';
 import { packagePath } from '../../platform/package.ts';
+import { ENTRIES } from '../bundle.ts';
 import { plugin, succeed } from '../command.ts';
 import { suite } from '../suite.ts';
 
@@ -28,12 +29,10 @@ test('npm may leave out each package that has native code or an install script',
 });
 
 test('every command loads without those packages', async () => {
-  const files = readdirSync(packagePath('dist/cli'), { recursive: true }).filter(
-    (name) => name.endsWith('.js') && !/^(hsm-secrets|kubectl-)/.test(name),
-  );
-  const urls = files.map((name) => pathToFileURL(packagePath('dist/cli', name)).href);
+  const sources = Object.keys(ENTRIES).filter((source) => /^cli\/(?!hsm-secrets|kubectl-)/.test(source));
+  const urls = sources.map((source) => pathToFileURL(ENTRIES[source]).href);
   const script = `for (const url of ${JSON.stringify(urls)}) await import(url); console.log('loaded');`;
-  assert.ok(urls.length > 50);
+  assert.ok(urls.length > 25);
   assert.is((await succeed(process.execPath, [...WITHOUT, '--input-type=module', '-e', script])).output, 'loaded\n');
 });
 

@@ -5,7 +5,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { bech32 } from '@scure/base';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { callerCheck } from '../../agent/server/caller.ts';
 import { crdOf } from '../../api/kinds/crd.ts';
 import { HSM_DEVICE_KIND } from '../../api/kinds/hsm-device.ts';

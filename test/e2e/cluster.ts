@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { KubeObject } from '../../api/kube/object.ts';
 import { EVENTS, HSM_DEVICES, HSM_POOLS, HSM_SECRETS, pathOf, SECRETS } from '../../api/kube/resource.ts';
 import { softHsmModule } from '../../dev/programs.ts';

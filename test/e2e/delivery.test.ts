@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { HSM_SECRETS, pathOf, SECRETS } from '../../api/kube/resource.ts';
 import { Kube } from '../../platform/kube/client.ts';
 import { isOurs, MANIFESTS } from '../config/written.ts';

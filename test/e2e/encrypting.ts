@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CLUSTER_ENCRYPTIONS, SECRETS } from '../../api/kube/resource.ts';
 import { hashOf } from '../../api/wire/encryption-file.ts';
 import { CONFIG_SECRET, ENCRYPTION_AGENT } from '../../api/wire/encryption.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CLUSTER_ENCRYPTIONS, DAEMON_SETS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { CONFIG_SECRET, ENCRYPTION_AGENT, STATE_SECRET, stateIn } from '../../api/wire/encryption.ts';
 import { configPath } from '../../api/wire/kms-node.ts';

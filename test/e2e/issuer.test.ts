@@ -1,6 +1,6 @@
 // cert-manager's kind is only a CRD here. test/servers has the real one.
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import {
   CERTIFICATE_REQUESTS,
   CONFIG_MAPS,

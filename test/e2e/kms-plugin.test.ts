@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { pathOf, SECRETS } from '../../api/kube/resource.ts';
 import { configPath, socketEndpoint } from '../../api/wire/kms-node.ts';
 import { startControlPlane } from '../../dev/control-plane.ts';

@@ -1,7 +1,7 @@
 // The cluster is real. The KMS server and the clouds are fakes, on loopback.
 import pLimit from 'p-limit';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import {
   CONFIG_MAPS,
   DEPLOYMENTS,

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CRON_JOBS, DEPLOYMENTS, HSM_DEVICES, HSM_SECRETS, HSM_SIGN_INS } from '../../api/kube/resource.ts';
 import { ROUTE_NAMES, ROUTES } from '../../api/wire/routes.ts';
 import { digestOf, signInName } from '../../api/wire/sign-in.ts';

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { NODES } from '../../api/kube/resource.ts';
 import { startControlPlane } from '../../dev/control-plane.ts';
 import { Credentials } from '../../dev/credentials.ts';

@@ -7,7 +7,7 @@ import { connect } from 'node:net';
 import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { programPath } from '../../dev/programs.ts';
 import { certify } from '../../platform/http/certificate.ts';
 import { exchange } from '../../platform/http/client.ts';

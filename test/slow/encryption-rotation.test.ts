@@ -1,6 +1,6 @@
 // No server is restarted here, so each of the thirteen revisions takes the API servers' own minute.
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECRETS } from '../../api/kube/resource.ts';
 import { pause } from '../../platform/schedule.ts';
 import { at, encoded, manifest, MARKER } from '../e2e/cluster.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Job } from '../../../platform/jobs/job.ts';
 import { pause } from '../../../platform/schedule.ts';
 

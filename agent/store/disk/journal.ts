@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseJson } from '../../../api/fault.ts';
 import type { DataKey } from '../data-key.ts';
 

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { attempt, Fault } from '../../../api/fault.ts';
 import { ClusterEncryption } from '../../../api/kinds/cluster-encryption.ts';
 import { HSMPool } from '../../../api/kinds/hsm-pool.ts';

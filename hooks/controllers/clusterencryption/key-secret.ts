@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Mode } from '../../../api/kinds/cluster-encryption.ts';
 import { jsonAnnotation, type Manifest, type Secret } from '../../../api/kube/object.ts';
 import { APP_NAME, GROUP } from '../../../api/names.ts';

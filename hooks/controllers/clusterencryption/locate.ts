@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import { CRDS, groupPath, type Resource } from '../../../api/kube/resource.ts';
 import type { Kube } from '../../../platform/kube/client.ts';

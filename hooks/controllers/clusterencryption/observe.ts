@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import { type ClusterEncryption, CONTROL_PLANE_LABEL } from '../../../api/kinds/cluster-encryption.ts';
 import { ObjectMeta, Secret, type Stored } from '../../../api/kube/object.ts';

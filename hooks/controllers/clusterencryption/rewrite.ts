@@ -1,7 +1,7 @@
 // Has the API server store one page of objects again. It does so for an unchanged object whose key is not the write key.
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault, parseJson } from '../../../api/fault.ts';
 import { pathOf, type Resource } from '../../../api/kube/resource.ts';
 import { keyOf, type ObjectName } from '../../../api/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import { pathOf, PODS } from '../../../api/kube/resource.ts';
 import { type ObjectName, OPERATOR_ACCOUNT } from '../../../api/names.ts';

@@ -1,6 +1,6 @@
 // A Pod can use only the pull secrets of its own namespace, so agents outside the operator's get a copy.
 import picomatch from 'picomatch';
-import { z } from 'zod';
+import * as z from 'zod';
 import { attempt, Fault, parseJson } from '../../../api/fault.ts';
 import { Secret, type Stored } from '../../../api/kube/object.ts';
 import { SECRETS } from '../../../api/kube/resource.ts';

@@ -1,5 +1,5 @@
 // A pool changes the format or the place of its records only once everything that opens its tokens can follow.
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import { NODE_STORAGE_ADVICE, usedRatio } from '../../../api/kinds/hsm-pool.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import type { Conflict, HSMPool, HSMPoolStatus, ReportingPod } from '../../../api/kinds/hsm-pool.ts';
 import { timestampOf } from '../../../api/kinds/kind.ts';

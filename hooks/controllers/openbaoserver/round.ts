@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';
 import type { OpenBaoServer } from '../../../api/kinds/openbao-server.ts';
 import { ObjectMeta } from '../../../api/kube/object.ts';

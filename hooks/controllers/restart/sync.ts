@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { timestampOf } from '../../../api/kinds/kind.ts';
 import { jsonAnnotation } from '../../../api/kube/object.ts';
 import type { Resource } from '../../../api/kube/resource.ts';

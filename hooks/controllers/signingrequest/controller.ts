@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault } from '../../../api/fault.ts';
 import { type HSMIssuer, maySign } from '../../../api/kinds/hsm-issuer.ts';
 import { readyOf } from '../../../api/kinds/kind.ts';

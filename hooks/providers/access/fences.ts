@@ -1,5 +1,5 @@
 import { BlockList, isIP } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../../../api/fault.ts';
 import { matcherOf } from '../../../api/glob.ts';
 import { FENCES, keyOf, type ObjectName } from '../../../api/names.ts';

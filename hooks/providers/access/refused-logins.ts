@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonAnnotation, KubeObject } from '../../../api/kube/object.ts';
 import { LEASES } from '../../../api/kube/resource.ts';
 import { GROUP, type ObjectName } from '../../../api/names.ts';

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, isFault } from '../../../api/fault.ts';
 import { REFUSED_TYPES } from '../../../api/kinds/delivery.ts';
 import { ObjectMeta, Secret, type Stored } from '../../../api/kube/object.ts';

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Fault, parseJson } from '../../../api/fault.ts';
 import type { Reply } from '../../../platform/http/client.ts';
 import { ExternalClient, RequestFailure } from '../../../platform/http/external-client.ts';

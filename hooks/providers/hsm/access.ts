@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parse } from '../../../api/fault.ts';
 import { matcherOf } from '../../../api/glob.ts';
 import type { HSMDevice } from '../../../api/kinds/hsm-device.ts';

@@ -1,6 +1,6 @@
 // Which pool an HSMDevice's targets follow. The HSMPool's status remembers it, so that another pool in its place, blank
 // or not, is not read until a restore or a person links the two. That link is an annotation on the HSMPool.
-import { z } from 'zod';
+import * as z from 'zod';
 import { attempt, Fault, parseJson } from '../../../api/fault.ts';
 import type { HSMPool } from '../../../api/kinds/hsm-pool.ts';
 import { ANNOTATION, keyOf, type ObjectName } from '../../../api/names.ts';

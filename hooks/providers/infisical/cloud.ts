@@ -1,7 +1,7 @@
 // Proof of the operator's own cloud identity. Each vendor's library is loaded when it is first needed. No manifest
 // chooses these addresses, so they do not pass the guard.
 import { readFile, stat } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Fault, parseJson } from '../../../api/fault.ts';
 import { exchange } from '../../../platform/http/client.ts';
 import { within } from '../../../platform/schedule.ts';

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, privateDecrypt } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Budget } from '../budget.ts';
 import { type Bytes, fromBuffer, toBuffer, toText } from '../bytes.ts';
 import { discreetly, fail } from '../failure.ts';

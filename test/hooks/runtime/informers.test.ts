@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ObjectMeta } from '../../../api/kube/object.ts';
 import { CONFIG_MAPS, HSM_SECRETS, SECRETS } from '../../../api/kube/resource.ts';
 import { SLIM_CACHES } from '../../../hooks/runtime/caches.ts';

@@ -1,6 +1,6 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { z } from 'zod';
+import * as z from 'zod';
 import { HSM_SECRETS } from '../../../api/kube/resource.ts';
 import { jsonFingerprint } from '../../../hooks/runtime/digest.ts';
 import { Informers } from '../../../hooks/runtime/informers.ts';
