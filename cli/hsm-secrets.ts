@@ -16,6 +16,8 @@ const fromPod = <Flags extends string>(
 ): Option<Flags, undefined, undefined, undefined, true> =>
   new Option(flags, description).env(variable).makeOptionMandatory();
 
+const namesIn = (list: string): string[] => list.match(/[^\s,]+/g) ?? [];
+
 const program = new Command('hsm-secrets')
   .description('Keeps secrets on hardware security modules, and delivers them as Kubernetes Secrets.')
   .version(version());
@@ -27,6 +29,11 @@ program
     new Option('--namespace <name>', "the operator's namespace").env('POD_NAMESPACE').default(OPERATOR_NAMESPACE),
   )
   .option('--device-namespaces <names>', 'further namespaces in which an HSMDevice works, separated by commas', '')
+  .addOption(
+    new Option('--without <parts>', 'which of kms, vault and encryption the install leaves out, separated by commas')
+      .env('HSM_WITHOUT')
+      .default(''),
+  )
   .addOption(new Option('--pod-name <name>', 'this Pod').env('POD_NAME').default(''))
   .option('--agent-image <image>', "the agents' image; the default is this container's")
   .option('--hook-url <url>', 'where a shared Metacontroller reaches --hook-address, which then serves TLS')
@@ -36,8 +43,8 @@ program
   .option('--metrics-address <address>', 'where /metrics, /healthz and /readyz listen', ':8081')
   .action(async (options) => {
     const { runHooks } = await import('../hooks/main.ts');
-    const listed = options.deviceNamespaces.split(',').map((name: string) => name.trim());
-    await runHooks({ ...options, deviceNamespaces: [...new Set([options.namespace, ...listed].filter(Boolean))] });
+    const deviceNamespaces = [...new Set([options.namespace, ...namesIn(options.deviceNamespaces)])];
+    await runHooks({ ...options, deviceNamespaces, without: namesIn(options.without) });
   });
 
 program

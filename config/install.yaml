@@ -16,6 +16,7 @@ metadata:
   name: clusterencryptions.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: encryption
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -2501,6 +2502,7 @@ metadata:
   name: kmssecrets.kms.hanzo.ai
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: kms
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -3363,6 +3365,7 @@ metadata:
   name: openbaoservers.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: vault
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -4045,6 +4048,7 @@ metadata:
   name: remoteopenbaos.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: vault
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -4532,6 +4536,7 @@ metadata:
   name: vaults.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: vault
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -4674,6 +4679,7 @@ metadata:
   name: vaultsecrets.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: vault
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
@@ -5312,6 +5318,8 @@ kind: ServiceAccount
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -5324,6 +5332,8 @@ kind: Role
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - apiGroups:
       - ""
@@ -5469,9 +5479,6 @@ rules:
       - hsmdevices
       - hsmpools
       - hsmsecrets
-      - remoteopenbaos
-      - vaults
-      - vaultsecrets
     verbs:
       - get
       - list
@@ -5482,8 +5489,6 @@ rules:
       - clusterhsmsecrets
       - hsmpools
       - hsmsecrets
-      - remoteopenbaos
-      - vaultsecrets
     verbs:
       - patch
   - apiGroups:
@@ -5491,18 +5496,8 @@ rules:
     resources:
       - hsmdevices/finalizers
       - hsmsecrets/finalizers
-      - vaultsecrets/finalizers
     verbs:
       - update
-  - apiGroups:
-      - kms.hanzo.ai
-    resources:
-      - kmssecrets
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
   - apiGroups:
       - ""
     resources:
@@ -5814,6 +5809,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets-encryption
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - apiGroups:
       - hsm.j5t.io
@@ -5860,6 +5857,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets-encryption-agent
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - nonResourceURLs:
       - /metrics
@@ -5911,22 +5910,6 @@ rules:
       - hsmpools
       - hsmpools/status
       - hsmsecrets/status
-    verbs:
-      - update
-  - apiGroups:
-      - hsm.j5t.io
-    resources:
-      - remoteopenbaos
-      - remoteopenbaos/status
-      - vaults
-      - vaults/status
-      - vaultsecrets/status
-    verbs:
-      - update
-  - apiGroups:
-      - kms.hanzo.ai
-    resources:
-      - kmssecrets/status
     verbs:
       - update
   - apiGroups:
@@ -5997,7 +5980,32 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hsm-secrets-kms
+  labels:
+    hsm.j5t.io/part: kms
+rules:
+  - apiGroups:
+      - kms.hanzo.ai
+    resources:
+      - kmssecrets
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - kms.hanzo.ai
+    resources:
+      - kmssecrets/status
+    verbs:
+      - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: hsm-secrets-openbao
+  labels:
+    hsm.j5t.io/part: vault
 rules:
   - apiGroups:
       - hsm.j5t.io
@@ -6065,6 +6073,7 @@ kind: ClusterRole
 metadata:
   name: hsm-secrets-openbao-edit
   labels:
+    hsm.j5t.io/part: vault
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups:
@@ -6108,6 +6117,42 @@ rules:
       - hsmissuers
     verbs:
       - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hsm-secrets-vault
+  labels:
+    hsm.j5t.io/part: vault
+rules:
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - remoteopenbaos
+      - vaults
+      - vaultsecrets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - remoteopenbaos
+      - vaultsecrets
+    verbs:
+      - patch
+  - apiGroups:
+      - hsm.j5t.io
+    resources:
+      - remoteopenbaos
+      - remoteopenbaos/status
+      - vaults
+      - vaults/status
+      - vaultsecrets/finalizers
+      - vaultsecrets/status
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -6176,6 +6221,8 @@ kind: RoleBinding
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -6299,6 +6346,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hsm-secrets-encryption
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -6312,6 +6361,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hsm-secrets-encryption-agent
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -6350,7 +6401,24 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: hsm-secrets-kms
+  labels:
+    hsm.j5t.io/part: kms
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-kms
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: hsm-secrets-openbao
+  labels:
+    hsm.j5t.io/part: vault
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -6372,6 +6440,21 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: system:serviceaccounts:hsm-secrets
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hsm-secrets-vault
+  labels:
+    hsm.j5t.io/part: vault
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hsm-secrets-vault
+subjects:
+  - kind: ServiceAccount
+    name: hsm-secrets
+    namespace: hsm-secrets
 ---
 apiVersion: v1
 kind: Service
@@ -6450,6 +6533,7 @@ spec:
         - args:
             - hooks
             - --device-namespaces=
+            - --without=
             - --engine-lease=hsm-secrets-engine
           env:
             - name: POD_NAME
@@ -6570,6 +6654,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: hsm-secrets-encryption-report
+  labels:
+    hsm.j5t.io/part: encryption
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -6655,6 +6741,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: hsm-secrets-openbao-no-takeover
+  labels:
+    hsm.j5t.io/part: vault
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -6742,6 +6830,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: hsm-secrets-encryption-report
+  labels:
+    hsm.j5t.io/part: encryption
 spec:
   policyName: hsm-secrets-encryption-report
   validationActions:
@@ -6771,6 +6861,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: hsm-secrets-openbao-no-takeover
+  labels:
+    hsm.j5t.io/part: vault
 spec:
   policyName: hsm-secrets-openbao-no-takeover
   validationActions:

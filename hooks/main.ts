@@ -2,11 +2,21 @@ import * as z from 'zod';
 import { Fault } from '../api/fault.ts';
 import { HSMPool } from '../api/kinds/hsm-pool.ts';
 import { ObjectMeta } from '../api/kube/object.ts';
-import { CRDS, DAEMON_SETS, DEPLOYMENTS, HSM_POOLS, ROLLOUTS, STATEFUL_SETS } from '../api/kube/resource.ts';
+import {
+  CRDS,
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  HSM_POOLS,
+  type Resource,
+  ROLLOUTS,
+  STATEFUL_SETS,
+} from '../api/kube/resource.ts';
 import { OPERATOR_ACCOUNT } from '../api/names.ts';
+import { PARTS } from '../api/parts.ts';
 import { keepHeapSmall } from '../platform/heap.ts';
 import { withOptionalTls } from '../platform/http/optional-tls.ts';
 import { close, listen, serverOf } from '../platform/http/server.ts';
+import { Job } from '../platform/jobs/job.ts';
 import { Kube } from '../platform/kube/client.ts';
 import { log } from '../platform/log.ts';
 import { monitoringApp } from '../platform/metrics.ts';
@@ -34,14 +44,16 @@ import { digestWith } from './runtime/digest.ts';
 import { Informers } from './runtime/informers.ts';
 import { loadApiCertificate, loadCertificate, loadKeys } from './runtime/keys.ts';
 import { followEngineLease, Leader } from './runtime/leader.ts';
-import { register } from './runtime/register.ts';
-import { startController } from './runtime/runtime.ts';
+import { registrarOf } from './runtime/register.ts';
+import { Running } from './runtime/running.ts';
 import { hookApp } from './runtime/server.ts';
 
 export interface HooksOptions {
   namespace: string;
   podName: string;
   deviceNamespaces: string[];
+  /** The parts that the install has no CRDs and no rights for. */
+  without: string[];
   agentImage?: string;
   hookAddress: string;
   /** Where a shared Metacontroller reaches `hookAddress`, over TLS. */
@@ -57,9 +69,16 @@ function hostOf(hookUrl: string): string {
   throw new Fault('InvalidInput', '--hook-url must be an https:// address, since every call carries secrets');
 }
 
+function kindsOf(part: string): Resource[] {
+  const kinds = Object.hasOwn(PARTS, part) && PARTS[part];
+  if (kinds) return kinds;
+  throw new Fault('InvalidInput', `--without takes ${Object.keys(PARTS).join(', ')}, and not "${part}"`);
+}
+
 /** Serves Metacontroller's hooks, the REST API and metrics until it is told to stop. */
 export async function runHooks(options: HooksOptions): Promise<void> {
   const { namespace, podName, hookUrl, engineLease } = options;
+  const leftOut = options.without.flatMap(kindsOf);
   keepHeapSmall('small');
   const kube = new Kube();
   const metrics = new Metrics();
@@ -71,7 +90,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
   const tls = hookUrl === undefined ? undefined : await loadCertificate(kube, namespace, hostOf(hookUrl));
   const image = options.agentImage ? { image: options.agentImage } : await ownImage(kube, { namespace, name: podName });
   const digest = digestWith(keys.digestKey);
-  const informers = new Informers(kube);
+  const informers = new Informers(kube, leftOut);
   const pools = new Pools(kube, informers, operator, options.deviceNamespaces);
 
   // Until the caches are full and every agent has been tried, an answer could report an outage that is not there.
@@ -87,7 +106,8 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     : new Leader(true);
   const install = { ...image, operator };
   const dependencies = dependenciesOf({ kube, informers, leader, pools, digest, metrics, install, workloadKinds });
-  const controllers = CONTROLLERS.map((declare) => declare(dependencies));
+  let registering: Job | undefined;
+  const running = new Running(CONTROLLERS, dependencies, () => registering?.trigger());
   const rights = rightsBy(kube, informers.get(BINDINGS).items, namespace);
   const certManager = informers.get({
     resource: CRDS,
@@ -95,13 +115,12 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     fieldSelector: 'metadata.name=certificaterequests.cert-manager.io',
     metadataOnly: true,
   });
-  await informers.synced();
-  const hooks = controllers.map((controller) => startController(controller, kube, leader));
+  await running.startDue();
   passOnIntervals(pools, [informers.get(SLIM_CACHES.hsmSecrets), informers.get(SLIM_CACHES.clusterHsmSecrets)]);
   measurePools(metrics.registry, pools, informers.get({ resource: HSM_POOLS, schema: HSMPool }).items);
-  measureResources(metrics.registry, controllers);
+  measureResources(metrics.registry, running.controllers);
 
-  const app = hookApp(hooks, keys.hookToken, metrics);
+  const app = hookApp(running.hooks, keys.hookToken, metrics);
   const rest = restApp(
     {
       ...SECRET_HANDLERS,
@@ -120,7 +139,7 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     await listen(withOptionalTls(serverOf(rest), await loadApiCertificate(kube, namespace)), options.apiAddress),
   ];
   const url = hookUrl?.replace(/\/$/, '') ?? `http://${options.hookAddress}`;
-  const registering = await register(kube, () => ({
+  const register = registrarOf(kube, running.hooks, () => ({
     namespace,
     url,
     token: keys.hookToken,
@@ -128,6 +147,8 @@ export async function runHooks(options: HooksOptions): Promise<void> {
     rollouts: workloadKinds.includes(ROLLOUTS),
     certManager: certManager.items.size > 0,
   }));
+  await register();
+  registering = new Job('registering with Metacontroller', 60_000, () => running.startDue().then(register));
   certManager.subscribe(() => registering.trigger());
   ready = true;
   log.info('the hooks are running');

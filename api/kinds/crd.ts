@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Manifest } from '../kube/object.ts';
 import { GROUP } from '../names.ts';
+import { PART_LABEL, partOf } from '../parts.ts';
 import { CLUSTER_ENCRYPTION_KIND } from './cluster-encryption.ts';
 import { CLUSTER_HSM_SECRET_KIND } from './cluster-hsm-secret.ts';
 import { HSM_DEVICE_KIND } from './hsm-device.ts';
@@ -51,6 +52,7 @@ export function schemaOf(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
 export function crdOf(kind: Kind): Manifest {
   const { resource, scope, shortName, description, spec, status, firstStatus = UNOBSERVED, columns, rules } = kind;
   const [group, version] = resource.apiVersion.split('/');
+  const part = partOf(resource);
   const openAPIV3Schema = {
     type: 'object',
     description,
@@ -74,7 +76,7 @@ export function crdOf(kind: Kind): Manifest {
     metadata: {
       name: `${resource.plural}.${group}`,
       // Deleting a CRD deletes its objects, and so their Secrets. No uninstall does that unasked.
-      labels: { [`${GROUP}/keep`]: 'true' },
+      labels: { [`${GROUP}/keep`]: 'true', ...(part && { [PART_LABEL]: part }) },
       annotations: {
         'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
         'helm.sh/resource-policy': 'keep',

@@ -9,6 +9,7 @@ import { type CommonStatus, isNew, readyOf } from '../../api/kinds/kind.ts';
 import { KubeObject, type Stored } from '../../api/kube/object.ts';
 import { COMPOSITE_CONTROLLERS, CRDS, HSM_DEVICES, HSM_POOLS, HSM_SECRETS, LEASES } from '../../api/kube/resource.ts';
 import { daemonSetName, ENGINE_LEASE, GROUP, keyOf, poolName } from '../../api/names.ts';
+import { partOf } from '../../api/parts.ts';
 import { REST_PREFIX } from '../../api/wire/rest.ts';
 import { exchange, networkCause } from '../../platform/http/client.ts';
 import type { Kube } from '../../platform/kube/client.ts';
@@ -55,9 +56,14 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
 
   return {
     async CRDs() {
+      const absent = new Set<string>();
       for (const { resource } of KINDS) {
         const [group] = resource.apiVersion.split('/');
         const crd = await kube.get(CRDS, { name: `${resource.plural}.${group}` }, KubeObject);
+        if (!crd && partOf(resource)) {
+          absent.add(resource.kind);
+          continue;
+        }
         if (!crd)
           throw new Fault(
             'NotFound',
@@ -69,7 +75,8 @@ export function checksOf(kube: Kube, globals: Globals): Record<string, () => Pro
           throw new Fault('Conflict', `the CRD of ${resource.kind} is ${cause}, then install this operator`);
         }
       }
-      return `${counted(KINDS.length, 'kind')} installed`;
+      const without = absent.size > 0 ? `, without ${[...absent].join(', ')}` : '';
+      return `${counted(KINDS.length - absent.size, 'kind')} installed${without}`;
     },
 
     async Metacontroller() {

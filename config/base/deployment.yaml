@@ -32,7 +32,7 @@ spec:
           # No image is published. Build one, and name it in your kustomization's `images`.
           image: hsm-secrets:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [hooks, --device-namespaces=]
+          args: [hooks, --device-namespaces=, --without=]
           env:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }

@@ -3,6 +3,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets-encryption
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - apiGroups: [hsm.j5t.io]
     resources: [clusterencryptions]
@@ -30,6 +32,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hsm-secrets-encryption
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-secrets-encryption }
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
@@ -40,11 +44,15 @@ kind: ServiceAccount
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets-encryption-agent
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -53,6 +61,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hsm-secrets-encryption-agent
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-secrets-encryption-agent }
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets-encryption-agent, namespace: hsm-secrets }
@@ -62,6 +72,8 @@ kind: Role
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 rules:
   - apiGroups: ['']
     resources: [secrets]
@@ -82,6 +94,8 @@ kind: RoleBinding
 metadata:
   name: hsm-secrets-encryption-agent
   namespace: hsm-secrets
+  labels:
+    hsm.j5t.io/part: encryption
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: hsm-secrets-encryption-agent }
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets-encryption-agent, namespace: hsm-secrets }
@@ -91,6 +105,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: hsm-secrets-encryption-report
+  labels:
+    hsm.j5t.io/part: encryption
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -127,6 +143,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: hsm-secrets-encryption-report
+  labels:
+    hsm.j5t.io/part: encryption
 spec:
   policyName: hsm-secrets-encryption-report
   validationActions: [Deny]

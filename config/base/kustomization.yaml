@@ -4,6 +4,8 @@ resources:
   - namespace.yaml
   - ../crd
   - operator-rbac.yaml
+  - kms-rbac.yaml
+  - vault-rbac.yaml
   - openbao-rbac.yaml
   - encryption-rbac.yaml
   - issuer-rbac.yaml

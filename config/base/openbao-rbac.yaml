@@ -2,6 +2,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hsm-secrets-openbao
+  labels:
+    hsm.j5t.io/part: vault
 rules:
   - apiGroups: [hsm.j5t.io]
     resources: [openbaoservers]
@@ -27,6 +29,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hsm-secrets-openbao
+  labels:
+    hsm.j5t.io/part: vault
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hsm-secrets-openbao }
 subjects:
   - { kind: ServiceAccount, name: hsm-secrets, namespace: hsm-secrets }
@@ -37,6 +41,7 @@ kind: ClusterRole
 metadata:
   name: hsm-secrets-openbao-edit
   labels:
+    hsm.j5t.io/part: vault
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
   - apiGroups: [hsm.j5t.io]
@@ -48,6 +53,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: hsm-secrets-openbao-no-takeover
+  labels:
+    hsm.j5t.io/part: vault
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -70,6 +77,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: hsm-secrets-openbao-no-takeover
+  labels:
+    hsm.j5t.io/part: vault
 spec:
   policyName: hsm-secrets-openbao-no-takeover
   validationActions: [Deny]

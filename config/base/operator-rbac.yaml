@@ -11,18 +11,15 @@ metadata:
   name: hsm-secrets
 rules:
   - apiGroups: [hsm.j5t.io]
-    resources: [clusterhsmsecrets, hsmdevices, hsmpools, hsmsecrets, remoteopenbaos, vaults, vaultsecrets]
+    resources: [clusterhsmsecrets, hsmdevices, hsmpools, hsmsecrets]
     verbs: [get, list, watch]
   # An annotation is how a parent is woken.
   - apiGroups: [hsm.j5t.io]
-    resources: [clusterhsmsecrets, hsmpools, hsmsecrets, remoteopenbaos, vaultsecrets]
+    resources: [clusterhsmsecrets, hsmpools, hsmsecrets]
     verbs: [patch]
   - apiGroups: [hsm.j5t.io]
-    resources: [hsmdevices/finalizers, hsmsecrets/finalizers, vaultsecrets/finalizers]
+    resources: [hsmdevices/finalizers, hsmsecrets/finalizers]
     verbs: [update]
-  - apiGroups: [kms.hanzo.ai]
-    resources: [kmssecrets]
-    verbs: [get, list, watch, patch]
   # Kubernetes logins to KMS and Vault servers, for the accounts that hsm-secrets-fences lends. Agents, too, are shown
   # a token, whose audience is their pool.
   - apiGroups: ['']

@@ -17,6 +17,7 @@ priorityClassName: ""
 podAnnotations: {}
 podLabels: {}
 deviceNamespaces: []
+without: []
 engine:
   mode: dedicated
   image: ghcr.io/metacontroller/metacontroller:v4.17.2

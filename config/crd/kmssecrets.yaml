@@ -5,6 +5,7 @@ metadata:
   name: kmssecrets.kms.hanzo.ai
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: kms
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep

@@ -5,6 +5,7 @@ metadata:
   name: vaults.hsm.j5t.io
   labels:
     hsm.j5t.io/keep: "true"
+    hsm.j5t.io/part: vault
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep

@@ -21,12 +21,6 @@ rules:
     resources:
       [clusterhsmsecrets/status, hsmdevices/status, hsmissuers/status, hsmpools, hsmpools/status, hsmsecrets/status]
     verbs: [update]
-  - apiGroups: [hsm.j5t.io]
-    resources: [remoteopenbaos, remoteopenbaos/status, vaults, vaults/status, vaultsecrets/status]
-    verbs: [update]
-  - apiGroups: [kms.hanzo.ai]
-    resources: [kmssecrets/status]
-    verbs: [update]
   - apiGroups: ['']
     resources: [secrets]
     verbs: [update]

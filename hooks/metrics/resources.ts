@@ -2,6 +2,7 @@ import type { Registry } from 'prom-client';
 import { readyOf } from '../../api/kinds/kind.ts';
 import { derivedGauge, type Sample } from '../../platform/metrics.ts';
 import type { AnyController, Parent } from '../runtime/controller.ts';
+import type { Informer } from '../runtime/informers.ts';
 
 /** An outage makes every HSMSecret fail at once, and must not become a series for each. */
 const MOST_NAMED = 100;
@@ -9,9 +10,10 @@ const MOST_NAMED = 100;
 /** Counts each kind's objects by state, and names only those that are not Ready. */
 export function measureResources(registry: Registry, controllers: AnyController[]): void {
   // A controller of several kinds decorates objects whose status is not ours.
-  const informers = controllers.flatMap(({ parents }) => (Array.isArray(parents) ? [] : (parents ?? [])));
+  const informers = (): Informer<Parent>[] =>
+    controllers.flatMap(({ parents }) => (Array.isArray(parents) ? [] : (parents ?? [])));
   const states = (): { kind: string; parent: Parent; ready: string; reason: string }[] =>
-    informers.flatMap(({ resource: { kind }, items }) =>
+    informers().flatMap(({ resource: { kind }, items }) =>
       [...items.values()].map((parent) => {
         const { status = 'Unknown', reason = 'New' } = readyOf(parent.status) ?? {};
         return { kind, parent, ready: status, reason };

@@ -22,14 +22,19 @@ const idOf = ({ resource, namespace, labelSelector, fieldSelector }: InformerSpe
 /** Every watch that the hooks have on the API server. All who ask for the same objects share one watch and one cache. */
 export class Informers {
   readonly #kube: Kube;
+  readonly #leftOut: Resource[];
   readonly #entries = new Map<string, Entry<Stored>>();
 
-  constructor(kube: Kube) {
+  /** `leftOut` are kinds that this install does not have. Their informers are empty, and ask nothing. */
+  constructor(kube: Kube, leftOut: Resource[] = []) {
     this.#kube = kube;
+    this.#leftOut = leftOut;
   }
 
   /** An informer that runs as long as the process. */
   get<T extends Stored>(spec: InformerSpec<T>): Informer<T> {
+    if (this.#leftOut.includes(spec.resource))
+      return { resource: spec.resource, items: new Map(), synced: Promise.resolve(), subscribe: () => undefined };
     const entry = this.#entryFor(spec);
     entry.permanent = true;
     return entry.informer;

@@ -10,9 +10,9 @@ const sha256 = (text: string): Buffer => createHash('sha256').update(text).diges
 export const sameText = (a: string, b: string): boolean => timingSafeEqual(sha256(a), sha256(b));
 
 /** What Metacontroller calls. Whoever can call a hook can read any secret, so every request needs the token. */
-export function hookApp(hooks: Hook[], token: string, metrics: Pick<Metrics, 'timeHook'>): Express {
+export function hookApp(byName: ReadonlyMap<string, Hook>, token: string, metrics: Pick<Metrics, 'timeHook'>): Express {
   const app = newApp();
-  const [wanted, byName] = [sha256(token), new Map(hooks.map((hook) => [hook.name, hook]))];
+  const wanted = sha256(token);
   // Before the token is checked, so that an engine with an outdated one counts as failing.
   app.post('/hooks/:name/sync', (request, response, next) => {
     const stop = byName.has(request.params.name) ? metrics.timeHook(request.params.name) : undefined;

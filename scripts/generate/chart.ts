@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Manifest } from '../../api/kube/object.ts';
 import { OPERATOR_NAMESPACE } from '../../api/names.ts';
+import { PART_LABEL, PARTS } from '../../api/parts.ts';
 import { yamlOf } from '../../cli/yaml.ts';
 import { version } from '../../platform/package.ts';
 import { rendered } from './manifests.ts';
@@ -30,6 +31,10 @@ const Values = z.strictObject({
     .array(z.string().regex(/^[a-z0-9-]+$/))
     .nullish()
     .describe('Further namespaces in which an HSMDevice works.'),
+  without: z
+    .array(z.enum(Object.keys(PARTS)))
+    .nullish()
+    .describe('Parts to leave out, with their CRDs and rights.'),
   engine: z.strictObject({
     mode: z.enum(['dedicated', 'shared']).describe('Whether the operator brings its own Metacontroller.'),
     image: z.string(),
@@ -101,8 +106,9 @@ function monitoringLabels({ kind, metadata }: Manifest): string {
 }
 
 const OUR_IMAGE = action('include `hsm-secrets.image` $');
+const LIST_FLAGS = new Map(Object.entries({ '--device-namespaces=': 'deviceNamespaces', '--without=': 'without' }));
 const openFlag = (flag: string): string =>
-  flag === '--device-namespaces=' ? action(`print \`${flag}\` (join \`,\` $.Values.deviceNamespaces) | quote`) : flag;
+  LIST_FLAGS.has(flag) ? action(`print \`${flag}\` (join \`,\` $.Values.${LIST_FLAGS.get(flag)}) | quote`) : flag;
 
 function openDeployment(manifest: Manifest): object {
   const { spec, ...rest } = Deployment.parse(manifest);
@@ -142,9 +148,11 @@ function templateOf(manifest: Manifest): string {
     .replaceAll('{{', '{{ "{{" }}')
     .replaceAll(new RegExp(`namespace: ${OPERATOR_NAMESPACE}$`, 'gm'), 'namespace: {{ $.Release.Namespace | quote }}')
     .replaceAll(/"?<<(.*?)>>"?/g, '{{ $1 }}');
+  const part = metadata.labels?.[PART_LABEL];
+  if (part) return `{{- if not (has "${part}" $.Values.without) }}\n---\n${text}{{- end }}\n`;
   if (kind === 'NetworkPolicy') return `{{- if $.Values.networkPolicy.enabled }}\n---\n${text}{{- end }}\n`;
-  const inEachDeviceNamespace = (part: string): string =>
-    `{{- range prepend ($.Values.deviceNamespaces | default list) $.Release.Namespace | uniq }}\n${part}{{- end }}\n`;
+  const inEachDeviceNamespace = (body: string): string =>
+    `{{- range prepend ($.Values.deviceNamespaces | default list) $.Release.Namespace | uniq }}\n${body}{{- end }}\n`;
   if (kind === 'ClusterRoleBinding' && metadata.name === 'hsm-secrets-token-review') {
     const [head, subject = ''] = text.split(/(?<=\nsubjects:\n)/);
     return `---\n${head}${inEachDeviceNamespace(subject.replace(OPERATOR_NAMESPACE, '{{ . }}'))}`;
@@ -172,6 +180,7 @@ function defaultsIn(manifests: Manifest[]): z.infer<typeof Values> {
     podAnnotations: {},
     podLabels: {},
     deviceNamespaces: [],
+    without: [],
     engine: { mode: 'dedicated', image: engine?.image, resources: engine?.resources },
     networkPolicy: { enabled: true },
     monitoring: { enabled: false, labels: {} },

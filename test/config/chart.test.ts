@@ -41,6 +41,13 @@ chart('it passes helm lint', async () =>
   assert.match((await succeed(helm, ['lint', '--strict', CHART])).output, '0 chart(s) failed'),
 );
 
+chart('a part that is left out takes its CRDs and rights with it', async () => {
+  const text = JSON.stringify(await template(['without={kms,encryption}']));
+  assert.match(text, '"--without=kms,encryption"');
+  assert.equal([...new Set(text.match(/(?<="hsm.j5t.io\/part":")\w+/g))], ['vault']);
+  assert.not.match(text, /"kmssecrets\/status"|"clusterencryptions\/status"/);
+});
+
 for (const [values, folders] of [
   [[], ['default']],
   [
@@ -163,13 +170,9 @@ test("the image's tag is the package's version", () => {
 
 test('the operator may register exactly the controllers that are shipped', () => {
   const [{ rules }] = named(rendered('default'), 'ClusterRole', 'hsm-secrets');
-  const names = controllersOf({
-    namespace: 'keys',
-    url: 'http://hooks',
-    token: 'token',
-    rollouts: true,
-    certManager: true,
-  }).map(({ metadata }) => metadata.name);
+  const names = controllersOf({ namespace: 'keys', url: 'http://hooks', token: 'token' }).map(
+    ({ metadata }) => metadata.name,
+  );
   assert.equal(rules.find(({ apiGroups }) => apiGroups[0] === 'metacontroller.k8s.io').resourceNames, names);
 });
 

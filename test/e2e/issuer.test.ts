@@ -9,7 +9,6 @@ import {
   pathOf,
   SIGNING_REQUESTS,
 } from '../../api/kube/resource.ts';
-import { metacontrollerPath } from '../../dev/programs.ts';
 import { newToken, plug, unplug } from '../../dev/tokens.ts';
 import { requestFor, verdictOn } from '../openssl.ts';
 import { eventually } from '../suite.ts';
@@ -65,8 +64,6 @@ test("cert-manager's kind is noticed when it comes", async () => {
   const definition = { group: 'cert-manager.io', scope: 'Namespaced', names: { kind, plural }, versions };
   await stack.apply(manifest(CRDS, `/${plural}.cert-manager.io`, { spec: definition }));
   await eventually(() => stack.kubectl('get decoratorcontroller hsm-secrets-certificaterequest'));
-  // The embedded engine reads its controllers once.
-  if (!metacontrollerPath()) stack.kill('engine')();
   const issuerRef = { group: 'hsm.j5t.io', kind: 'HSMIssuer', name: 'lab' };
   const body = { issuerRef, request: btoa(requestFor('DNS:cm.lab.example')), duration: '1h0m0s' };
   await stack.apply(manifest(CERTIFICATE_REQUESTS, 'default/cm', { spec: body }));

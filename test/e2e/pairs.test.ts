@@ -83,7 +83,7 @@ test.before(async () => {
   for (const name of ['/one', '/two']) await create(NAMESPACES, name, {}, { labels: { team: 'yes' } });
   await setSources('first-value');
 });
-test.after(() => (recorder.stop(), kms.stop(), vault.stop()));
+test.after(() => (kms.stop(), vault.stop(), recorder.stop()));
 
 test('before there is a source or a grant, each kind says what it lacks', async () => {
   await encryption.create({ type: 'identity' });

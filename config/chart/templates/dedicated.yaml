@@ -152,22 +152,6 @@ rules:
     verbs:
       - update
   - apiGroups:
-      - hsm.j5t.io
-    resources:
-      - remoteopenbaos
-      - remoteopenbaos/status
-      - vaults
-      - vaults/status
-      - vaultsecrets/status
-    verbs:
-      - update
-  - apiGroups:
-      - kms.hanzo.ai
-    resources:
-      - kmssecrets/status
-    verbs:
-      - update
-  - apiGroups:
       - ""
     resources:
       - secrets
@@ -252,6 +236,7 @@ spec:
           args:
             - hooks
             - {{ print `--device-namespaces=` (join `,` $.Values.deviceNamespaces) | quote }}
+            - {{ print `--without=` (join `,` $.Values.without) | quote }}
             - --engine-lease=hsm-secrets-engine
           resources: {{ toJson $.Values.resources }}
           env:

@@ -33,6 +33,7 @@ spec:
           args:
             - hooks
             - {{ print `--device-namespaces=` (join `,` $.Values.deviceNamespaces) | quote }}
+            - {{ print `--without=` (join `,` $.Values.without) | quote }}
             - --hook-address=:8443
             - --hook-url=https://hsm-secrets-hooks.$(POD_NAMESPACE).svc:8443
           resources: {{ toJson $.Values.resources }}

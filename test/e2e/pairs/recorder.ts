@@ -4,12 +4,15 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS } from '../../../api/kube/resource.ts';
 import { exchange } from '../../../platform/http/client.ts';
+import { Job } from '../../../platform/jobs/job.ts';
+import { eventually } from '../../suite.ts';
 
 export class Recorder {
   /** By `HOOK/STEP NAMESPACE/NAME`. */
   pairs = new Map();
   /** The names of the hooks that the install registers. */
   hooks = new Set();
+  #redirecting;
 
   async start(stack) {
     this.server = createServer((request, response) => {
@@ -17,22 +20,36 @@ export class Recorder {
     }).listen(0, '127.0.0.1');
     await once(this.server, 'listening');
 
-    // An engine reads a controller's URLs when it starts.
-    const release = stack.kill('engine');
-    for (const resource of [COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS]) {
-      for (const { metadata, spec } of await stack.list(resource)) {
-        for (const { webhook } of Object.values(spec.hooks)) {
-          const url = Object.assign(new URL(webhook.url), { port: this.server.address().port });
-          this.hooks.add(url.pathname.split('/')[2]);
-          webhook.url = url.href;
-        }
-        await stack.patch(resource, `/${metadata.name}`, { spec: { hooks: spec.hooks } });
-      }
-    }
-    release();
+    this.#redirecting = new Job('redirecting', 500, () => this.#redirect(stack));
+    await eventually(() => this.hooks.size > 0);
   }
 
-  stop() {
+  /** A kind's controller comes with its first object, and an engine reads a controller's URLs when it starts. */
+  async #redirect(stack) {
+    const { port } = this.server.address();
+    const names = [];
+    let release;
+    try {
+      for (const resource of [COMPOSITE_CONTROLLERS, DECORATOR_CONTROLLERS])
+        for (const { metadata, spec } of await stack.list(resource)) {
+          if (spec.hooks.sync.webhook.url.includes(`:${port}/`)) continue;
+          if (!release) await eventually(() => stack.processes.pidOf('engine'));
+          release ??= stack.kill('engine');
+          for (const { webhook } of Object.values(spec.hooks)) {
+            const url = Object.assign(new URL(webhook.url), { port });
+            names.push(url.pathname.split('/')[2]);
+            webhook.url = url.href;
+          }
+          await stack.patch(resource, `/${metadata.name}`, { spec: { hooks: spec.hooks } });
+        }
+    } finally {
+      release?.();
+    }
+    for (const name of names) this.hooks.add(name);
+  }
+
+  async stop() {
+    await this.#redirecting?.stop();
     this.server?.close();
     this.server?.closeAllConnections();
   }

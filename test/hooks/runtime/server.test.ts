@@ -9,7 +9,10 @@ const test = suite("the hooks' metrics");
 /** Makes one call, and gives the codes that were counted and whether a success was. */
 async function counted(sync, { token = 'token', name = 'test', body = '{}' } = {}) {
   const [metrics, caller] = [new Metrics(), new AbortController()];
-  const server = hookApp([{ name: 'test', sync: () => sync(caller) }], 'token', metrics).listen(0, '127.0.0.1');
+  const server = hookApp(new Map([['test', { name: 'test', sync: () => sync(caller) }]]), 'token', metrics).listen(
+    0,
+    '127.0.0.1',
+  );
   await once(server, 'listening');
   const closed = new Promise((resolve) => server.on('request', (_request, response) => response.on('close', resolve)));
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };

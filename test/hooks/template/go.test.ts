@@ -10,7 +10,9 @@ const [digest, ...answers] = String(fixture('go-answers.txt')).trimEnd().split('
 const THREE_BAD_TEXTS = '{{ b64dec "aGk" }}|';
 /** Where Sprig's decoders give their error as the result, ours fail. A long integer in JSON keeps its digits. */
 const expectedOf = ({ template }, answer) =>
-  /illegal base(32|64) data/.test(answer) || template.startsWith(THREE_BAD_TEXTS) ? '!' : answer.replace('[1.2345678e+07 100 ', '[12345678 100 ');
+  /illegal base(32|64) data/.test(answer) || template.startsWith(THREE_BAD_TEXTS)
+    ? '!'
+    : answer.replace('[1.2345678e+07 100 ', '[12345678 100 ');
 
 test('Go has answered exactly these cases', () => {
   assert.is(digestOf(JSON.stringify([cases, VALUES])), digest, 'the cases changed; see docs/templates.md');
