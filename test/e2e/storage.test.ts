@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { HSM_DEVICES, SECRETS } from '../../api/kube/resource.ts';
@@ -70,13 +70,17 @@ test('the API server keeps the recovery key, the encryption and the field itself
   }
 });
 
+/** An agent reports a token's usage a moment after its health. */
+const holdsSecrets = (node, count) =>
+  eventually.passes(async () => assert.is((await tokenOn(node)).capacity.secrets, count));
+
 test('a wiped disk is a newcomer, and is filled', async () => {
   const { tokenId } = await tokenOn(1);
-  for (const folder of readdirSync(recordsOn(1))) rmSync(join(recordsOn(1), folder), { recursive: true });
+  for (const folder of readdirSync(recordsOn(1))) renameSync(join(recordsOn(1), folder), join(scratch(), folder));
   assert.is((await eventually(() => stack.hsm(`get ${PATH} --key passphrase`))).output, `${MARKER}\n`);
   await eventually(async () => ![tokenId, undefined].includes((await tokenOn(1))?.tokenId));
   await healthy('node');
-  assert.is((await tokenOn(1)).capacity.secrets, 1);
+  await holdsSecrets(1, 1);
 });
 
 test('a disk that was put back is not read, until a person takes it', async () => {
@@ -100,7 +104,7 @@ test('a disk that was put back is not read, until a person takes it', async () =
   assert.match((await stack.hsm('pool')).output, 'put back to an earlier copy');
   await stack.hsm(`pool add ${serialNumber}`);
   await healthy('node');
-  assert.is((await tokenOn(2)).capacity.secrets, 2);
+  await holdsSecrets(2, 2);
 });
 
 test('direct mode reads a token with its folder, and names the flag without it', async () => {
