@@ -1,7 +1,7 @@
 // Runs each named folder or file under test/, in two lanes, and ends with "N passed, N failed".
 // Files that may start a local stack take turns in the first lane, each in a process of its own. The others share a
 // process per name given, which saves loading the source again. They run in the second lane at a lower priority, and
-// in both once no stack is left.
+// in both once no stack is left. Then come the files of a lone card, which mostly wait, each in a process of its own.
 // uvu itself exits 0 when nothing ran or a suite's hook threw, so its totals are checked here.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -51,7 +51,9 @@ const taken = new Set();
 const targets = process.argv
   .slice(2)
   .map((name) => filesOf(name).filter((file) => !taken.has(file) && taken.add(file)));
-const stacks = targets.flatMap((files) => files.filter(needsStack).map((file) => [file]));
+const singles = targets.flatMap((files) => files.filter(needsStack).map((file) => [file]));
+const cards = singles.filter(([file]) => foldersOf(file).join('/').startsWith('devices/pico-'));
+const stacks = singles.filter((batch) => !cards.includes(batch));
 const others = targets.map((files) => files.filter((file) => !needsStack(file))).filter((files) => files.length > 0);
 const live = targets.flat().length === 1;
 
@@ -122,7 +124,7 @@ async function lane(...queues) {
   }
 }
 
-await Promise.all([lane(stacks, others), lane(others)]);
+await Promise.all([lane(stacks, others, cards), lane(others, cards)]);
 for (const trouble of troubles) console.log(trouble);
 console.log(`${passed} passed, ${failed} failed`);
 process.exitCode = failed === 0 && passed > 0 && !interrupted ? 0 : 1;
