@@ -1,5 +1,6 @@
 import { Agent, type IncomingMessage } from 'node:http';
 import { type Duplex, Writable } from 'node:stream';
+import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import * as z from 'zod';
 import { Fault, isFault, parseJson } from '../../api/fault.ts';
 import type { Manifest } from '../../api/kube/object.ts';
@@ -124,11 +125,14 @@ export class Kube {
   /** Joins `socket` to a port of a Pod, through the API server. */
   async forward({ namespace, name }: ObjectName, port: number, socket: Duplex): Promise<void> {
     const { PortForward } = await import('@kubernetes/client-node/dist/portforward.js');
-    const config = new (await import('@kubernetes/client-node/dist/config.js')).KubeConfig();
     const access = await this.access();
     const options = await access.optionsWith({});
-    config.loadFromClusterAndUser({ name: '', server: access.server, skipTLSVerify: false }, { name: '' });
-    config.applyToHTTPSOptions = async (given) => void Object.assign(given, options);
+    const route: Pick<KubeConfig, 'getCurrentCluster' | 'applyToHTTPSOptions'> = {
+      getCurrentCluster: () => ({ name: '', server: access.server, skipTLSVerify: false }),
+      applyToHTTPSOptions: async (given) => void Object.assign(given, options),
+    };
+    // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- it calls only these, and the class is slow to load
+    const config = route as KubeConfig;
     const hangUp = new Writable({
       write: (text: Buffer, _encoding, done) => done(text.length > 0 ? void socket.destroy() : undefined),
     });

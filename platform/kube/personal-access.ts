@@ -1,19 +1,22 @@
-// The API server as a kubeconfig's user reaches it. Loading client-node takes 60 MiB, so a Pod never loads this.
+// The API server as a kubeconfig's user reaches it.
 import { readFileSync } from 'node:fs';
 import type { OutgoingHttpHeaders } from 'node:http';
 import { Agent } from 'node:https';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Fault } from '../../api/fault.ts';
 import type { Exchange } from '../http/client.ts';
 import { fileFault } from '../whole-file.ts';
 import type { Access, ClusterChoice } from './access.ts';
-import { type Credential, credentialsFrom } from './credential-plugin.ts';
+import { credentialsFrom } from './credential-plugin.ts';
 import { type Cluster, readKubeconfig, type User } from './kubeconfig.ts';
 import { proxyFor } from './proxy.ts';
 
-function contentOf(path: string | undefined, encoding: 'base64' | 'utf8'): string | undefined {
+type Proof = Pick<Exchange, 'cert' | 'key' | 'auth'> & { token?: string };
+
+/** A kubeconfig has each of these inline, in base64, or in a file. */
+function contentOf(path: string | undefined, inline?: string): string | undefined {
+  if (inline) return Buffer.from(inline, 'base64').toString();
   try {
-    return path && readFileSync(path, encoding);
+    return path && readFileSync(path, 'utf8');
   } catch (error) {
     throw fileFault("read the kubeconfig's", path ?? '', error);
   }
@@ -37,20 +40,32 @@ function impersonationOf(
 }
 
 /** A plugin runs only for a user who has no other credential. */
-function credentialsOf(user: User, cluster: Cluster, env: NodeJS.ProcessEnv): () => Promise<object> {
-  const certData = user['client-certificate-data'] ?? contentOf(user['client-certificate'], 'base64');
-  const keyData = user['client-key-data'] ?? contentOf(user['client-key'], 'base64');
-  const { exec, token, tokenFile, username, password, 'auth-provider': authProvider } = user;
-  const fixed = { certData, keyData, username, password, authProvider };
-  if (!exec || token || tokenFile || username || certData)
-    return async () => ({ ...fixed, token: contentOf(tokenFile, 'utf8')?.trim() ?? token });
+function proofsOf(user: User, cluster: Cluster, env: NodeJS.ProcessEnv): () => Promise<Proof> {
+  const cert = contentOf(user['client-certificate'], user['client-certificate-data']);
+  const key = contentOf(user['client-key'], user['client-key-data']);
+  const { exec, token, tokenFile, username, password = '' } = user;
+  const auth = username && `${username}:${password}`;
+  if (!exec || token || tokenFile || username || cert)
+    return async () => ({ cert, key, auth, token: contentOf(tokenFile)?.trim() ?? token });
   const run = credentialsFrom(exec, cluster, env);
-  const asUser = ({ token: given, clientCertificateData: cert, clientKeyData: key }: Credential): object => ({
-    token: given,
-    certData: cert && btoa(cert),
-    keyData: key && btoa(key),
+  return async () => {
+    const given = await run();
+    return { token: given.token, cert: given.clientCertificateData, key: given.clientKeyData };
+  };
+}
+
+/** Adds a proxy's agent, or an auth-provider's token. client-node is slow to load, and few kubeconfigs have either. */
+async function addByLibrary(
+  options: Exchange,
+  { server, proxyUrl, authProvider }: { server: string; proxyUrl?: string; authProvider?: object },
+): Promise<void> {
+  const config = new (await import('@kubernetes/client-node/dist/config.js')).KubeConfig();
+  // It refuses plain HTTP without this, and `kubectl proxy` speaks nothing else.
+  const skipTLSVerify = server.startsWith('http:');
+  config.loadFromClusterAndUser({ name: '', server, proxyUrl, skipTLSVerify }, { name: 'user', authProvider });
+  await config.applyToHTTPSOptions(options).catch(() => {
+    throw new Fault('Unauthenticated', "the kubeconfig's auth-provider gives no token; sign in again");
   });
-  return async () => asUser(await run());
 }
 
 export async function personalAccess(choice: ClusterChoice, env: NodeJS.ProcessEnv): Promise<Access> {
@@ -59,29 +74,24 @@ export async function personalAccess(choice: ClusterChoice, env: NodeJS.ProcessE
   if (!URL.canParse(server) || !/^https?:/.test(server))
     throw new Fault('InvalidInput', `the kubeconfig's server "${server}" must start with https://`);
   const isSecure = server.startsWith('https:');
-  const settings = {
-    name: '',
-    server,
-    caData: cluster['certificate-authority-data'] ?? contentOf(cluster['certificate-authority'], 'base64'),
-    // client-node refuses plain HTTP without this, and `kubectl proxy` speaks nothing else.
-    skipTLSVerify: cluster['insecure-skip-tls-verify'] ?? !isSecure,
-    tlsServerName: cluster['tls-server-name'],
-    proxyUrl: cluster['proxy-url'] ?? proxyFor(new URL(server), env),
+  const trust: Exchange = {
+    ca: contentOf(cluster['certificate-authority'], cluster['certificate-authority-data']),
+    ...(cluster['insecure-skip-tls-verify'] && { rejectUnauthorized: false }),
+    ...(cluster['tls-server-name'] && { servername: cluster['tls-server-name'] }),
   };
+  const proxyUrl = cluster['proxy-url'] ?? proxyFor(new URL(server), env);
   const impersonation = impersonationOf(user, choice);
-  const credentials = isSecure ? credentialsOf(user, cluster, env) : async (): Promise<object> => ({});
-  // client-node's own agent opens a new connection for every request, but it alone knows a proxy.
-  const pooled = isSecure && !settings.proxyUrl && { agent: new Agent({ keepAlive: true, timeout: 60_000 }) };
-  const config = new KubeConfig();
+  const proofs = isSecure ? proofsOf(user, cluster, env) : async (): Promise<Proof> => ({});
+  const pooled = isSecure && !proxyUrl && { agent: new Agent({ keepAlive: true, timeout: 60_000 }) };
   return {
     server,
     isPersonal: true,
     async optionsWith(headers) {
-      const options: Exchange = { headers: { ...headers, ...impersonation } };
-      config.loadFromClusterAndUser(settings, { name: 'user', ...(await credentials()) });
-      await config.applyToHTTPSOptions(options).catch(() => {
-        throw new Fault('Unauthenticated', "the kubeconfig's auth-provider gives no token; sign in again");
-      });
+      const { token, ...proof } = await proofs();
+      const bearer = token && { authorization: `Bearer ${token}` };
+      const options: Exchange = { ...trust, ...proof, headers: { ...headers, ...impersonation, ...bearer } };
+      const authProvider = isSecure && !token ? user['auth-provider'] : undefined;
+      if (proxyUrl || authProvider) await addByLibrary(options, { server, proxyUrl, authProvider });
       return { ...options, ...pooled };
     },
   };

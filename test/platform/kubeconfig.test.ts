@@ -140,6 +140,30 @@ const CASES = {
   'a server that the CA does not vouch for': () => [
     { a: config('a', { token: 'a' }, { cluster: { 'tls-server-name': 'other.test' } }) },
   ],
+  'a server that is not checked': () => [
+    {
+      a: config(
+        'x',
+        { token: 'a' },
+        { cluster: { 'certificate-authority-data': undefined, 'insecure-skip-tls-verify': true } },
+      ),
+    },
+  ],
+  'an OIDC auth-provider whose token holds': () => {
+    const claims = Buffer.from(JSON.stringify({ exp: 4_000_000_000 })).toString('base64url');
+    const issuer = `https://127.0.0.1:${server.address().port}`;
+    const settings = { 'idp-issuer-url': issuer, 'client-id': 'kubectl', 'id-token': `e30.${claims}.c2ln` };
+    return [{ a: config('a', { 'auth-provider': { name: 'oidc', config: settings } }) }];
+  },
+  'a certificate, through a proxy-url': () => [
+    {
+      a: config(
+        'a',
+        { 'client-certificate-data': btoa(alice.cert), 'client-key-data': btoa(alice.key) },
+        { cluster: { 'proxy-url': `http://127.0.0.1:${proxy.address().port}` } },
+      ),
+    },
+  ],
   '--as and --as-group': () => [{ a: config('a', { token: 'a' }) }, { as: 'zoë', asGroup: ['one', 'two, three'] }],
   '--as-group alone': () => [{ a: config('a', { token: 'a' }) }, { asGroup: ['one'] }],
   'impersonation in the file': () => [
