@@ -11,6 +11,8 @@ export interface Medium {
   readonly hidesLostWrites: boolean;
   /** Whether it has been written to since its cache was last dropped. */
   readonly wasWritten: boolean;
+  /** Whether `confirm` fails once another program has written to it, so that no search need look for that. */
+  readonly showsOtherWriters?: boolean;
   /** Runs `work` alone. Every method but `check` is called from inside it. */
   exclusively<T>(work: () => Promise<T>): Promise<T>;
   /** Fails unless the objects can be reached, after every step of recovery has been tried. */

@@ -163,6 +163,7 @@ export class Store {
   }
 
   async rescanIfCheap(): Promise<void> {
+    if (this.#medium.showsOtherWriters) return;
     const { at, tookMs } = this.#lastScan;
     const isDue = Math.abs(this.#options.world.now() - at) >= RESCAN_SHARE * tookMs;
     // A verified card tells in two commands whether it has changed, and OpenSC must not write from an outdated copy.

@@ -40,6 +40,7 @@ export class Disk implements Medium {
   readonly logins = 0;
   readonly hidesLostWrites = false;
   readonly wasWritten = false;
+  readonly showsOtherWriters = true;
   readonly folder: Folder;
   readonly dataKey: DataKey;
   /** Why the folder may lack writes. While this is set, it takes none. */

@@ -54,6 +54,14 @@ test('have nothing in clear, and a write asks nothing of the token', async () =>
   assert.equal([await read(reopened, 'payroll/app'), reopened.id], [dataOf({ password: 'hunter3' }), store.id]);
 });
 
+test('are not all gone through before a write', async () => {
+  const { store } = await member();
+  store.storage.disk.find = () => assert.unreachable('every file was listed');
+  await store.tokenReplica.calls.inspect({ path: 'payroll/app', writeBytes: 100 });
+  await write(store, 'payroll/app', { password: 'hunter3' });
+  assert.equal(await read(store, 'payroll/app'), dataOf({ password: 'hunter3' }));
+});
+
 test('keep ten versions', async () => {
   const store = await open(new FakeToken(), new FakeDisk().mount());
   for (let version = 1; version <= 12; version++) await write(store, 'app', { version: `${version}` });
