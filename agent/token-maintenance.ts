@@ -130,6 +130,9 @@ export class TokenMaintenance {
   }
 
   async #catchUp({ tokenReplica }: Opened): Promise<void> {
-    while (await this.#options.coordinator.catchUp(tokenReplica.membership.id)) this.#options.onChange();
+    const { coordinator, onChange } = this.#options;
+    while (await coordinator.catchUp(tokenReplica.membership.id)) onChange();
+    // A newcomer that has caught up can be admitted.
+    if (coordinator.view().joining.length > 0) this.#governing.trigger();
   }
 }

@@ -5,7 +5,7 @@ import { newApp } from './http/server.ts';
 export function newRegistry(): Registry {
   const registry = new Registry();
   // Sampling the event loop every 10 ms, the default, is most of an idle process's work.
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 200 });
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
   // These are gauges named like counters, which Prometheus' linter refuses.
   for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
   return registry;

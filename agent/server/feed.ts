@@ -53,7 +53,7 @@ export class Feed {
     this.#send({ type: 'heads', token, reset: false, heads, gone: paths.filter((path) => !known.has(path)) });
   }
 
-  /** Sends the state if it has changed, and says whether it had. */
+  /** Sends the state if it has changed, and says whether anything but usage had. */
   flush(): boolean {
     const current = this.#source.heads();
     for (const [token, heads] of current) if (this.#announced.get(token) !== heads) this.#send(snapshot(token, heads));
@@ -61,17 +61,18 @@ export class Feed {
     const state = this.#source.state();
     const [whole, essentials] = [JSON.stringify(state), JSON.stringify(state, withoutUsage)];
     if (whole === this.#sent.whole) return false;
-    if (essentials === this.#sent.essentials && Date.now() - this.#sent.at < USAGE_MS) {
+    const isNews = essentials !== this.#sent.essentials;
+    if (!isNews && Date.now() - this.#sent.at < USAGE_MS) {
       this.#usageTimer ??= setTimeout(() => {
         this.#usageTimer = undefined;
         this.#sent.at = 0;
         this.flush();
       }, USAGE_MS).unref();
-      return true;
+      return false;
     }
     this.#sent = { whole, essentials, at: Date.now() };
     this.#send({ type: 'state', state });
-    return true;
+    return isNews;
   }
 
   close(): void {
