@@ -30,8 +30,8 @@ export class Product {
   parts = { engine: 'engine', hooks: 'hooks', agent: 'hsm-secrets.dev-discovery.node-1' };
   manifest = (key, path = key) => hsmSecret(key, { hsmPath: path });
 
-  async start() {
-    this.stack = await new Stack().start();
+  async start(layout) {
+    this.stack = await new Stack().start(layout);
     ({ kube: this.kube, processes: this.processes, dir: this.dir } = this.stack);
     // The REST API limits its callers' rate, so this writes as the hooks do.
     this.informers = new Informers(this.kube);

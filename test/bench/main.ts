@@ -1,4 +1,4 @@
-// npm run bench -- [--runs N] [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates plugin]
+// npm run bench -- [--runs N] [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates plugin disk]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
@@ -8,6 +8,7 @@ import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
 import { certificateRates } from './certificates.ts';
 import { ExternalSecrets, Floor, Product } from './contenders.ts';
+import { growingDisk } from './disk.ts';
 import { acrossRuns } from './figures.ts';
 import { kmsEvents } from './kms.ts';
 import { noisyNamespace } from './noisy.ts';
@@ -24,7 +25,17 @@ const NEEDS = {
   cards: ['PICO_HSM_BIN'],
   certificates: ['CERT_MANAGER_BIN', 'CERT_MANAGER_CRDS'],
 };
-const RUNS = [...Object.keys(CONTENDERS), 'upstream', 'slow', 'pool', 'noisy', 'cards', 'certificates', 'plugin'];
+const RUNS = [
+  ...Object.keys(CONTENDERS),
+  'upstream',
+  'slow',
+  'pool',
+  'noisy',
+  'cards',
+  'certificates',
+  'plugin',
+  'disk',
+];
 const text = (usual) => ({ type: 'string', default: `${usual}` });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -116,6 +127,8 @@ if (chosen.includes('plugin'))
     'From start to exit',
     onStack({}, async (stack) => ({ Median: await commandTimes(stack) })),
   );
+
+if (chosen.includes('disk')) await report('Records on a node', () => growingDisk([count, 10 * count]));
 
 if (chosen.includes('cards')) {
   // Their own network reaches no package.
