@@ -36,6 +36,15 @@ function documentIn<T>(data: Data | undefined, key: string, schema: z.ZodType<T>
     : parseJson(schema, Buffer.from(value, 'base64').toString(), `the state Secret's key ${key}`);
 }
 
+/** For a document that is asked for several times a second. It is parsed again only when its text has changed. */
+function cachedDocument<T>(key: string, schema: z.ZodType<T>, absent: T): (data: Data | undefined) => T {
+  let last: { text: string | undefined; value: T } = { text: undefined, value: absent };
+  return (data) => {
+    if (data?.[key] !== last.text) last = { text: data?.[key], value: documentIn(data, key, schema, absent) };
+    return last.value;
+  };
+}
+
 /** The one Secret that a pool's agents write: login attempts, the SO-PIN, which pool this is, and how far each disk has got. */
 export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, PoolMemory, SequenceStore {
   readonly watch: Watch<Secret>;
@@ -44,7 +53,8 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
   readonly #queue = pLimit(1);
   /** The result of this agent's last write, until the watch has caught up with it. */
   #written: Secret | undefined;
-  #pool: { text: string | undefined; value: Remembered } = { text: undefined, value: { revision: 0 } };
+  readonly #pool = cachedDocument<Remembered>(POOL, Remembered, { revision: 0 });
+  readonly #pins = cachedDocument<PinRecords | undefined>(PINS, PinRecords, undefined);
 
   constructor(kube: Kube, device: ObjectName, onChange: () => void) {
     this.#kube = kube;
@@ -77,7 +87,7 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
   }
 
   pinRecords(): PinRecords | undefined {
-    return documentIn(this.#data(), PINS, PinRecords.optional(), undefined);
+    return this.#pins(this.#data());
   }
 
   updatePinRecords(change: (records: PinRecords | undefined) => PinRecords): Promise<void> {
@@ -118,10 +128,7 @@ export class StateSecret implements Ledger, PinRecordStore, ProvisioningNotes, P
   }
 
   current(): Remembered {
-    const data = this.#data();
-    if (data?.[POOL] !== this.#pool.text)
-      this.#pool = { text: data?.[POOL], value: documentIn(data, POOL, Remembered, { revision: 0 }) };
-    return this.#pool.value;
+    return this.#pool(this.#data());
   }
 
   replace(from: number, next: Omit<Remembered, 'revision'>, to: number): Promise<void> {

@@ -13,7 +13,7 @@ import { beingOpened } from './readers.ts';
 import { UsbBus } from './usb-bus.ts';
 import type { PcscdFolders } from './usb-nodes.ts';
 
-const POLL_MS = 500;
+const POLL_MS = 1000;
 
 export interface DiscoveryOptions extends Omit<ScannerContext, 'bus' | 'vacancies'>, PcscdFolders {
   claimFolder: string;

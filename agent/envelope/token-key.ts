@@ -33,6 +33,8 @@ interface Pair {
   /** Only for a key that was adopted. */
   label: string | undefined;
   fingerprint: string;
+  /** Once it has been asked for. */
+  recipient?: string;
 }
 
 const pairOf = (point: Buffer, label: string | undefined): Pair => ({
@@ -60,7 +62,7 @@ export class TokenKey {
 
   /** Nothing, where the token has no key, or cannot use it. */
   get recipient(): string | undefined {
-    return this.#own && recipientOf(this.#own.point);
+    return this.#own && (this.#own.recipient ??= recipientOf(this.#own.point));
   }
 
   get fingerprint(): string | undefined {

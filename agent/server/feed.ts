@@ -59,8 +59,9 @@ export class Feed {
     for (const [token, heads] of current) if (this.#announced.get(token) !== heads) this.#send(snapshot(token, heads));
     this.#announced = current;
     const state = this.#source.state();
-    const [whole, essentials] = [JSON.stringify(state), JSON.stringify(state, withoutUsage)];
+    const whole = JSON.stringify(state);
     if (whole === this.#sent.whole) return false;
+    const essentials = JSON.stringify(state, withoutUsage);
     const isNews = essentials !== this.#sent.essentials;
     if (!isNews && Date.now() - this.#sent.at < USAGE_MS) {
       this.#usageTimer ??= setTimeout(() => {

@@ -26,7 +26,7 @@ export function passOnIntervals(pools: Pools, watches: Informer<HsmParent>[]): J
     return found;
   }
 
-  return new Job('passing on syncInterval', 500, async () => {
+  return new Job('passing on syncInterval', 1000, async () => {
     const before = devices;
     devices = pools.active.map(({ metadata }) => metadata.resourceVersion).join();
     if (!intervals || devices !== before) intervals = shortest();
