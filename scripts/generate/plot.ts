@@ -4,18 +4,20 @@ const COLOURS = ['#1b6ec2', '#8a939e', '#d08a2b'];
 
 const escaped = (text: string): string => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 
+const withoutSpread = (cell: string): string => cell.replace(/ \(.*\)$/, '').replaceAll('*', '');
+
 function rowsOf(markdown: string): string[][] {
   const [table = ''] = /(^\|.*\n)+/m.exec(markdown) ?? [];
   const cellsOf = (line: string): string[] => line.split(/\s*\|\s*/).slice(1, -1);
   return table.trim().split('\n').map(cellsOf);
 }
 
-/** One panel for each row in which every contender has a plain number, each on a scale of its own. */
+/** One panel for each row in which every contender has a number, each on a scale of its own. Spreads are left out. */
 export function plotOf(markdown: string): string {
   const [[, ...columns] = [], , ...rows] = rowsOf(markdown);
   const names = columns.slice(0, COLOURS.length);
   const panels = rows
-    .map(([title = '', ...cells]) => ({ title, cells: cells.slice(0, names.length) }))
+    .map(([title = '', ...cells]) => ({ title, cells: cells.slice(0, names.length).map(withoutSpread) }))
     .filter(({ cells }) => cells.every((cell) => /^[\d,.]+$/.test(cell)));
   const height = (names.length + 2) * (BAR + GAP);
   const drawn = panels.flatMap(({ title, cells }, panel) => {
