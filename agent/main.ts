@@ -66,7 +66,7 @@ export interface AgentOptions extends PcscdFolders {
 /** Runs the node agent until it is told to stop. */
 export async function runAgent(options: AgentOptions): Promise<void> {
   const { device, settings, node } = options;
-  keepHeapSmall('least');
+  keepHeapSmall();
   const kube = new Kube();
   await kube.access();
   const certified = await certify({ subject: 'CN=hsm-secrets-agent' });

@@ -955,7 +955,7 @@ spec:
                       maxItems: 16
                       type: array
                     resources:
-                      description: The default requests 20m of CPU and 192Mi of memory.
+                      description: The default requests 20m of CPU and 128Mi of memory, with a limit of 1Gi.
                       properties:
                         limits:
                           additionalProperties:
@@ -6507,6 +6507,9 @@ spec:
             - --leader-election-id=hsm-secrets-engine
           command:
             - /usr/bin/metacontroller
+          env:
+            - name: GOGC
+              value: "50"
           image: ghcr.io/metacontroller/metacontroller:v4.17.2
           imagePullPolicy: IfNotPresent
           livenessProbe:
@@ -6545,7 +6548,11 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=4
+              value: --max-semi-space-size=1
+            - name: MALLOC_ARENA_MAX
+              value: "1"
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "131072"
           image: hsm-secrets:0.1.0
           imagePullPolicy: IfNotPresent
           lifecycle:
@@ -6571,9 +6578,11 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: "1Gi"
             requests:
               cpu: "50m"
-              memory: "192Mi"
+              memory: "128Mi"
           restartPolicy: Always
           securityContext:
             allowPrivilegeEscalation: false

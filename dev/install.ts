@@ -53,11 +53,12 @@ export const shippedEngineFlags = (): string[] =>
     .join()
     .match(/(?<=^ +- )--(?!leader|engine).*$/gm) ?? [];
 
-/** The variables of the hooks' container that have a fixed value. */
-export function shippedHooksEnvironment(): Record<string, string> {
-  const [deployment = ''] = shipped('config/base', /^deployment/);
+/** The variables of a container that have a fixed value. */
+export function shippedEnvironment(of: 'hooks' | 'engine'): Record<string, string> {
+  const [manifest = ''] =
+    of === 'hooks' ? shipped('config/base', /^deployment/) : shipped('config/default', /^engine\.yaml/);
   return Object.fromEntries(
-    [...deployment.matchAll(/\{ name: (\w+), value: (.*) \}$/gm)].map(([, name, value]) => [name, value]),
+    [...manifest.matchAll(/\{ name: (\w+), value: '?(.*?)'? \}$/gm)].map(([, name, value]) => [name, value]),
   );
 }
 

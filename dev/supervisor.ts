@@ -21,7 +21,7 @@ import {
   installKinds,
   installOperator,
   shippedEngineFlags,
-  shippedHooksEnvironment,
+  shippedEnvironment,
 } from './install.ts';
 import { commandPath, DEV_DEVICE, infoPath, nodeName, readInfo, type StackInfo, SUPERVISOR } from './layout.ts';
 import { LONG_TOKEN_SECONDS, PodRunner } from './pod-runner.ts';
@@ -69,7 +69,7 @@ async function startOperator(dir: string, info: StackInfo, cluster: Cluster, pro
   const own = (...args: string[]): Launch => ({
     command: process.execPath,
     args: [commandPath('hsm-secrets'), ...args],
-    env: { ...process.env, ...shippedHooksEnvironment(), ...acting, HSM_SECRETS_SERVER_DIR: SERVER_DIR },
+    env: { ...process.env, ...shippedEnvironment('hooks'), ...acting, HSM_SECRETS_SERVER_DIR: SERVER_DIR },
   });
 
   const addresses = { 'hook-address': info.hooks, 'api-address': info.api, 'metrics-address': info.metrics };
@@ -86,7 +86,8 @@ async function startOperator(dir: string, info: StackInfo, cluster: Cluster, pro
     ...shippedEngineFlags(),
     ...flagsOf({ 'metrics-address': await freeAddress(), 'health-probe-bind-address': await freeAddress() }),
   ];
-  processes.start('engine', command ? { command, args, env: acting, graceMs: 1000 } : own('dev', 'engine'));
+  const env = { ...shippedEnvironment('engine'), ...acting };
+  processes.start('engine', command ? { command, args, env, graceMs: 1000 } : own('dev', 'engine'));
 }
 
 /** An install's engine ends when it loses its Lease, which the hooks take after a restore. This one has no Lease. */

@@ -79,7 +79,7 @@ function kindsOf(part: string): Resource[] {
 export async function runHooks(options: HooksOptions): Promise<void> {
   const { namespace, podName, hookUrl, engineLease } = options;
   const leftOut = options.without.flatMap(kindsOf);
-  keepHeapSmall('small');
+  keepHeapSmall();
   const kube = new Kube();
   const metrics = new Metrics();
   let ready = false;

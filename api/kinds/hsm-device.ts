@@ -162,7 +162,7 @@ const Agent = z.object({
       limits: Strings.optional().describe('As for a container.'),
     })
     .optional()
-    .describe('The default requests 20m of CPU and 192Mi of memory.'),
+    .describe('The default requests 20m of CPU and 128Mi of memory, with a limit of 1Gi.'),
 });
 
 export const HSMDeviceSpec = z.object({

@@ -37,7 +37,10 @@ spec:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # Left alone, V8 lets the young generation grow to 48 MiB.
-            - { name: NODE_OPTIONS, value: --max-semi-space-size=4 }
+            - { name: NODE_OPTIONS, value: --max-semi-space-size=1 }
+            # glibc would keep a heap for each thread, and hold on to large blocks once they are freed.
+            - { name: MALLOC_ARENA_MAX, value: '1' }
+            - { name: MALLOC_MMAP_THRESHOLD_, value: '131072' }
           ports:
             - { name: api, containerPort: 8090 }
             - { name: metrics, containerPort: 8081 }
@@ -48,7 +51,8 @@ spec:
           # Requests go on arriving until every node has heard that the Pod is ending.
           lifecycle: { preStop: { sleep: { seconds: 3 } } }
           resources:
-            requests: { cpu: 50m, memory: 192Mi }
+            requests: { cpu: 50m, memory: 128Mi }
+            limits: { memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

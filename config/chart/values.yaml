@@ -6,9 +6,11 @@ image:
 imagePullSecrets: []
 replicas: 2
 resources:
+  limits:
+    memory: "1Gi"
   requests:
     cpu: "50m"
-    memory: "192Mi"
+    memory: "128Mi"
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

@@ -241,7 +241,7 @@ spec:
                               - PreferNoSchedule
                               - NoExecute
                     resources:
-                      description: The default requests 20m of CPU and 192Mi of memory.
+                      description: The default requests 20m of CPU and 128Mi of memory, with a limit of 1Gi.
                       type: object
                       properties:
                         requests:

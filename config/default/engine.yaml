@@ -24,9 +24,13 @@
         - --health-probe-bind-address=:8082
         - --leader-election
         - --leader-election-id=hsm-secrets-engine
+      # Go lets the heap grow to twice what is live, and most of that is the cache of Secrets.
+      env:
+        - { name: GOGC, value: '50' }
       ports:
         - { name: engine-metrics, containerPort: 9999 }
       livenessProbe: { httpGet: { path: /healthz, port: 8082 }, periodSeconds: 20, timeoutSeconds: 10 }
+      # With a limit, anyone who can create large Secrets could have it killed.
       resources:
         requests: { cpu: 50m, memory: 128Mi }
       securityContext:

@@ -870,7 +870,7 @@ spec:
                       maxItems: 16
                       type: array
                     resources:
-                      description: The default requests 20m of CPU and 192Mi of memory.
+                      description: The default requests 20m of CPU and 128Mi of memory, with a limit of 1Gi.
                       properties:
                         limits:
                           additionalProperties:

@@ -214,6 +214,9 @@ spec:
           resources: {{ toJson $.Values.engine.resources }}
           command:
             - /usr/bin/metacontroller
+          env:
+            - name: GOGC
+              value: "50"
           imagePullPolicy: {{ toJson $.Values.image.pullPolicy }}
           livenessProbe:
             httpGet:
@@ -249,7 +252,11 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=4
+              value: --max-semi-space-size=1
+            - name: MALLOC_ARENA_MAX
+              value: "1"
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "131072"
           imagePullPolicy: {{ toJson $.Values.image.pullPolicy }}
           lifecycle:
             preStop:

@@ -41,8 +41,8 @@ export const RECORDS_MOUNT: Mount = {
   source: { hostPath: { path: RECORDS_DIR, type: 'DirectoryOrCreate' } },
 };
 
-/** V8's young generation would otherwise grow to over 30 MiB, and glibc would keep a heap for each thread. */
-const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=1', MALLOC_ARENA_MAX: '1' };
+/** Otherwise V8's young generation grows to over 30 MiB, and glibc keeps a heap for each thread and large freed blocks. */
+const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=1', MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' };
 const PEER_FOLDER = '/var/run/secrets/hsm.j5t.io';
 const PLUGIN_FOLDER = '/var/run/kms-plugin';
 const fromField = (name: string, fieldPath: string): object => ({ name, valueFrom: { fieldRef: { fieldPath } } });
@@ -108,7 +108,7 @@ export function agentPodOf(
     // A node with no token is healthy: a restart would not bring one.
     readinessProbe: { ...probe('/readyz'), periodSeconds: 2 },
     livenessProbe: { ...probe('/healthz'), initialDelaySeconds: 30, periodSeconds: 20 },
-    resources: agent.resources ?? { requests: { cpu: '20m', memory: '192Mi' } },
+    resources: agent.resources ?? { requests: { cpu: '20m', memory: '128Mi' }, limits: { memory: '1Gi' } },
     securityContext: { privileged: true, runAsUser: 0, readOnlyRootFilesystem: true },
     volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })),
   };
