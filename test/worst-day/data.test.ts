@@ -26,17 +26,16 @@ drill(['Before you rely on it', 'HSMBackupOld'], async (page) => {
   await page.run('kubectl hsm restore FILE --identity KEY --dry-run', { fill });
 });
 
-/** Alters each record that holds this text. */
-const damage = (serial, text) =>
-  site.withStore(serial, ({ session }) =>
+/** Alters a bit in the newest record of each path. */
+const damage = (serial, paths) =>
+  site.withStore(serial, ({ session, inventory }) =>
     session.exclusively(async () => {
-      const handles = await session.find('data');
-      const [objects, values] = [await session.describe(handles), await session.values(handles)];
-      for (const [at, value] of values.entries()) {
-        if (!value.includes(text)) continue;
-        value[value.indexOf(text)] ^= 1;
-        await session.destroy(handles[at]);
-        await session.create(objects[at].label, value);
+      for (const path of paths) {
+        const [{ handle, label }] = inventory.versions(path, '')[0].objects;
+        const [value] = await session.values([handle]);
+        value[value.length >> 1] ^= 1;
+        await session.destroy(handle);
+        await session.create(label, value);
       }
     }),
   );
@@ -52,7 +51,7 @@ drill(['HSMRecordDamaged'], async (page) => {
   await site.hsm('backup whole.age');
   const { plugged } = site;
   await site.unplug(...plugged);
-  await Promise.all(plugged.map((serial) => damage(serial, valueOf('doomed').key)));
+  await Promise.all(plugged.map((serial) => damage(serial, paths)));
   for (const serial of plugged) site.plug(serial);
   for (const serial of plugged) await site.shows(serial, 'Damaged');
   await alerts.fires('HSMRecordDamaged');

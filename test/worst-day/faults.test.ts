@@ -2,6 +2,7 @@
 import * as assert from 'uvu/assert';
 import { DEV_SO_PIN } from '../../dev/softhsm.ts';
 import { MARKER } from '../e2e/cluster.ts';
+import { eventually } from '../suite.ts';
 import { drills } from './drill.ts';
 
 const { drill, site, run } = drills('drills with faulty tokens', { nodes: 1, tokens: 3 });
@@ -9,6 +10,18 @@ const { alerts } = site;
 const OTHER_PIN = `elsewhere-${MARKER}`;
 const CAPACITY = 100_000;
 const large = (bytes) => ({ key: MARKER.padEnd(bytes, '.') });
+
+/** Resolves to the paths that it wrote. A token's usage is reported a moment after a write. */
+async function nearlyFill(folder) {
+  const usage = async () => (await site.tokens())[0].capacity;
+  const [paths, { secrets }] = [[], await usage()];
+  while ((await usage()).bytes < 0.86 * CAPACITY) {
+    paths.push(`${folder}/${paths.length}`);
+    await site.write(paths.at(-1), large(4000));
+    await eventually(async () => (await usage()).secrets >= secrets + paths.length);
+  }
+  return paths;
+}
 
 async function changePinElsewhere(serial, from, to) {
   await site.unplug(serial);
@@ -53,11 +66,7 @@ drill(['HSMPinLastTry'], async (page) => {
 drill(['HSMTokenNearlyFull'], async (page) => {
   await site.reconfigure({ pkcs11: { capacity: { bytes: CAPACITY } } });
   await alerts.clears('HSMTokenNearlyFull');
-  const paths = [];
-  while ((await site.tokens())[0].capacity.bytes < 0.86 * CAPACITY) {
-    paths.push(`bulk/${paths.length}`);
-    await site.write(paths.at(-1), large(4000));
-  }
+  const paths = await nearlyFill('bulk');
   await alerts.fires('HSMTokenNearlyFull');
   page.says('`spec.history: 0`');
   await site.reconfigure({ history: 0 });
@@ -93,8 +102,7 @@ drill(
   ['HSMTokenNearlyFull', 'keep more secrets than a token holds'],
   async (page) => {
     await site.reconfigure({ pkcs11: { capacity: { bytes: CAPACITY } } });
-    for (let at = 0; (await site.tokens())[0].capacity.bytes < 0.86 * CAPACITY; at++)
-      await site.write(`more/${at}`, large(4000));
+    await nearlyFill('more');
     await alerts.fires('HSMTokenNearlyFull');
     assert.match((await site.poolShows('HasRoom', 'NearlyFull')).message, 'storage: node');
     page.says('keep the records on the nodes');
