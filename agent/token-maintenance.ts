@@ -132,7 +132,7 @@ export class TokenMaintenance {
   async #catchUp({ tokenReplica }: Opened): Promise<void> {
     const { coordinator, onChange } = this.#options;
     while (await coordinator.catchUp(tokenReplica.membership.id)) onChange();
-    // A newcomer that has caught up can be admitted.
+    // Admit a joining token as soon as it has caught up, without waiting for the timer.
     if (coordinator.view().joining.length > 0) this.#governing.trigger();
   }
 }

@@ -11,7 +11,7 @@ export interface Medium {
   readonly hidesLostWrites: boolean;
   /** Whether it has been written to since its cache was last dropped. */
   readonly wasWritten: boolean;
-  /** Whether `confirm` fails once another program has written to it, so that no search need look for that. */
+  /** Whether `confirm` fails after another program's write. If so, no rescan is needed before our own. */
   readonly showsOtherWriters?: boolean;
   /** Runs `work` alone. Every method but `check` is called from inside it. */
   exclusively<T>(work: () => Promise<T>): Promise<T>;

@@ -30,7 +30,7 @@
       ports:
         - { name: engine-metrics, containerPort: 9999 }
       livenessProbe: { httpGet: { path: /healthz, port: 8082 }, periodSeconds: 20, timeoutSeconds: 10 }
-      # With a limit, anyone who can create large Secrets could have it killed.
+      # No memory limit: Metacontroller caches every Secret, so anyone who can create large ones could get it killed.
       resources:
         requests: { cpu: 50m, memory: 128Mi }
       securityContext:
