@@ -76,7 +76,9 @@ test('it is not Ready while its node has no token, and it and doctor miss a reco
   await stack.hsm.refused('doctor', 1, 'no recovery key');
   assert.match((await stack.hsm('encryption status')).output, /CanStartCold: True.*Recoverable: False/s);
   await stack.dev(`unplug DIR ${stack.serials[0]}`);
-  assert.match((await encryption.settles('CannotStartCold', { ms: 30_000 })).ready.message, /node-1.*no token/);
+  // The agent reports the token as closed before it finds it gone.
+  await eventually.passes(async () => assert.match((await encryption.condition('Ready')).message, /node-1.*no token/));
+  await encryption.settles('CannotStartCold', { ms: 30_000 });
   await stack.dev(`plug DIR ${stack.serials[0]}`);
   await encryption.settles('EncryptionCompleted', { ms: 30_000 });
 });

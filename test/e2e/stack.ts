@@ -107,7 +107,12 @@ export class Stack extends Cluster {
   }
 
   /** Waits for the operator's writes to end, then sees that none follows. It resolves to how many there have been. */
-  async assertSilent() {
+  assertSilent() {
+    // A watch that comes back late after an API server's restart brings news, and so a write.
+    return eventually(() => this.#assertSilentOnce(), this.killed.has('kube-apiserver') ? REWATCH_MS : 0);
+  }
+
+  async #assertSilentOnce() {
     const settled = await eventually(async () => {
       const count = this.writes().length;
       await delay(2500);
