@@ -42,7 +42,9 @@ function tally(file, output) {
   if (!totals) return fail(file, 'ended before its tests did');
   const [total, good, skipped] = totals.slice(1).map(Number);
   passed += good;
-  if (good < total) fail(file, `failed ${total - good} of ${total}`, total - good);
+  // CI may keep only the end of the output, so the causes are repeated there.
+  const causes = plain.match(/^ +FAIL .*(\n(?! +FAIL | {2}Total:).*){0,20}/gm) ?? [];
+  if (good < total) fail(file, [`failed ${total - good} of ${total}`, ...causes].join('\n').trimEnd(), total - good);
   else if (total + skipped === 0 && !process.env.ONLY) fail(file, 'ran no test');
 }
 

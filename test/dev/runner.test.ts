@@ -51,7 +51,7 @@ test('each way in which a file goes wrong is counted and named, and the files af
   assert.equal([last, code], ['3 passed, 8 failed', 1]);
   for (const text of [
     'a-empty.test.ts ran no test',
-    'b-fails.test.ts failed 1 of 2',
+    /b-fails.test.ts failed 1 of 2\n +FAIL .*"fails"\n +Unexpected end of JSON/,
     'b-waits.test.ts failed 1 of 2',
     'c-before.test.ts failed 1 of 1',
     'd-after.test.ts ended before its tests did',
