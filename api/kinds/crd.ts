@@ -64,6 +64,8 @@ export function crdOf(kind: Kind): Manifest {
       status: {
         ...schemaOf(status),
         description: 'What was observed.',
+        // It has one writer. Naming each of its fields in managedFields would only swell Metacontroller's cache.
+        'x-kubernetes-map-type': 'atomic',
         // Flux takes an object without a status to be ready.
         ...(status.safeParse(firstStatus).success && { default: firstStatus }),
       },

@@ -269,6 +269,7 @@ spec:
                   description: "Internal: the version of the node reports, keys and tokens that this status describes."
                   type: string
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

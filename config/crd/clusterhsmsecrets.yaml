@@ -449,6 +449,7 @@ spec:
                       - namespace
                       - message
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

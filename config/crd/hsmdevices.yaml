@@ -395,6 +395,7 @@ spec:
                       - reason
                       - lastTransitionTime
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

@@ -357,6 +357,7 @@ spec:
                   items:
                     type: string
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

@@ -397,3 +397,4 @@ spec:
                 - availableDevices
                 - expectedPods
               description: What was observed.
+              x-kubernetes-map-type: atomic

@@ -437,6 +437,7 @@ spec:
                       description: The target's uid.
                       type: string
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: 1
                 conditions:

@@ -856,6 +856,7 @@ spec:
                     - scope
                     - folders
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

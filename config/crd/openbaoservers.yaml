@@ -672,6 +672,7 @@ spec:
                     - unsealKeys
                     - ca
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

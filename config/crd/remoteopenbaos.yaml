@@ -484,5 +484,6 @@ spec:
                   type: string
                   format: date-time
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1

@@ -139,5 +139,6 @@ spec:
                   description: The CA certificates that verify the server, in PEM.
                   type: string
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1

@@ -627,6 +627,7 @@ spec:
                   description: When the server was read. Data from an earlier read never replaces that data.
                   type: string
               description: What was observed.
+              x-kubernetes-map-type: atomic
               default:
                 observedGeneration: -1
           x-kubernetes-validations:

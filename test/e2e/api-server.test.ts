@@ -299,6 +299,19 @@ test('a recovery key that cannot be used is refused, unless the object already h
   await refused(withKeys('old', [plugin]));
 });
 
+test('a status is one managed field, and a manifest that was saved with a status still applies', async () => {
+  const saved = manifest(HSM_DEVICES, 'default/saved', { spec: { deviceType: 'Any' } });
+  const [file, status] = [join(dir, 'saved.json'), { observedGeneration: 1 }];
+  await installKinds(dir);
+  await put(saved);
+  await kubectl('patch', 'hsmdevice/saved', '--subresource=status', '--type=merge', `-p=${JSON.stringify({ status })}`);
+  writeFileSync(file, JSON.stringify({ ...saved, status: { observedGeneration: 7 } }));
+  await kubectl('apply', '--server-side', '-f', file);
+  const stored = await cluster.kube.get(HSM_DEVICES, saved.metadata, z.any());
+  const { fieldsV1 } = stored.metadata.managedFields.find(({ subresource }) => subresource === 'status');
+  assert.equal([stored.status, fieldsV1], [status, { 'f:status': {} }]);
+});
+
 const helm = helmPath();
 if (!helm) console.log("Skipped the chart's monitoring labels: helm is not on PATH, and there is no micromamba");
 else

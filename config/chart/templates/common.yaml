@@ -269,6 +269,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: it must be named "cluster"
@@ -728,6 +729,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: spec.namespaceSelector is required
@@ -1130,6 +1132,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: the name becomes a label, so it has at most 63 characters
@@ -1500,6 +1503,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec
@@ -1902,6 +1906,7 @@ spec:
                 - availableDevices
                 - expectedPods
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -2349,6 +2354,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -3266,6 +3272,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec with a target
@@ -3947,6 +3954,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: the name becomes part of host names, so it starts with a letter, has no dot, and is at most 40 long
@@ -4444,6 +4452,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -4589,6 +4598,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -5222,6 +5232,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec
