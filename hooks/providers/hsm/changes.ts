@@ -9,7 +9,8 @@ import type { Informer } from '../../runtime/informers.ts';
 import type { Leader } from '../../runtime/leader.ts';
 import { lineageOf } from './lineage.ts';
 import type { Pools } from './pools.ts';
-import type { HsmParent } from './read-sources.ts';
+import { type HsmParent, requestFor } from './read-sources.ts';
+import type { HsmSource } from './source.ts';
 
 /**
  * A restarting agent would turn each of its pool's objects to False and back, at six writes each. So with more than
@@ -19,6 +20,7 @@ export const OUTAGE_GRACE = { above: 100, seconds: 30 };
 
 export interface ChangeDependencies {
   pools: Pools;
+  hsm: HsmSource;
   leader: Leader;
   metrics: Pick<Metrics, 'deliveryDelay'>;
 }
@@ -67,8 +69,17 @@ function watchPoolStates(pools: Pools, parents: ReadonlyMap<string, HsmParent>, 
   });
 }
 
+/** Starts the read that a parent's sync will need, while its requeue is on the way through Metacontroller. */
+function readAhead(hsm: HsmSource, parent: HsmParent, changed: string[]): void {
+  const source = sourcesOf(parent).find(({ path }) => path !== undefined && changed.includes(path));
+  if (source?.path === undefined) return;
+  const request = requestFor(parent, source.path, source.version);
+  // The sync reads again after a failure, and reports it.
+  hsm.withLimiter(request, (acquire) => hsm.fetch({ ...request, acquire })).catch(() => undefined);
+}
+
 export function watchPools<P extends HsmParent>(
-  { pools, leader, metrics }: ChangeDependencies,
+  { pools, hsm, leader, metrics }: ChangeDependencies,
   parents: Informer<P>,
   changed: Changed,
   isStale: (parent: P) => boolean,
@@ -91,10 +102,14 @@ export function watchPools<P extends HsmParent>(
     if (paths === 'everything') return;
     const globs = byGlob.terms().filter((glob) => paths.some((path) => matcherOf(glob)(path)));
     const keys = [...byPath.keys(paths), ...byGlob.keys(globs)];
+    let first: P | undefined;
     for (const key of leader.leads ? keys : []) {
       const parent = parents.items.get(key);
-      if (parent && !changedAt.has(key) && isStale(parent)) changedAt.set(key, performance.now());
+      if (!parent || changedAt.has(key) || !isStale(parent)) continue;
+      changedAt.set(key, performance.now());
+      first ??= parent;
     }
     changed(keys);
+    if (first) readAhead(hsm, first, paths);
   });
 }

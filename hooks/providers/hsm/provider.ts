@@ -103,7 +103,7 @@ function forgetSources(hsm: HsmSource, parent: HsmParent): void {
 }
 
 export function hsmProvider<P extends HsmParent>(
-  dependencies: ChangeDependencies & { hsm: HsmSource },
+  dependencies: ChangeDependencies,
   parents: Informer<P>,
 ): Provider<P, Reading, MissingKeys[]> {
   const { hsm, pools } = dependencies;

@@ -1,8 +1,10 @@
 import { EventEmitter } from 'node:events';
 import * as assert from 'uvu/assert';
+import { watchPools } from '../../../../hooks/providers/hsm/changes.ts';
+import { PoolConcurrencyLimiter } from '../../../../hooks/providers/hsm/limiter.ts';
 import { HsmSource } from '../../../../hooks/providers/hsm/source.ts';
 import { hsmProvider } from '../../../../hooks/providers/hsm/provider.ts';
-import { suite } from '../../../suite.ts';
+import { eventually, suite } from '../../../suite.ts';
 
 const test = suite('what the hooks remember of a pool, which is a fake');
 
@@ -10,7 +12,8 @@ function pool() {
   const [heads, calls] = [new Map(), []];
   const headAt = (path, version) => ({ path, version, id: `id-${version}`, epoch: 1, replaces: [] });
   const client = {
-    state: { view: { quorate: true, roster: { pool: 'p' }, members: [{ heads, state: {} }] } },
+    limiter: new PoolConcurrencyLimiter(),
+    state: { view: { quorate: true, roster: { pool: 'p' }, members: [{ heads, state: {}, membership: {} }] } },
     async call(name, { path, version = heads.get(path)?.version, sealed }) {
       calls.push(sealed?.key ?? `${path}@${version}`);
       return sealed ? { data: sealed } : { pool: 'p', record: { head: headAt(path, version), data: {} } };
@@ -20,6 +23,7 @@ function pool() {
   const pools = Object.assign(new EventEmitter(), {
     active: [device],
     holdOf: () => undefined,
+    objectOf: () => undefined,
     clientOf: () => client,
     choose: () => ({ device, client }),
     find: () => ({ device, client }),
@@ -27,6 +31,7 @@ function pool() {
   const source = new HsmSource(pools, { agentReads: { inc() {} } });
   return {
     calls,
+    pools,
     source,
     announce(path, version, deleted) {
       heads.set(path, { ...headAt(path, version), deleted });
@@ -54,6 +59,18 @@ test('a pinned version stands beside the current one, and is asked for again whe
   const { calls, read } = pool();
   for (const current of [2, 2, 3, 3]) for (const version of [1, undefined]) await read('a', current, version);
   assert.equal(calls, ['a@1', 'a@2', 'a@1', 'a@3']);
+});
+
+test('a change is read before its sync asks, once, and only for a parent that is granted it', async () => {
+  const { calls, pools, source, read, announce } = pool();
+  const parentOf = (namespace, hsmPath) => [namespace, { metadata: { namespace }, spec: { hsmPath } }];
+  const items = new Map([parentOf('other', 'b'), parentOf('ns', 'a')]);
+  const parents = { items, subscribe: (listener) => items.forEach((parent, key) => listener(key, parent)) };
+  watchPools({ pools, hsm: source, leader: { leads: true } }, parents, String, Boolean);
+  for (const path of ['unused', 'b', 'a']) announce(path, 1);
+  await eventually(() => calls.length > 0);
+  await read('a', 1);
+  assert.equal(calls, ['a@1']);
 });
 
 // Reading the same head again shows whether its value was still held.
