@@ -9,7 +9,9 @@ import { isWorthRepeating, type ProvisioningNotes, provision } from '../pin/prov
 import { type Found, Token, type TokenContext } from './token.ts';
 import { type Bus, hasLabel, selectSlots, type Unusable } from './selection.ts';
 
-const POLL_MS = 1000;
+/** Looking is most of an idle agent's work, so it looks less often while it waits for no token. */
+export const pollMsFor = (tokens: Token[]): number =>
+  tokens.length > 0 && tokens.every(({ opened }) => opened) ? 2000 : 1000;
 
 export interface ScannerContext extends TokenContext {
   settings: AgentSettings;
@@ -38,7 +40,7 @@ export class ModuleScanner {
   constructor(module: Module, context: ScannerContext) {
     this.module = module;
     this.#context = context;
-    this.loop = new Job('looking for tokens', POLL_MS, async () => {
+    this.loop = new Job('looking for tokens', { everyMs: () => pollMsFor([...this.tokens.values()]) }, async () => {
       try {
         await this.#look();
         this.fault = undefined;

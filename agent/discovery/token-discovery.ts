@@ -5,15 +5,13 @@ import { Job } from '../../platform/jobs/job.ts';
 import { Module } from '../pkcs11/module.ts';
 import { WorkerChannel } from '../pkcs11/worker-channel.ts';
 import type { Token } from './token.ts';
-import { ModuleScanner, type ScannerContext } from './module-scanner.ts';
+import { ModuleScanner, pollMsFor, type ScannerContext } from './module-scanner.ts';
 import { isSoftHsm, libraryOf, type ModuleInstance, moduleInstances } from './modules.ts';
 import { Pcscd } from './pcscd.ts';
 import type { Bus, Unusable } from './selection.ts';
 import { beingOpened } from './readers.ts';
 import { UsbBus } from './usb-bus.ts';
 import type { PcscdFolders } from './usb-nodes.ts';
-
-const POLL_MS = 1000;
 
 export interface DiscoveryOptions extends Omit<ScannerContext, 'bus' | 'vacancies'>, PcscdFolders {
   claimFolder: string;
@@ -38,7 +36,7 @@ export class TokenDiscovery {
     this.#options = options;
     this.#usb = options.settings.slots ? undefined : new UsbBus(options.settings, options.hostDev, options.claimFolder);
     this.#pcscd = this.#usb && !isSoftHsm(options.settings.libraryPath) ? Pcscd.find(options) : undefined;
-    this.#loop = new Job('looking for devices', POLL_MS, async () => {
+    this.#loop = new Job('looking for devices', { everyMs: () => pollMsFor(this.tokens) }, async () => {
       try {
         await this.#look();
         this.#fault = undefined;

@@ -111,7 +111,7 @@ export class TokenKey {
 
   /** The data key with this id, or else that of the token's key. It costs one ECDH. */
   async deriveDataKey(id?: string): Promise<DataKey | undefined> {
-    await this.read();
+    if (!this.#pairs.some((each) => idOf(each) === id)) await this.read();
     const pair = this.#pairs.find((each) => id === undefined || idOf(each) === id);
     return pair && new DataKey(idOf(pair), await this.#agree(pair, DATA_KEY_POINT));
   }

@@ -66,8 +66,9 @@ export class Store {
   }
 
   /** Reads the token for the first time. */
-  open(): Promise<void> {
-    return this.#writer.exclusively(() => Promise.resolve());
+  async open(): Promise<void> {
+    await this.#writer.exclusively(() => Promise.resolve());
+    this.#lastScan.at ||= this.#options.world.now();
   }
 
   /** Fails unless the token is still there. One that was pulled out may have been written to elsewhere. */
