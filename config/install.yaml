@@ -277,6 +277,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: it must be named "cluster"
@@ -735,6 +736,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: spec.namespaceSelector is required
@@ -1215,6 +1217,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: the name becomes a label, so it has at most 63 characters
@@ -1585,6 +1588,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec
@@ -1987,6 +1991,7 @@ spec:
                 - availableDevices
                 - expectedPods
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -2434,6 +2439,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -3350,6 +3356,7 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec with a target
@@ -4029,6 +4036,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: the name becomes part of host names, so it starts with a letter, has no dot, and is at most 40 long
@@ -4524,6 +4532,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -4667,6 +4676,7 @@ spec:
                   description: The server's version.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
       served: true
       storage: true
@@ -5298,6 +5308,7 @@ spec:
                   format: int32
                   type: integer
               type: object
+              x-kubernetes-map-type: atomic
           type: object
           x-kubernetes-validations:
             - message: give a spec
@@ -6548,7 +6559,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=1
+              value: --max-semi-space-size=2
             - name: MALLOC_ARENA_MAX
               value: "1"
             - name: MALLOC_MMAP_THRESHOLD_

@@ -37,7 +37,7 @@ spec:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             # Left alone, V8 lets the young generation grow to 48 MiB.
-            - { name: NODE_OPTIONS, value: --max-semi-space-size=1 }
+            - { name: NODE_OPTIONS, value: --max-semi-space-size=2 }
             # glibc would keep a heap for each thread, and hold on to large blocks once they are freed.
             - { name: MALLOC_ARENA_MAX, value: '1' }
             - { name: MALLOC_MMAP_THRESHOLD_, value: '131072' }

@@ -6,18 +6,19 @@ import { CLUSTER_HSM_SECRETS, HSM_SECRETS, NAMESPACES } from '../../api/kube/res
 
 const NONE = Object.freeze({});
 
-/** Drops the long fields that only a hook needs, since there may be tens of thousands of these objects. */
+/**
+ * Drops the long fields that only a hook needs, since there may be tens of thousands of these objects. It edits the parsed
+ * object, because V8 would give each spread copy a hidden class of its own.
+ */
 function slim<P extends HSMSecret | ClusterHSMSecret>(parent: P): P {
   const { metadata, spec, status } = parent;
-  const sources = spec.sources?.map((source) => ({ ...source, sealed: source.sealed && {} }));
+  metadata.labels = metadata.annotations = NONE;
+  for (const source of spec.sources ?? []) source.sealed &&= {};
   const from = spec.template?.from?.map(({ configMap }) => ({ configMap }));
-  const conditions = status?.conditions?.map((condition) => ({ ...condition, message: '' }));
-  return {
-    ...parent,
-    metadata: { ...metadata, labels: NONE, annotations: NONE },
-    spec: { ...spec, sources, template: from && { from } },
-    status: status && { ...status, conditions, revision: undefined, hsmChecksum: undefined, lastError: undefined },
-  };
+  if (spec.template) spec.template = from && { from };
+  for (const condition of status?.conditions ?? []) condition.message = '';
+  if (status) status.revision = status.hsmChecksum = status.lastError = undefined;
+  return parent;
 }
 
 /** The shared informers that keep less than the whole object. Any other is asked for with its kind's own schema. */

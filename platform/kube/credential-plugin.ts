@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
-import spawn from 'cross-spawn';
 import * as z from 'zod';
 import { codeOf, Fault, parseJson } from '../../api/fault.ts';
 import type { Cluster, Exec } from './kubeconfig.ts';
@@ -31,6 +30,7 @@ async function run(exec: Exec, cluster: Cluster, env: NodeJS.ProcessEnv): Promis
   const interactive = interactiveMode !== 'Never' && isatty(0);
   if (interactiveMode === 'Always' && !interactive) throw failed('needs a terminal on standard input');
   const spec = { ...(exec.provideClusterInfo && { cluster: clusterInfoOf(cluster) }), interactive };
+  const { default: spawn } = await import('cross-spawn');
   const child = spawn(command, exec.args ?? [], {
     env: {
       ...env,

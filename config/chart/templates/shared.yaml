@@ -47,7 +47,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=1
+              value: --max-semi-space-size=2
             - name: MALLOC_ARENA_MAX
               value: "1"
             - name: MALLOC_MMAP_THRESHOLD_

@@ -42,7 +42,7 @@ export const RECORDS_MOUNT: Mount = {
 };
 
 /** Otherwise V8's young generation grows to over 30 MiB, and glibc keeps a heap for each thread and large freed blocks. */
-const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=1', MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' };
+const SMALL_HEAP = { NODE_OPTIONS: '--max-semi-space-size=2', MALLOC_ARENA_MAX: '1', MALLOC_MMAP_THRESHOLD_: '131072' };
 const PEER_FOLDER = '/var/run/secrets/hsm.j5t.io';
 const PLUGIN_FOLDER = '/var/run/kms-plugin';
 const fromField = (name: string, fieldPath: string): object => ({ name, valueFrom: { fieldRef: { fieldPath } } });
