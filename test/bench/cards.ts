@@ -62,6 +62,7 @@ async function pkcs11Tool(rig, card) {
 }
 
 const figuresOf = ({ stored, delivered, apdus }) => ({
+  'Secrets on a card; ms an APDU': `${SECRETS}; ${APDU_MS}`,
   'Start of a write to its acknowledgement, median / worst, ms': medianAndWorst(stored),
   ...(delivered && { 'Start of a write to the changed Secret, median / worst, ms': medianAndWorst(delivered) }),
   'APDUs to a card for each write, median / worst': medianAndWorst(apdus),
@@ -77,7 +78,6 @@ await rig.reset();
 const pair = await product(stack, 'pair', rig.cards);
 await stack.stop();
 
-const title = `The Pico HSM's firmware at ${APDU_MS} ms an APDU, with ${SECRETS} secrets`;
 const columns = { 'One card': figuresOf(single), 'Two cards': figuresOf(pair), 'pkcs11-tool': figuresOf(peer) };
-writeFileSync(process.env.ISOLATED_RESULTS, JSON.stringify({ title, columns }));
+writeFileSync(process.env.ISOLATED_RESULTS, JSON.stringify(columns));
 process.exit(0);

@@ -2,9 +2,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { eventually } from '../suite.ts';
 import { Product } from './contenders.ts';
-import { mebibytesOf, percentile } from './figures.ts';
+import { acrossRuns, cpuSecondsOf, mebibytesOf, percentile } from './figures.ts';
 
 const SAMPLES = 200;
+const IDLE_SECONDS = 30;
 const PATIENCE_MS = 600_000;
 const pathAt = (at) => `team-${Math.floor(at / 100)}/secret-${at}`;
 
@@ -19,6 +20,12 @@ async function timesOf(count, call) {
   return [0.5, 0.99].map((share) => percentile(times, share).toFixed(1)).join(' / ');
 }
 
+async function idleShareOf(pid) {
+  const before = cpuSecondsOf(pid);
+  await delay(1000 * IDLE_SECONDS);
+  return ((100 * (cpuSecondsOf(pid) - before)) / IDLE_SECONDS).toFixed(1);
+}
+
 async function measure(product, count) {
   const pidOf = (part) => product.processes.pidOf(product.parts[part]);
   const read = (path) => product.pools.choose(undefined).client.call('read', { path });
@@ -27,14 +34,16 @@ async function measure(product, count) {
   await eventually.passes(() => read(pathAt(count - 1)), PATIENCE_MS);
   return {
     'From killing the agent to the next read, s': ((performance.now() - began) / 1000).toFixed(1),
-    'A write, median / p99, ms': await timesOf(count, (path) => product.write(path, `at ${count}`)),
+    'A write, median / p99, ms': await timesOf(count, (path) => product.write(path, `at ${began}`)),
     'A read, median / p99, ms': await timesOf(count, read),
     'Memory of the agent and its worker, MiB': mebibytesOf(pidOf('agent')).toFixed(0),
     'Memory of the hooks, MiB': mebibytesOf(pidOf('hooks')).toFixed(0),
+    'Idle: the agent and its worker, % of a core': await idleShareOf(pidOf('agent')),
   };
 }
 
-export async function growingDisk(counts) {
+/** Filling the pool takes most of the time, so the runs share one. */
+export async function growingDisk(counts, runs) {
   const product = new Product();
   try {
     await product.start({ storage: 'node' });
@@ -43,7 +52,9 @@ export async function growingDisk(counts) {
     let stored = 0;
     for (const count of counts) {
       while (stored < count) await product.seed(pathAt(stored++));
-      columns[`${count} secrets`] = await measure(product, count);
+      const all = [];
+      while (all.length < runs) all.push(await measure(product, count));
+      columns[`${count} secrets`] = acrossRuns(all);
     }
     return columns;
   } finally {

@@ -98,20 +98,23 @@ await report(`${count} Secrets, beside ${bystanders} others`, async () => {
 
 if (chosen.includes('upstream')) {
   const few = { count: UPSTREAM_COUNT, idle: Math.min(idle, 60), bystanders: 0, measures: ['changes', 'idle'] };
-  const own = await new Scale(new Product(), few).run();
-  print(`${few.count} Secrets`, { 'hsm-secrets': own, upstream: measureUpstream(few) });
+  await report(`${few.count} Secrets`, async () => ({
+    'hsm-secrets': await new Scale(new Product(), few).run(),
+    upstream: measureUpstream(few),
+  }));
 }
 
-if (chosen.includes('slow')) {
-  const product = new Product();
-  try {
-    await product.start();
-    product.release();
-    print('A token that takes 200 ms a call', { 'hsm-secrets': await slowToken(product) });
-  } finally {
-    await product.stop();
-  }
-}
+if (chosen.includes('slow'))
+  await report('A token that takes 200 ms a call', async () => {
+    const product = new Product();
+    try {
+      await product.start();
+      product.release();
+      return { 'hsm-secrets': await slowToken(product) };
+    } finally {
+      await product.stop();
+    }
+  });
 
 if (chosen.includes('pool'))
   await report(
@@ -128,13 +131,14 @@ if (chosen.includes('plugin'))
     onStack({}, async (stack) => ({ Median: await commandTimes(stack) })),
   );
 
-if (chosen.includes('disk')) await report('Records on a node', () => growingDisk([count, 10 * count]));
+if (chosen.includes('disk')) print('Records on a node', await growingDisk([count, 10 * count], runs));
 
 if (chosen.includes('cards')) {
   // Their own network reaches no package.
   installPrograms();
-  const figures = await runIsolated('cards', new URL('cards.ts', import.meta.url));
-  if (!figures) throw new Error('the benchmark of cards failed');
-  const table = JSON.parse(figures);
-  print(table.title, table.columns);
+  await report("The Pico HSM's firmware", async () => {
+    const figures = await runIsolated('cards', new URL('cards.ts', import.meta.url));
+    if (!figures) throw new Error('the benchmark of cards failed');
+    return JSON.parse(figures);
+  });
 }
