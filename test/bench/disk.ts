@@ -2,7 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { eventually } from '../suite.ts';
 import { Product } from './contenders.ts';
-import { acrossRuns, cpuSecondsOf, mebibytesOf, percentile } from './figures.ts';
+import { acrossRuns, cpuSecondsOf, mebibytesOf, percentile, SETTLING_MS } from './figures.ts';
 
 const SAMPLES = 200;
 const IDLE_SECONDS = 30;
@@ -21,6 +21,7 @@ async function timesOf(count, call) {
 }
 
 async function idleShareOf(pid) {
+  await delay(SETTLING_MS);
   const before = cpuSecondsOf(pid);
   await delay(1000 * IDLE_SECONDS);
   return ((100 * (cpuSecondsOf(pid) - before)) / IDLE_SECONDS).toFixed(1);

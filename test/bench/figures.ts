@@ -6,6 +6,8 @@ import { keyOf } from '../../api/names.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 
 const TICKS_PER_SECOND = 100;
+/** After work, an agent's report follows within three seconds, and V8 collects garbage for about twenty. */
+export const SETTLING_MS = 25_000;
 export const Named = z.object({ name: z.string(), namespace: z.string(), resourceVersion: z.string() });
 
 export const percentile = (times, share) => times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1];

@@ -7,7 +7,7 @@ import { NAMESPACES, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { Watch } from '../../platform/kube/watch.ts';
 import { manifest } from '../e2e/cluster.ts';
 import { eventually } from '../suite.ts';
-import { Arrivals, cpuSecondsOf, mebibytesOf, Named, spread } from './figures.ts';
+import { Arrivals, cpuSecondsOf, mebibytesOf, Named, SETTLING_MS, spread } from './figures.ts';
 
 /** A cold start comes before any of them. */
 export const MEASURES = ['changes', 'idle', 'restarts', 'fan-out'];
@@ -164,6 +164,7 @@ export class Scale {
     const audit = () => readFileSync(contender.processes.logPath('audit'), 'utf8').split('\n').slice(0, -1);
     const cpu = () =>
       Object.fromEntries(Object.keys(contender.parts).map((part) => [part, cpuSecondsOf(this.#pid(part))]));
+    await delay(SETTLING_MS);
     const [since, calls, before] = [new Date().toISOString(), await contender.tokenCalls?.(), cpu()];
     await delay(1000 * idleSeconds);
     const after = cpu();
