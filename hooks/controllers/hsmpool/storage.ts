@@ -8,6 +8,7 @@ import { hasRevoked } from '../../../api/roster.ts';
 import type { In, RecordsState } from '../../../api/wire/agent.ts';
 import { stateIn } from '../../../api/wire/encryption.ts';
 import { reportOf } from '../../../platform/pool/fleet.ts';
+import type { PoolView } from '../../../platform/pool/view.ts';
 import type { PoolState } from '../../providers/hsm/pool-client.ts';
 import { passing, type Verdict } from '../../runtime/conditions.ts';
 
@@ -75,18 +76,27 @@ function serialsWhere({ live }: StorageInputs, holds: (records: RecordsState | u
   return live.view.members.flatMap(({ state }) => (holds(state.records) ? state.serial : [])).join(', ');
 }
 
+/** People install an older release on `Format1`, so it is given only once every token is seen to have gone back for good. */
+function revertingOf({ roster, members, joining, missing }: PoolView): Verdict {
+  // A token whose own roster still names format 2 would be encrypted again if its agent started alone.
+  const left = [...members, ...joining]
+    .filter(({ state, membership }) => state.records?.format === 2 || membership.roster?.format === 2)
+    .map(({ state }) => state.serial)
+    .join(', ');
+  if (left) return no('Reverting', `the records of ${left} are going back to format 1, as spec.recordFormat asks`);
+  const unseen = roster?.format ? missing.map(({ serial }) => serial).join(', ') : '';
+  return unseen
+    ? no('Reverting', `the records of ${unseen} may still be in format 2; plug every member in`)
+    : no('Format1', 'records are in clear, as spec.recordFormat asks');
+}
+
 /** Whether the members that are present hold nothing in clear. */
 export function encryptedOf(inputs: StorageInputs): Verdict {
   const { device, live } = inputs;
   const { roster, members, missing } = live.view;
   if (members.length === 0) return { status: 'Unknown', reason: 'NoToken', message: 'no member is present' };
   const risk = 'whoever reads its memory gets the secrets without the PIN';
-  if (device.spec.recordFormat === 1 && !hasRevoked(roster)) {
-    const left = serialsWhere(inputs, (records) => records?.format === 2);
-    return left
-      ? no('Reverting', `the records of ${left} are going back to format 1, as spec.recordFormat asks`)
-      : no('Format1', 'records are in clear, as spec.recordFormat asks');
-  }
+  if (device.spec.recordFormat === 1 && !hasRevoked(roster)) return revertingOf(live.view);
   const { waitingFor } = planStorage(inputs);
   if (roster?.format !== 2 && waitingFor.length > 0)
     return no(

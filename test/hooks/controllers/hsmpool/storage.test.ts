@@ -90,6 +90,7 @@ test('a node counts as having a KMS plugin if one answers, or if it has keys for
 });
 
 const roster = { format: 2 };
+const members = ['a', 'b'].map((id) => ({ id, serial: id.toUpperCase() }));
 for (const [verdictOf, given, reason, message] of [
   [encryptedOf, { roster, records: ENCRYPTED }, 'AsExpected', /every record is encrypted/],
   [encryptedOf, { agents: [undefined, 2] }, 'UpgradePending', /the agent on node node-0/],
@@ -102,14 +103,17 @@ for (const [verdictOf, given, reason, message] of [
   ],
   [encryptedOf, { roster, records: { ...ENCRYPTED, upstream: true } }, 'UpstreamObjects', /migrate --objects/],
   [encryptedOf, { spec: { recordFormat: 1 }, records: ENCRYPTED }, 'Reverting', /of A/],
-  [encryptedOf, { spec: { recordFormat: 1 } }, 'Format1', /in clear/],
+  [encryptedOf, { spec: { recordFormat: 1 }, roster }, 'Reverting', /of A are going back/],
+  [encryptedOf, { spec: { recordFormat: 1 }, roster: { format: 1, members } }, 'Reverting', /of B may still be/],
+  [encryptedOf, { spec: { recordFormat: 1 }, roster: { format: 1 } }, 'Format1', /in clear/],
+  [encryptedOf, { spec: { recordFormat: 1 }, roster: { members } }, 'Format1', /records are in clear/],
   [movingOf, { roster, spec: { storage: 'node' } }, 'Copying', /of A are moving to the node/],
   [movingOf, { roster, spec: { storage: 'node' }, state: { syncError: 'it is damaged' } }, 'Failed', /it is damaged/],
   [roomOf, { state: { usage: { objects: 100, bytes: 0, maxObjects: 126 } } }, 'AsExpected', /no token/],
   [roomOf, { state: { usage: { objects: 110, bytes: 0, maxObjects: 126 } } }, 'NearlyFull', /storage: node/],
   [roomOf, { state: { outOfRoom: true, syncError: 'token A is full' } }, 'TokenFull', /token A is full/],
 ])
-  test(`${verdictOf.name} gives ${reason}`, () => {
+  test(`${verdictOf.name} gives ${reason}: ${message.source}`, () => {
     const verdict = verdictOf(inputsOf(given));
     assert.is(verdict.reason, reason);
     assert.match(verdict.message, message);
