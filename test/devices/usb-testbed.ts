@@ -71,7 +71,9 @@ function recordOf(device, port, address) {
  */
 export async function startUsbTestbed() {
   const script = join(import.meta.dirname, 'usb-testbed.py');
-  const driver = spawn('umockdev-wrapper', [PYTHON, script], { stdio: ['pipe', 'pipe', 'inherit'] });
+  // An agent's Pod has a /tmp of its own, so the bus must be kept elsewhere.
+  const env = { ...process.env, TMPDIR: '/var/tmp' };
+  const driver = spawn('umockdev-wrapper', [PYTHON, script], { env, stdio: ['pipe', 'pipe', 'inherit'] });
   const replies = createInterface(driver.stdout)[Symbol.asyncIterator]();
   async function reply() {
     const { value, done } = await replies.next();
