@@ -22,6 +22,8 @@ export class Theft {
   /** The token, once it has gone. */
   token;
   #schedule;
+  /** The other members when it went. The state Secret may be gone by the time that it returns. */
+  #others;
   #revoked = false;
   #returned;
 
@@ -37,6 +39,7 @@ export class Theft {
     if (!members.every(({ key }) => key) || !members.some(({ serial }) => serial === token.serial)) return;
     trace?.('steal', token.serial);
     this.token = token;
+    this.#others = members.filter(({ serial }) => serial !== token.serial);
     this.#schedule.tokens = this.#schedule.tokens.filter((other) => other !== token);
     cluster.unplug(token);
     await dice.sleep(dice.between(0, 2000));
@@ -110,7 +113,7 @@ export class Theft {
     if (how === 'forged' || how === 'disguised') {
       token.limits = { objects: Infinity, bytes: Infinity };
       token.capacity = {};
-      const member = dice.pick(cluster.memory.roster.members.filter((each) => each.serial !== serial));
+      const member = dice.pick(this.#others);
       const disguise = how === 'disguised' ? { id: member.id } : {};
       // With a member's serial number it is offered the PIN, and only its key gives it away.
       if (how === 'disguised') Object.assign(token, { serial: member.serial, manufacturer: 'Thief' });
