@@ -103,7 +103,12 @@ drill(['read a secret with no cluster', 'recover an OpenBao, or an encrypted etc
   await site.powerOff();
   const [token] = site.plugged;
   const module = '/usr/lib/x86_64-linux-gnu/opensc-pkcs11.so';
-  const fill = { [module]: softHsmModule(), secrets: 'dev', 'shop/db': 'default/db', 'shop/bao': KEY };
+  const fill = {
+    [module]: softHsmModule(),
+    '--token secrets': '--token dev',
+    'shop/db': 'default/db',
+    'shop/bao': KEY,
+  };
   site.file('pin.txt', site.pin);
   const get = `kubectl hsm --module ${module} --token secrets --pin-file pin.txt get shop/db`;
   assert.is(await page.run(get, { fill, token, more: '--key key' }), `${site.stored.get('default/db').key}\n`);

@@ -11,7 +11,10 @@ const { alerts } = site;
 drill(['move a token to another node', 'Tokens on control-plane nodes'], async (page) => {
   const [[moved], [other]] = [site.pluggedInto(1), site.pluggedInto(2)];
   site.plug(moved, 2);
-  assert.match((await site.encryptionShows('Ready', 'False')).message, /node-1 could not read etcd.*no token/);
+  await eventually.passes(async () => {
+    const { message } = await site.encryptionShows('Ready', 'False');
+    assert.match(message, /node-1 could not read etcd.*no token/, message);
+  }, site.patienceMs);
   await site.healthy();
   await eventually.passes(() => site.hsm.refused('doctor', 5, 'node-1 could not read etcd'));
   page.says('a control-plane node must keep one');
