@@ -1,14 +1,16 @@
 import { createECDH, createHash, ECDH, randomBytes } from 'node:crypto';
+import pLimit from 'p-limit';
 import { Fault } from '../../api/fault.ts';
 import type { Openers } from '../../platform/envelope.ts';
 import { TokenError } from '../pkcs11/operation.ts';
 import type { Session } from '../pkcs11/session.ts';
 import { DataKey } from '../store/data-key.ts';
+import type { Demand } from '../store/room.ts';
 import type { Store } from '../store/store.ts';
 import { recipientOf, tokenIdentity } from './token-identity.ts';
 
 /** A key pair is two objects, and on a smart card about this much with its descriptors. */
-export const KEY_PAIR_BYTES = 1536;
+export const KEY_PAIR: Demand = { objects: 2, bytes: 1536, mayUseReserve: false };
 const ATTEMPTS = 3;
 
 /**
@@ -49,6 +51,8 @@ export class TokenKey {
   /** Why the token has no key that works. */
   obstacle: string | undefined;
   readonly #session: Session;
+  /** Two callers at once would each make a key pair. */
+  readonly #ensuring = pLimit(1);
   readonly #label: string | undefined;
   /** The first is the token's key. Two nodes that share a token may each have made one. */
   #pairs: Pair[] = [];
@@ -129,7 +133,11 @@ export class TokenKey {
    * Makes the token's key if it has none, and sees that it works. A token that is full, or has no P-256 or no ECDH, is
    * left with an `obstacle`, and still keeps secrets. `store` is what the token itself holds.
    */
-  async ensure(store: Store): Promise<void> {
+  ensure(store: Store): Promise<void> {
+    return this.#ensuring(() => this.#ensure(store));
+  }
+
+  async #ensure(store: Store): Promise<void> {
     if (this.#standing !== 'unproven' || (this.#own && store.inventory.dataKey)) return;
     this.obstacle = this.#own ? undefined : this.#whyNotGenerate(store);
     for (let attempt = 1; !this.obstacle; attempt++) {
@@ -167,7 +175,7 @@ export class TokenKey {
   #whyNotGenerate(store: Store): string | undefined {
     if (store.system('/identities'))
       return "its key pair is gone, and a new one would not open the pool's identities; initialise it again, and let the pool fill it";
-    const isFull = store.shortage({ bytes: KEY_PAIR_BYTES, mayUseReserve: false });
+    const isFull = store.shortage(KEY_PAIR);
     return isFull && 'it has no room for a key pair; delete a secret';
   }
 

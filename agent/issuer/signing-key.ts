@@ -1,7 +1,7 @@
 import { createPublicKey, hash, type KeyObject, randomBytes, verify } from 'node:crypto';
 import { Fault } from '../../api/fault.ts';
 import type { Opened } from '../discovery/token.ts';
-import { KEY_PAIR_BYTES } from '../envelope/token-key.ts';
+import { KEY_PAIR } from '../envelope/token-key.ts';
 import { TokenError } from '../pkcs11/operation.ts';
 import type { Session } from '../pkcs11/session.ts';
 
@@ -50,7 +50,7 @@ export async function findKey(
 
 export async function generateKey({ session, storage: { tokenStore } }: Opened, label: string): Promise<SigningKey> {
   const { serial } = session.slot;
-  if (tokenStore.shortage({ bytes: KEY_PAIR_BYTES, mayUseReserve: false }))
+  if (tokenStore.shortage(KEY_PAIR))
     throw new Fault('NoRoom', `token ${serial} has no room for a key pair; delete a secret`);
   await session.exclusively(() => session.module.call('generateKeyPair', session.handle, randomBytes(8), label));
   await tokenStore.rescan();

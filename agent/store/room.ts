@@ -33,12 +33,14 @@ export interface Spare {
 
 export interface Demand {
   bytes: number;
+  /** Where that is more than a record of this size takes. */
+  objects?: number;
   mayUseReserve: boolean;
 }
 
 /** What to destroy, out of `spare` and in its order, for a record to fit; or why it cannot. It touches nothing. */
 export function makeRoom(limits: Limits, used: Amount, demand: Demand, spare: () => Spare[]): Spare[] | string {
-  const needed = amount(Math.ceil(demand.bytes / limits.objectBytes), demand.bytes);
+  const needed = amount(Math.max(demand.objects ?? 0, Math.ceil(demand.bytes / limits.objectBytes)), demand.bytes);
   const reserve = demand.mayUseReserve ? NONE : RESERVE;
   const free = {
     objects: limits.objects - used.objects - reserve.objects,

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
 import * as z from 'zod';
 import { Fault } from '../../api/fault.ts';
 import { Membership, type Place } from '../../api/roster.ts';
@@ -48,6 +49,8 @@ export class Storage {
   readonly #options: StorageOptions;
   readonly #onToken: Store;
   readonly #pointer: SystemRecord<z.infer<typeof Pointer>>;
+  /** Two callers at once would each write a mark. */
+  readonly #encrypting = pLimit(1);
   #isOnToken = false;
   #hasLeftovers = true;
   #noRoomForMark = false;
@@ -126,13 +129,18 @@ export class Storage {
   }
 
   /** Has every later write encrypted, if the token can do that. */
-  async encrypt(): Promise<void> {
+  encrypt(): Promise<void> {
+    return this.#encrypting(() => this.#encrypt());
+  }
+
+  async #encrypt(): Promise<void> {
     const { key } = this.#options;
     const { marks, dataKey } = this.store.inventory;
     if (marks.length > 0) return;
     await key.ensure(this.#onToken);
     if (!key.recipient) return;
-    this.#noRoomForMark = this.store.shortage({ bytes: 1, mayUseReserve: true }) !== undefined;
+    // One object must stay free, or the token could record no epoch, and so take no delete.
+    this.#noRoomForMark = this.store.shortage({ objects: 2, bytes: 1, mayUseReserve: true }) !== undefined;
     if (this.#noRoomForMark) return;
     await this.store.mark(dataKey ?? (await key.newDataKey())).catch((error: unknown) => {
       if (!isUnwritable(error)) throw error;

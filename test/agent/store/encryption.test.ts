@@ -163,6 +163,33 @@ test('work on SoftHSM, from format 1 and back', async () => {
   }
 });
 
+/** A token in format 1, with this many objects free. */
+async function withRoom(free, prepare) {
+  const token = new FakeToken();
+  await prepare?.(await openToken(new FakeLibrary([token]).module(), { pin: FAKE_PIN }));
+  await openToken(new FakeLibrary([token]).module(), { pin: FAKE_PIN });
+  const capacity = { objects: token.objects.size + free, objectBytes: 4096 };
+  return { token, ...(await openToken(new FakeLibrary([token]).module(), { pin: FAKE_PIN, capacity })).opened };
+}
+
+test('callers that encrypt a token at once give it one key pair and one mark', async () => {
+  const { token, storage, keyring } = await withRoom(20);
+  await Promise.all([storage.encrypt(), keyring.ensureKey(), storage.encrypt()]);
+  assert.equal([objectsOf(token, /envelope/).length, objectsOf(token, /\.key$/).length], [2, 1]);
+});
+
+test('a key pair leaves the reserve alone, and the mark leaves an object for the next epoch', async () => {
+  const withKey = ({ opened }) => opened.keyring.ensureKey();
+  const outcomes = [];
+  for (const [free, prepare] of [[4], [5], [1, withKey], [2, withKey]]) {
+    const { storage } = await withRoom(free, prepare);
+    await storage.encrypt();
+    outcomes.push(storage.state.obstacle ?? storage.state.format);
+  }
+  const [noKey, noMark] = ['it has no room for a key pair', 'it is too full to be marked'];
+  assert.equal(outcomes, [`${noKey}; delete a secret`, 2, `${noMark}; delete a secret`, 2]);
+});
+
 test.run();
 
 for (const caches of [false, true]) {
