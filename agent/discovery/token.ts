@@ -164,7 +164,8 @@ export class Token {
     return this.#queue(async () => {
       this.#admission.isExamining = true;
       try {
-        await this.#session.check();
+        // `pin retry` cannot lift an earlier refusal, since it offers no PIN to such a token.
+        await this.#loginGuard.permitting(false, () => this.#session.check());
         const { keyring, storage } = await this.#open(false);
         await keyring.ensureKey().finally(() => storage.close());
         this.key.requireRecipient();

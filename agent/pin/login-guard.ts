@@ -71,6 +71,13 @@ export function lengthRule({ minPinLength: least, maxPinLength }: Slot, pin: str
   return least > most || (length >= least && length <= most) ? undefined : `takes ${least} to ${most} characters`;
 }
 
+/** For a token that only an old PIN opens, such as a member that lost its disk during a rotation. */
+export function outsiderFault(serial: string): Fault {
+  const rotate = '`kubectl hsm --module LIBRARY rotate-pin`';
+  const fix = `if it is to join, give it the pool's PIN with ${rotate}, and run \`kubectl hsm pin retry ${serial}\``;
+  return new Fault('PinRefused', `token ${serial} has an old PIN, and is not a member; ${fix}`);
+}
+
 /** The only way that a user PIN reaches a token. */
 export class LoginGuard {
   /** The PIN that the token accepted, until any offer fails. */
@@ -263,6 +270,7 @@ export class LoginGuard {
     const { serial } = this.#options;
     const renew = `set it again with \`kubectl hsm pin unblock ${serial}\``;
     if (expired) return new Fault('PinRefused', `the PIN of token ${serial} has expired; ${renew}`);
+    if (outcome === 'refused' && this.#withheld.size > 0) return outsiderFault(serial);
     const what =
       outcome === 'refused' ? `token ${serial} refused the PIN` : `a login to token ${serial} ended without an answer`;
     const fix = `correct ${this.#source()}, or if that is right, run \`kubectl hsm pin retry ${serial}\``;

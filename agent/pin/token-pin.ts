@@ -3,7 +3,7 @@ import type { PinState } from '../../api/kinds/hsm-pool.ts';
 import type { Membership } from '../../api/roster.ts';
 import type { TokenState } from '../../api/wire/agent.ts';
 import type { Session } from '../pkcs11/session.ts';
-import type { LoginGuard, Pins } from './login-guard.ts';
+import { type LoginGuard, outsiderFault, type Pins } from './login-guard.ts';
 import { type AcceptedPin, type PoolPins, retiredPinFault } from './pool-pins.ts';
 
 const ROTATION_ATTEMPTS = 3;
@@ -73,8 +73,7 @@ export class TokenPin {
     if (!pool.isRetired(pin) && (pin !== pins?.previous || pin === pins.current)) return;
     guard.withhold(pin);
     await session.close();
-    const fix = "give it the pool's PIN with `kubectl hsm --module LIBRARY rotate-pin` if it is to join";
-    throw new Fault('PinRefused', `token ${serial} has an old PIN, and is not a member; ${fix}`);
+    throw outsiderFault(serial);
   }
 
   async tend(membership: Membership): Promise<void> {
