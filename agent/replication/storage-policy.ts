@@ -29,12 +29,15 @@ export async function followRoster(view: PoolView, { tokenReplica, storage }: Op
   const own = trusteesOf(view).find((replica) => idOf(replica) === membership.id && replica.heads === store.heads);
   if (!own || !view.roster) return false;
   const { format, storage: place = 'token' } = view.roster;
-  if (place !== storage.place && mayMove(view, own, place)) {
+  if (format === 2) await storage.encrypt();
+  // Once its disk is lost, only its key in the roster shows which member a token was.
+  const isUnnamed = view.roster.members.some(({ id, key }) => id === membership.id && !key);
+  const waitsForRoster = place === 'node' && isUnnamed && storage.state.format === 2;
+  if (place !== storage.place && !waitsForRoster && mayMove(view, own, place)) {
     await (place === 'node' ? storage.moveToNode(membership) : storage.moveToToken(membership));
     return false;
   }
   const goesBack = format === 1 && storage.place === 'token';
-  if (format === 2) await storage.encrypt();
   for (let step = 0; step < CONVERSIONS_PER_STEP; step++)
     if (!(await storage.eraseLeftover(membership)) && !(await store.convert(goesBack ? 1 : 2))) return false;
   return true;
