@@ -4,7 +4,7 @@ import { simulate, simulateAll } from './sim/schedule.ts';
 import { assertCaught, assertSound, assertThorough } from './sim/verdict.ts';
 
 // The slow suite runs these seeds and many more.
-const SCHEDULES = 100;
+const SCHEDULES = 130;
 
 const test = suite('the simulation of a pool');
 
@@ -18,6 +18,13 @@ test(`${SCHEDULES} schedules lose no write, undo no delete, turn no value back, 
 test('they reach the states that matter', async () => {
   assertThorough(await results(), SCHEDULES);
 });
+
+for (const [seed, what] of [
+  [258, 'a member that loses its disk during a rotation is told why it is kept out'],
+  [985, 'a member that loses its disk just after its move is replaced'],
+  [1107, 'a token that refused the PIN before a revocation can be approved'],
+])
+  test(what, async () => assertSound(await simulateAll(seed, seed)));
 
 test('a seed replays exactly, and another differs', async () => {
   const traces = [];

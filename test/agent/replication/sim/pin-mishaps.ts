@@ -74,7 +74,9 @@ export class PinMishaps {
       const mount = cluster.mountOf(token);
       const { reason, message } = mount.own?.fault ?? {};
       trace?.('closed', token.serial, message);
-      const isMember = cluster.memory.roster?.members.some(({ serial }) => serial === token.serial);
+      const isListed = cluster.memory.roster?.members.some(({ serial }) => serial === token.serial);
+      // Without its disk it is a newcomer, and its message must say so, unless its last try matters more.
+      const isMember = isListed && !(token.lostDisk && /is not a member|one try left/.test(message));
       if (!this.#right.previous || !reason?.startsWith('Pin') || (isMember && token.pin !== NEW_PIN)) {
         witness.violate('no recovery', `${token.serial} stays closed: ${message}`);
         continue;

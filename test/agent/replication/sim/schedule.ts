@@ -379,12 +379,13 @@ class Schedule {
     await this.pins.openAll();
     await this.storage.settle();
     await this.theft.settle();
-    if (witness.violations.length > 0) return;
+    if (witness.violations.length > 0 || this.theft.isRefused) return;
     // A member is gone for good, and the others cannot hold its secrets between them. Such a pool can only be read.
     let stuck = false;
     if (this.#forked && cluster.members().includes(this.#forked.serial)) {
       stuck = (await this.#forget(this.#forked.serial))?.reason === 'NoRoom';
       await cluster.quiet(1500);
+      await this.storage.insist();
     }
     const tight = cluster.counts['copies that did not fit'];
     for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) await this.#wait(90 * DAY_MS);
@@ -412,12 +413,16 @@ class Schedule {
     for (const path of paths) {
       const version = await this.#read(path, cluster.primary());
       if (version === undefined) witness.violate('no recovery', `reading ${path}`);
-      if (version > 0 && path !== TALLY) live.push(path);
+      if (version > 0) live.push(path);
     }
     const send = (path, marker, change) => this.#send({ path, marker, change }, cluster.primary());
     const error = await send('last', 'last', replace({ by: 'last' }));
     if (error && !(this.small && /is full/.test(error.message))) witness.violate('no recovery', error.message);
-    for (const path of live) if (!(await send(path, ABSENT, DELETE))) return;
+    // The witness has no model of a deleted tally, so it is not told.
+    const primary = cluster.primary();
+    for (const path of live.filter((each) => each !== TALLY)) if (!(await send(path, ABSENT, DELETE))) return;
+    const deleteTally = () => primary.coordinator.primary.write({ path: TALLY, change: DELETE });
+    if (live.includes(TALLY) && !(await this.on(primary, deleteTally)).error) return;
     if (stuck) this.count('pools too full to do without a member');
     else if (live.length > 0) witness.violate('no recovery', 'nothing can be deleted');
   }

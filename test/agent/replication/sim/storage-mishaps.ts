@@ -59,6 +59,7 @@ export class StorageMishaps {
     if (!node.disk.folders.has(path)) return;
     trace?.('disk', how, token.serial);
     count(`disks ${how}`);
+    token.lostDisk = how !== 'put back';
     cluster.crash(node);
     if (how === 'wiped') node.disk.folders.delete(path);
     if (how === 'put back') node.disk.folders.set(path, earlier);
@@ -82,7 +83,11 @@ export class StorageMishaps {
       await tokenReplica.twinCheck.release();
       await cluster.quiet(1500);
     }
-    if (this.changes.length > 0 && (await this.#ask())) await cluster.quiet(1500);
+    await this.insist();
+  }
+
+  async insist() {
+    if (this.changes.length > 0 && (await this.#ask())) await this.#schedule.cluster.quiet(1500);
   }
 
   /** Every member that has the room has followed, and one that is encrypted has no path in clear. */

@@ -21,6 +21,8 @@ export async function forge(scheduler, token, change = {}) {
 export class Theft {
   /** The token, once it has gone. */
   token;
+  /** The pool declines to revoke it, and rightly: it is too full to do without it, or has gone back to format 1. */
+  isRefused = false;
   #schedule;
   /** The other members when it went. The state Secret may be gone by the time that it returns. */
   #others;
@@ -50,9 +52,13 @@ export class Theft {
 
   /** In the calm, a person finishes the revocation, and approves each token that waits for it. */
   async settle() {
-    const { cluster, witness, count } = this.#schedule;
+    const { cluster, witness, count, small } = this.#schedule;
     if (!this.token) return;
-    if (!this.#revoked) await this.#revoke();
+    const error = this.#revoked ? undefined : await this.#revoke();
+    const lacksKeys = error?.message.includes('must prove their keys');
+    this.isRefused =
+      (small && (lacksKeys || isFault(error, 'NoRoom'))) || (lacksKeys && cluster.view().roster.format !== 2);
+    if (this.isRefused) return count('revocations refused for want of room or keys');
     if (!this.#revoked) return witness.violate('no recovery', 'a token cannot be revoked');
     await cluster.quiet(1500);
     if (!this.#returned) await this.#bringBack();
@@ -94,10 +100,11 @@ export class Theft {
 
   async #revoke() {
     const agent = this.#schedule.cluster.primary();
-    if (!agent) return;
+    if (!agent) return undefined;
     const { error } = await this.#schedule.on(agent, () => agent.coordinator.revoke(this.token.serial));
     this.#schedule.trace?.('revoked', this.token.serial, error?.message);
     this.#revoked = !error;
+    return error;
   }
 
   async #bringBack() {

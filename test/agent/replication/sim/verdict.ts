@@ -72,7 +72,9 @@ const LEAST = {
 };
 
 export function assertSound({ failures }) {
-  assert.equal(failures.slice(0, 5), [], 'replay a seed with `npx tsx test/agent/replication/sim/replay.ts SEED`');
+  const seeds = [...new Set(failures.map(({ seed }) => seed))].join(' ');
+  const hint = 'replay one with `npx tsx test/agent/replication/sim/replay.ts SEED`';
+  assert.equal(failures.slice(0, 5), [], `these seeds fail: ${seeds}; ${hint}`);
 }
 
 export function assertThorough({ counts }, schedules) {
