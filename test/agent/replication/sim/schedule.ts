@@ -389,7 +389,8 @@ class Schedule {
     }
     const tight = cluster.counts['copies that did not fit'];
     for (let round = 0; round === 0 || (round < 6 && this.#tombstones() > 0); round++) await this.#wait(90 * DAY_MS);
-    const crowded = cluster.counts['copies that did not fit'] !== tight;
+    const lacksKey = (token) => this.small && cluster.mountOf(token).syncError?.includes('no room for a key pair');
+    const crowded = cluster.counts['copies that did not fit'] !== tight || this.tokens.some(lacksKey);
     if (crowded) this.count('pools that ended short of room');
 
     const members = cluster.members();
