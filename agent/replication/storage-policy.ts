@@ -30,7 +30,7 @@ export async function followRoster(view: PoolView, { tokenReplica, storage }: Op
   if (!own || !view.roster) return false;
   const { format, storage: place = 'token' } = view.roster;
   if (format === 2) await storage.encrypt();
-  // Once its disk is lost, only its key in the roster shows which member a token was.
+  // A member moves only once the roster has its key: if its disk is lost, nothing else shows which member it was.
   const isUnnamed = view.roster.members.some(({ id, key }) => id === membership.id && !key);
   const waitsForRoster = place === 'node' && isUnnamed && storage.state.format === 2;
   if (place !== storage.place && !waitsForRoster && mayMove(view, own, place)) {

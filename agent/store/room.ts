@@ -33,7 +33,7 @@ export interface Spare {
 
 export interface Demand {
   bytes: number;
-  /** Where that is more than a record of this size takes. */
+  /** The fewest objects that are needed, however few the bytes. */
   objects?: number;
   mayUseReserve: boolean;
 }
