@@ -6,6 +6,7 @@ import {
   DEPLOYMENTS,
   HSM_DEVICES,
   HSM_SECRETS,
+  pathOf,
   SECRETS,
   STATEFUL_SETS,
 } from '../../api/kube/resource.ts';
@@ -177,7 +178,8 @@ test.alongside('a workload that is replaced just before or after its restart sti
   const key = 'default/replaced';
   await create(SECRETS, key, { data: encoded({ k: '1' }) });
   const object = workload(DEPLOYMENTS, 'replaced', [{ secretRef: { name: 'replaced' } }], { annotations: ALL });
-  const replace = () => stack.kubectl('replace -f -', JSON.stringify(object));
+  // Without --raw, kubectl adds the version that it has just read, and fails if the operator writes in between.
+  const replace = () => stack.kubectl(`replace --raw ${pathOf(DEPLOYMENTS, at(key))} -f -`, JSON.stringify(object));
   await stack.apply(object);
   await isWatched(key);
   await stack.patch(SECRETS, key, { data: encoded({ k: '2' }) });
