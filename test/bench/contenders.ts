@@ -66,6 +66,15 @@ export class Product {
   }
 }
 
+/** The same, as the built checkout in RELEASE_BUILD has it. */
+export class LastRelease extends Product {
+  name = 'last release';
+
+  start() {
+    return super.start({ build: process.env.RELEASE_BUILD });
+  }
+}
+
 /** Another program, on a bare control plane. */
 export class Peer {
   async startCluster() {

@@ -1,4 +1,4 @@
-// npm run bench -- [--runs N] [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso upstream slow pool noisy cards certificates plugin disk]
+// npm run bench -- [--runs N] [--count N] [--idle SECONDS] [--bystanders N] [--measures A,B] [product floor eso release upstream slow pool noisy cards certificates plugin disk]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { installPrograms, metacontrollerPath } from '../../dev/programs.ts';
@@ -7,7 +7,7 @@ import { CHIPS, withoutRig } from '../devices/pico-rig.ts';
 import { withoutUmockdev } from '../devices/usb-testbed.ts';
 import { Stack } from '../e2e/stack.ts';
 import { certificateRates } from './certificates.ts';
-import { ExternalSecrets, Floor, Product } from './contenders.ts';
+import { ExternalSecrets, Floor, LastRelease, Product } from './contenders.ts';
 import { growingDisk } from './disk.ts';
 import { acrossRuns } from './figures.ts';
 import { kmsEvents } from './kms.ts';
@@ -18,9 +18,10 @@ import { MEASURES, Scale } from './scale.ts';
 import { slowToken } from './slow.ts';
 import { measureUpstream, UPSTREAM_COUNT } from './upstream.ts';
 
-const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets };
+const CONTENDERS = { product: Product, floor: Floor, eso: ExternalSecrets, release: LastRelease };
 const NEEDS = {
   eso: ['ESO_BIN', 'ESO_CRDS'],
+  release: ['RELEASE_BUILD'],
   upstream: ['UPSTREAM_BIN', 'UPSTREAM_CRDS'],
   cards: ['PICO_HSM_BIN'],
   certificates: ['CERT_MANAGER_BIN', 'CERT_MANAGER_CRDS'],
