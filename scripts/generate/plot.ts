@@ -4,7 +4,7 @@ const COLOURS = ['#1b6ec2', '#8a939e', '#d08a2b'];
 
 const escaped = (text: string): string => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 
-const withoutSpread = (cell: string): string => cell.replace(/ \(.*\)$/, '').replaceAll('*', '');
+const withoutSpread = (cell: string): string => cell.replaceAll('*', '').replace(/ \(.*\)$/, '');
 
 function rowsOf(markdown: string): string[][] {
   const [table = ''] = /(^\|.*\n)+/m.exec(markdown) ?? [];
