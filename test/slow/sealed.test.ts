@@ -17,6 +17,7 @@ test(`${COUNT} sealed Secrets work on a token of 128 objects, which is asked to 
   await stack.patch(HSM_DEVICES, 'hsm-secrets/dev', { spec: { pkcs11: { capacity: { objects: 128 } } } });
   await eventually(async () => (await stack.pool()).aggregatedDevices[0].capacity.maxObjects === 128);
   const { recipients, aggregatedDevices } = await stack.pool();
+  assert.is(await agreements(), 1, "opening the token's data key takes one");
   for (let number = 0; number < COUNT; number++) {
     const key = await sealValue(Buffer.from(`${MARKER}-${number}`), recipients, `default/sealed-${number}`);
     await stack.kube.create(
@@ -41,7 +42,7 @@ test(`${COUNT} sealed Secrets work on a token of 128 objects, which is asked to 
       stack.log('hooks').split('hooks are running').length === 3,
     300_000,
   );
-  assert.is(await agreements(), 1);
+  assert.is(await agreements(), 2, "opening the pool's identity takes one more");
 });
 
 run();
