@@ -62,13 +62,17 @@ export class Product {
   async stop() {
     this.informers?.stop();
     this.pools?.stop();
-    await this.stack?.stop();
+    await this.stopStack();
   }
+
+  stopStack = () => this.stack?.stop();
 }
 
 /** The same, as the built checkout in RELEASE_BUILD has it. */
 export class LastRelease extends Product {
   name = 'last release';
+  // The search for leaks lists kinds that a release may not have.
+  stopStack = () => this.stack?.stopUnchecked();
 
   start() {
     return super.start({ build: process.env.RELEASE_BUILD });

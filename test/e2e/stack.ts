@@ -38,10 +38,15 @@ export class Stack extends Cluster {
     try {
       await assertNothingLeaked(this);
     } finally {
-      this.disconnect();
-      await down(this.dir);
-      this.info = undefined;
+      await this.stopUnchecked();
     }
+  }
+
+  async stopUnchecked() {
+    if (!this.info) return;
+    this.disconnect();
+    await down(this.dir);
+    this.info = undefined;
   }
 
   dev = (args) => succeed('hsm-secrets', ['dev', ...args.replace('DIR', this.dir).split(' ')], { env: this.env });
