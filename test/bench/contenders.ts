@@ -62,17 +62,13 @@ export class Product {
   async stop() {
     this.informers?.stop();
     this.pools?.stop();
-    await this.stopStack();
+    await this.stack?.stop();
   }
-
-  stopStack = () => this.stack?.stop();
 }
 
-/** The same, as the built checkout in RELEASE_BUILD has it. */
+/** An earlier hsm-secrets, run from the built checkout in RELEASE_BUILD. */
 export class LastRelease extends Product {
   name = 'last release';
-  // The search for leaks lists kinds that a release may not have.
-  stopStack = () => this.stack?.stopUnchecked();
 
   start() {
     return super.start({ build: process.env.RELEASE_BUILD });

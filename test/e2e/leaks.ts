@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { KINDS } from '../../api/kinds/crd.ts';
-import { DEPLOYMENTS, EVENTS, PODS, SECRETS } from '../../api/kube/resource.ts';
+import { CRDS, DEPLOYMENTS, EVENTS, PODS, SECRETS } from '../../api/kube/resource.ts';
 import { DEV_PIN } from '../../dev/softhsm.ts';
 import { eventually } from '../suite.ts';
 import { MARKER } from './cluster.ts';
@@ -12,7 +12,11 @@ export async function assertNothingLeaked(stack) {
   const places = new Map();
   for (const file of readdirSync(join(stack.dir, 'log')))
     places.set(file, readFileSync(join(stack.dir, 'log', file), 'latin1'));
-  for (const resource of [...KINDS.map((kind) => kind.resource), DEPLOYMENTS, EVENTS, PODS])
+  // An earlier release, or an install without its optional parts, has fewer kinds.
+  const installed = new Set((await stack.list(CRDS)).map(({ spec }) => spec.names.kind));
+  const kinds = KINDS.map(({ resource }) => resource).filter(({ kind }) => installed.has(kind));
+  assert.ok(kinds.length > 0);
+  for (const resource of [...kinds, DEPLOYMENTS, EVENTS, PODS])
     places.set(resource.plural, JSON.stringify(await stack.list(resource)));
   const ours = (await stack.list(SECRETS)).filter(
     ({ metadata }) => !metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'],

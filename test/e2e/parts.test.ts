@@ -64,7 +64,6 @@ test("a kind's controller comes with its first object, and goes at the first sta
   await registered(ALWAYS);
 });
 
-// The last check lists every kind.
 test('the CRDs can be added again', async () => {
   await installKinds(stack.dir);
   assert.not.match((await stack.hsm('doctor')).output, 'installed, without');

@@ -38,15 +38,10 @@ export class Stack extends Cluster {
     try {
       await assertNothingLeaked(this);
     } finally {
-      await this.stopUnchecked();
+      this.disconnect();
+      await down(this.dir);
+      this.info = undefined;
     }
-  }
-
-  async stopUnchecked() {
-    if (!this.info) return;
-    this.disconnect();
-    await down(this.dir);
-    this.info = undefined;
   }
 
   dev = (args) => succeed('hsm-secrets', ['dev', ...args.replace('DIR', this.dir).split(' ')], { env: this.env });
