@@ -13,9 +13,13 @@ export const Named = z.object({ name: z.string(), namespace: z.string(), resourc
 export const percentile = (times, share) => times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1];
 export const spread = (times) => `${percentile(times, 0.5).toFixed(0)} / ${percentile(times, 0.99).toFixed(0)}`;
 
+/** The fields after the command's name. The first is the state. */
+const statOf = (pid) => readFileSync(`/proc/${pid}/stat`, 'utf8').replace(/.*\) /s, '').split(' ');
+/** A child that has exited stays listed until its parent waits for it, but has no memory to read. */
+const isLive = (pid) => pid && statOf(pid)[0] !== 'Z';
 const withChildren = (pid) => [
   pid,
-  ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean),
+  ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(isLive),
 ];
 const sumOver = (pid, of) => (pid ? withChildren(pid) : []).reduce((sum, each) => sum + of(each), 0);
 
@@ -40,7 +44,7 @@ export function acrossRuns(runs) {
 
 export const cpuSecondsOf = (pid) =>
   sumOver(pid, (each) => {
-    const fields = readFileSync(`/proc/${each}/stat`, 'utf8').replace(/.*\) /s, '').split(' ');
+    const fields = statOf(each);
     return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
   });
 
