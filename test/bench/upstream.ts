@@ -105,7 +105,8 @@ export function measureUpstream(options) {
     stdio: ['ignore', 'pipe', 'inherit'],
     encoding: 'utf8',
   });
-  if (status !== 0) throw new Error('upstream failed; see above. It needs unshare, ip, and the right to make namespaces');
+  if (status !== 0)
+    throw new Error('upstream failed; see above. It needs unshare, ip, and the right to make namespaces');
   return JSON.parse(stdout);
 }
 
